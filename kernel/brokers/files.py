@@ -5,9 +5,7 @@ file. So content is never seen under a lower label than its writer's.
 """
 
 import contextlib
-import functools
 import hashlib
-import json
 import os
 import stat
 from collections.abc import Iterator
@@ -17,26 +15,24 @@ import trio
 
 from lockgate.capabilities.credentials import MASK, holds_credential
 from lockgate.capabilities.handles import Claims
-from lockgate.capabilities.inert import inert_images
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers import disk
+from lockgate.kernel.brokers.previews import check_loads
 from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.calls.survey import file_label, shown_path
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.policy.guarded import PRIVATE_KEY
-from lockgate.kernel.runs.release import known_link
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
 
 MAX_ENTRIES = 20_000
 SNIFFED_BYTES = 16 * 1024
-PREVIEWED = (".md", ".markdown", ".mdx", ".html", ".htm")
 
 
 async def open_file(call: Call, request: OpenFile) -> Chunk:
@@ -115,9 +111,7 @@ async def write_file(call: Call, request: WriteFile) -> Done:
         with _reported(scope.path, permit.grant):
             old = await trio.to_thread.run_sync(disk.contents, scope.path, MAX_STAGED)
             _check_write(call, permit.grant, scope.path, data, old)
-            # Off the event loop, since the tool chooses how long this takes.
-            check = functools.partial(_without_beacons, call, permit, scope.path, data, old[0] if old else b"")
-            data = await trio.to_thread.run_sync(check, abandon_on_cancel=True)
+            data = await check_loads(call, permit, scope.path, data, old[0] if old else b"")
             copy, draft = _keep_copy(call, permit, scope.path, data, old[0] if old else None)
             try:
                 with trio.CancelScope(shield=True):
@@ -198,22 +192,6 @@ def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: tuple[by
 
 def _holds_secret(call: Call, data: bytes) -> bool:
     return call.context.kernel.secrets.appear_in(data) or holds_credential(data.decode(errors="replace"))
-
-
-def _without_beacons(call: Call, permit: Permit, path: str, data: bytes, before: bytes) -> bytes:
-    """A remote image in a note would send its URL out as soon as the owner previewed the note."""
-    if not path.lower().endswith(PREVIEWED) or not permit.grant.policy.levels.private(permit.label):
-        return data
-    encoding = json.detect_encoding(data)
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    text, old = data.decode(encoding, errors), before.decode(json.detect_encoding(before), "replace")
-
-    def known(link: str) -> bool:
-        trio.from_thread.check_cancelled()
-        return link in old or known_link(call.context, link)
-
-    safe = inert_images(text, known)
-    return data if safe == text else safe.encode(encoding, errors)
 
 
 def _keep_copy(call: Call, permit: Permit, path: str, data: bytes, before: bytes | None) -> tuple[int, str]:
