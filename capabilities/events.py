@@ -132,6 +132,30 @@ class Result(Value):
     held: str | None = None
 
 
+class SetAside(Value):
+    """Something that Lockgate removed, replaced or did not let in. `lockgate restore ID` puts it back."""
+
+    event: Literal["set_aside"] = "set_aside"
+    id: int
+    session: str
+    call: str
+    created: str
+    paths: tuple[str, ...]
+    """The first few. None, for an audience that may not see them."""
+    count: int
+    """How many paths there are to name."""
+    reason: str
+    """It completes "Set aside the change to PATH, because ..."."""
+    label: Label
+
+
+class Recovered(Value):
+    """What was found of work that a dead kernel left unfinished. It may come with any command."""
+
+    event: Literal["recovered"] = "recovered"
+    found: Notice | SetAside
+
+
 class Usage(Value):
     turns: int = 0
     input_tokens: int = 0
@@ -153,6 +177,7 @@ class Outcome(Value):
     stopped: tuple[Decision, ...] = ()
     """What the gate denied or held, whether or not the model mentions it."""
     usage: Usage = Usage()
+    set_aside: tuple[SetAside, ...] = ()
 
 
 class Offer(Value):
@@ -342,6 +367,8 @@ Event = (
     | Standing
     | LedgerPage
     | Undone
+    | SetAside
+    | Recovered
     | Explanation
     | Flip
     | Previewed

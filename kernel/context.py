@@ -5,7 +5,7 @@ import operator
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from lockgate.capabilities.events import Decision, Notice, Result, Rose, Usage
+from lockgate.capabilities.events import Decision, Notice, Result, Rose, SetAside, Usage
 from lockgate.capabilities.labels import Label
 from lockgate.kernel.calls.judge_case import Reading
 from lockgate.kernel.calls.reach import recipient
@@ -45,6 +45,7 @@ class Context:
     spending: Spending = field(default_factory=Spending)
     held: dict[str, None] = field(default_factory=dict)
     stopped: list[Decision] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
     readings: deque[Reading] = field(default_factory=deque)
     audience: str | None = None
     """Who is shown this command's events, if not the owner."""
@@ -150,6 +151,15 @@ class Context:
             event = Rose(label=nameless(event.label), source="a source that is not shown")
         if not self.delegated and (self.audience is None or isinstance(event, Rose)):
             await self.front.emit(event)
+
+    async def tell_set_aside(self, event: SetAside) -> None:
+        """It reaches the run's outcome even if this is cancelled, and a delegate's reaches its parent's."""
+        if self.withholds(event.label):
+            reason = "of something that is not shown here"
+            event = event.model_copy(update={"paths": (), "reason": reason, "label": nameless(event.label)})
+        if len(self.set_aside) < MAX_STOPPED:
+            self.set_aside.append(event)
+        await self.front.emit(event)
 
     def _grant(self) -> Grant:
         kernel, record = self.kernel, self.session.record

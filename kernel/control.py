@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import trio
 
 from lockgate.capabilities import commands
-from lockgate.capabilities.events import Error, Finished, Ready
+from lockgate.capabilities.events import Error, Finished, Ready, Recovered
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.kernel import parts
 from lockgate.kernel.commands import forget
@@ -87,6 +87,7 @@ class Control:
                 raise
             except Exception as error:
                 reason = _reason(error) if self._kernel is None else self._kernel.secrets.strike(_reason(error))
+                await self._tell_recovered(front)
                 await front.emit_last(Error(usage=isinstance(error, Misuse), reason=reason))
 
     async def _until_closed(self, front: Front, command: commands.Command) -> None:
@@ -97,10 +98,15 @@ class Control:
         async with tasks() as nursery:
             nursery.start_soon(listen)
             await self._obey(front, command)
+            await self._tell_recovered(front)
             await front.emit(Finished())
             nursery.cancel_scope.cancel()
             return
         await front.emit_last(Finished())
+
+    async def _tell_recovered(self, front: Front) -> None:
+        while self._kernel is not None and self._kernel.recovered:
+            await front.emit_last(Recovered(found=self._kernel.recovered.pop(0)))
 
     async def _obey(self, front: Front, command: commands.Command) -> None:
         if isinstance(command, commands.Boot) != (self._kernel is None):

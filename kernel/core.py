@@ -7,6 +7,7 @@ import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lockgate.capabilities.commands import Boot
+from lockgate.capabilities.events import Notice, SetAside
 from lockgate.capabilities.handles import HandleTable
 from lockgate.capabilities.places import default_policy, default_state
 from lockgate.capabilities.scopes import beneath
@@ -47,6 +48,8 @@ class Kernel:
         """Its key lives only in this process, so no handle outlives the kernel."""
         self.call_slots = trio.Semaphore(MAX_CALLS_AT_ONCE)
         self.one_write = trio.Lock()
+        self.recovered: list[Notice | SetAside] = []
+        """What recovery has found and no front end has been told. The next command to end tells its own."""
         self.staged = 0
         """Bytes that all workers together have sent ahead of their requests."""
 

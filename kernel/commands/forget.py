@@ -59,7 +59,7 @@ def _forget(kernel: Kernel, id: str, why: str) -> list[str]:
             if database.execute("UPDATE sessions SET forgotten = 1 WHERE id = ? AND forgotten = 0", id).rowcount:
                 store.ledger.append(id, "forget", {"why": why})
                 store.ledger.checkpoint()
-            for table in ("transcript", "held", "undo", "intents"):
+            for table in ("transcript", "held", "undo", "set_aside", "intents"):
                 database.execute(f"DELETE FROM {table} WHERE session = ?", id)
             database.execute("DELETE FROM standing WHERE json_extract(answer, '$.session') = ?", id)
     prune(store)

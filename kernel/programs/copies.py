@@ -36,6 +36,12 @@ class Copies:
         )
         return digest
 
+    def store(self, piece: bytes) -> str:
+        """Keep a piece until the session is forgotten."""
+        digest = self.digest(piece)
+        self._connection.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (digest, self._vault.seal(digest, piece)))
+        return digest
+
     def pieces(self, content: str) -> Iterator[bytes]:
         query = "SELECT sealed FROM kept WHERE digest = ?1 UNION ALL SELECT sealed FROM pieces WHERE digest = ?1"
         for digest in content.split():

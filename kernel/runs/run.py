@@ -208,6 +208,7 @@ def _end(context: Context, id: str, status: Status, answer: str | None, reason: 
         held=tuple(context.held),
         stopped=tuple(context.stopped),
         usage=usage,
+        set_aside=tuple(context.set_aside),
     )
 
 

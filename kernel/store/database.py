@@ -56,6 +56,11 @@ MIGRATIONS = (
         PRIMARY KEY (call, path, label)
     );
     """,
+    """
+    CREATE TABLE set_aside (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, summary BLOB NOT NULL, body BLOB NOT NULL
+    );
+    """,
 )
 
 

@@ -12,6 +12,7 @@ from lockgate.kernel.store.keys import Vault, read_key
 from lockgate.kernel.store.ledger import Ledger
 from lockgate.kernel.store.notes import KeptNotes
 from lockgate.kernel.store.pins import Pins
+from lockgate.kernel.store.set_aside import SetAsideItems
 from lockgate.kernel.store.standing import StandingAnswers
 from lockgate.kernel.store.transcripts import Transcripts
 from lockgate.kernel.store.undo import UndoCopies
@@ -37,6 +38,7 @@ class Store:
         self.pins = Pins(self.database)
         self.held = HeldCalls(self.database)
         self.undo = UndoCopies(self.database)
+        self.set_aside = SetAsideItems(self.database)
         self.transcripts = Transcripts(self.database)
 
     def key_path(self, session: str) -> str:

@@ -1,6 +1,6 @@
 """The kernel's values in a person's words, as every front end says them. Nothing here escapes text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from lockgate.capabilities.events import Usage
@@ -54,3 +54,15 @@ def local_time(time: str | float, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
         return moment.astimezone().strftime(layout)
     except (ValueError, OverflowError):
         return str(time)  # A ledger that was tampered with can still be shown.
+
+
+def paths_words(paths: Sequence[str], total: int) -> str:
+    """The first few of `total` paths."""
+    if not paths:
+        return count(total, "file")
+    named = ", ".join(cut(path, 300) for path in paths[:3])
+    return f"{named} and {total - 3:,} more" if total > 3 else named
+
+
+def set_aside_words(paths: Sequence[str], total: int, reason: str) -> str:
+    return f"Set aside the change{'' if total == 1 else 's'} to {paths_words(paths, total)}, because {reason}."

@@ -10,7 +10,7 @@ from lockgate.cli.options import Places
 from lockgate.cli.progress import attempts, call_words
 from lockgate.cli.text import line
 from lockgate.client import Kernel, LockgateError, Outcome, Result, Session, UsageError
-from lockgate.wording import count
+from lockgate.wording import count, set_aside_words
 
 _ENDINGS = {"failed": "failed", "withheld": "answer withheld", "interrupted": "interrupted"}
 
@@ -63,7 +63,12 @@ class Delivery:
             for one in attempts(outcome)
         ]
         answer = f"There is no answer: {line(outcome.reason)}" if outcome.reason else outcome.answer or ""
-        notice = [*stopped, *self._answers(outcome.held)]
+        aside = [
+            f"{line(set_aside_words(one.paths, one.count, one.reason))}\n"
+            f"    {self.places.command('restore', str(one.id))}"
+            for one in outcome.set_aside
+        ]
+        notice = [*stopped, *aside, *self._answers(outcome.held)]
         return "\n\n".join([self._heading(outcome), *notice, "-" * 40, answer]) + "\n"
 
     def _notice(self, outcome: Outcome, stopped: Result) -> str:

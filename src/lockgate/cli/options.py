@@ -10,9 +10,12 @@ from typing import Annotated, TypeVar
 import trio
 import typer
 
+from lockgate.capabilities.events import Notice, SetAside
 from lockgate.capabilities.values import Value
+from lockgate.cli.screen import Aside, Screen
 from lockgate.cli.waiting import WAITING
 from lockgate.client import Kernel, start
+from lockgate.wording import set_aside_words
 
 Answer = TypeVar("Answer")
 
@@ -68,9 +71,20 @@ class Places:
         return Places(*(path and os.path.abspath(os.path.expanduser(path)) for path in (self.policy, self.state)))
 
     @contextlib.asynccontextmanager
-    async def start(self) -> AsyncIterator[Kernel]:
+    async def start(self, *, for_owner: bool = True) -> AsyncIterator[Kernel]:
+        """Unless standard error is `for_owner`, what recovery finds is shown there without its details."""
+
+        def show(found: Notice | SetAside) -> None:
+            if not for_owner:
+                Aside().entry("recover", "A command was cut short earlier. The ledger says what was found.", "yellow")
+                Aside().command("see", self.command("ledger", "show"))
+            elif isinstance(found, SetAside):
+                self.show_set_aside(Aside(), found)
+            else:
+                Aside().entry("recover", found.text, "yellow")
+
         with WAITING.showing("for the kernel to start"):
-            async with start(self.policy, self.state) as kernel:
+            async with start(self.policy, self.state, on_recovered=show) as kernel:
                 yield kernel
 
     def query(self, question: Callable[[Kernel], Awaitable[Answer]], waiting: str | None = "for the kernel") -> Answer:
@@ -82,6 +96,10 @@ class Places:
                     return await question(kernel)
 
         return trio.run(put)
+
+    def show_set_aside(self, screen: Screen, item: SetAside) -> None:
+        screen.entry("aside", set_aside_words(item.paths, item.count, item.reason), "yellow")
+        screen.command("restore", self.command("restore", str(item.id)), "yellow")
 
     def command(self, *words: str) -> str:
         """A command for the person to type, which will find the same policy and state."""

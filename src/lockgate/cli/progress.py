@@ -11,6 +11,7 @@ from lockgate.capabilities.events import (
     Outcome,
     Result,
     Rose,
+    SetAside,
     Text,
     Turn,
     Withdrawn,
@@ -19,7 +20,7 @@ from lockgate.cli.options import Places
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import Collected, Streamed
 from lockgate.cli.waiting import WAITING
-from lockgate.wording import cut, label_words, usage_words
+from lockgate.wording import cut, label_words, set_aside_words, usage_words
 
 TONES: dict[str, Tone] = {"allow": "green", "ask": "yellow", "held": "yellow", "deny": "red"}
 
@@ -53,6 +54,9 @@ class Progress:
                 self._rose(event)
             case Notice():
                 self._entry("note", event.text)
+            case SetAside():
+                words = set_aside_words(event.paths, event.count, event.reason)
+                self._entry("aside", f"{words} `lockgate restore {event.id}` brings it back.", "yellow")
             case Ask():
                 self._speech.discard()
             case Withdrawn():
@@ -127,6 +131,8 @@ def show_stopped(screen: Screen, outcome: Outcome, places: Places) -> None:
         how = "denied" if decision.verdict == "deny" else "held"
         screen.entry("stopped", f"{call_words(decision)} ({how})", TONES[decision.verdict])
         screen.command("why", places.command("explain", decision.call))
+    for item in outcome.set_aside:
+        places.show_set_aside(screen, item)
     for held in outcome.held:
         show_answers(screen, held, places)
 

@@ -33,6 +33,8 @@ _LAYOUTS: dict[str, dict[str, str]] = {
         "note": ", note {:.12}",
     },
     "undo": {"path": "{}"},
+    "set-aside": {"item": "{}  ", "paths": "{}", "reason": ", because {}"},
+    "recovery": {"text": "{}"},
     "checkpoint": {},
 }
 # What a field that is false or true says.

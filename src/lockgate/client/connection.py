@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from lockgate import launch
 from lockgate.capabilities.commands import Command
-from lockgate.capabilities.events import EVENTS, Error, Event, Finished
+from lockgate.capabilities.events import EVENTS, Error, Event, Finished, Notice, Recovered, SetAside
 from lockgate.capabilities.frames import PIECE, FrameDecoder, ProtocolError, encode
 from lockgate.capabilities.values import first_fault
 
@@ -22,6 +22,7 @@ SECONDS_TO_STOP = 10
 
 Fields = ParamSpec("Fields")
 Built = TypeVar("Built")
+OnRecovered = Callable[[Notice | SetAside], object]
 
 
 class LockgateError(Exception):
@@ -43,9 +44,10 @@ def build(message: Callable[Fields, Built], *args: Fields.args, **fields: Fields
 class Exchange:
     """One command and its events."""
 
-    def __init__(self, connection: socket.socket, meanwhile: Callable[[], None]) -> None:
+    def __init__(self, connection: socket.socket, meanwhile: Callable[[], None], on_recovered: OnRecovered) -> None:
         self._socket = connection
         self._meanwhile = meanwhile
+        self._on_recovered = on_recovered
         self._decoder = FrameDecoder()
 
     async def send(self, command: Command) -> None:
@@ -71,6 +73,13 @@ class Exchange:
 
     async def receive(self) -> Event | None:
         """The next event, or None once the command has finished."""
+        while isinstance(event := await self._next_event(), Recovered):
+            self._on_recovered(event.found)
+        if isinstance(event, Error):
+            raise (UsageError if event.usage else LockgateError)(event.reason)
+        return None if isinstance(event, Finished) else event
+
+    async def _next_event(self) -> Event:
         while (body := self._decoder.take()) is None:
             await anyio.wait_readable(self._socket)
             try:
@@ -82,24 +91,23 @@ class Exchange:
             if not data:
                 raise LockgateError("the kernel stopped unexpectedly")
             self._decoder.feed(data)
-        event = EVENTS.decode(body)
-        if isinstance(event, Error):
-            raise (UsageError if event.usage else LockgateError)(event.reason)
-        return None if isinstance(event, Finished) else event
+        return EVENTS.decode(body)
 
 
 class Connection:
-    def __init__(self) -> None:
+    def __init__(self, on_recovered: OnRecovered | None = None) -> None:
         if sys.platform != "linux":
             _refuse_host()
         self._kernel = launch.take()
         self._next: socket.socket | None = None
+        self._on_recovered = on_recovered
+        self.recovered: list[Notice | SetAside] = []
 
     @contextlib.contextmanager
     def exchange(self) -> Iterator[Exchange]:
         ours, self._next = self._next, None
         with ours or self._open() as connection:
-            yield Exchange(connection, self._open_next)
+            yield Exchange(connection, self._open_next, self._note_recovered)
 
     async def collect(self, command: Command, wanted: type[Built]) -> list[Built]:
         """Run a command to its end, and return its events of one type."""
@@ -122,6 +130,11 @@ class Connection:
             while self._kernel.process.poll() is None:
                 await anyio.sleep(0.005)
         self._kernel.kill()
+
+    def _note_recovered(self, found: Notice | SetAside) -> None:
+        self.recovered.append(found)
+        if self._on_recovered is not None:
+            self._on_recovered(found)
 
     def _open(self) -> socket.socket:
         ours, theirs = socket.socketpair()

@@ -11,7 +11,7 @@ from lockgate.capabilities.chain import Row
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.requests import ToolCall
 from lockgate.capabilities.values import Value
-from lockgate.client.connection import Connection, UsageError, build
+from lockgate.client.connection import Connection, OnRecovered, UsageError, build
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import OnAsk, OnEvent, Session
 
@@ -19,9 +19,14 @@ Path = str | os.PathLike[str]
 
 
 @contextlib.asynccontextmanager
-async def start(policy: Path | None = None, state: Path | None = None) -> AsyncIterator["Kernel"]:
-    """Start a kernel as a child process, for as long as the block lasts."""
-    connection = Connection()
+async def start(
+    policy: Path | None = None, state: Path | None = None, *, on_recovered: OnRecovered | None = None
+) -> AsyncIterator["Kernel"]:
+    """Start a kernel as a child process, for as long as the block lasts.
+
+    `on_recovered` is called with each thing that is added to `Kernel.recovered`.
+    """
+    connection = Connection(on_recovered)
     try:
         boot = build(commands.Boot, policy=_absolute(policy), state=_absolute(state))
         (ready,) = await connection.collect(boot, events.Ready)
@@ -37,6 +42,8 @@ class Kernel:
         self.state: str = ready.state
         self.ledger_key: str = ready.ledger_key
         self.own_addresses: tuple[str, ...] = ready.own_addresses
+        self.recovered: list[events.Notice | events.SetAside] = connection.recovered
+        """What this kernel has found, so far, of work that a dead one left unfinished."""
         self._connection = connection
 
     async def session(

@@ -1,0 +1,58 @@
+"""Whether a git repository holds an object, found without running git and without following a link."""
+
+import bisect
+import contextlib
+import os
+import re
+import struct
+
+from lockgate.kernel.brokers import disk
+
+MAX_PACK_FILES = 10_000
+
+_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_SECOND_VERSION = b"\xfftOc\0\0\0\2"
+_FANOUT = struct.Struct(">256I")
+
+
+def has_object(repository: str, object_id: str) -> bool:
+    """`repository` is the canonical path of the folder that holds `objects`. Its alternates are not searched."""
+    if not _ID.fullmatch(object_id):
+        return False
+    with contextlib.suppress(OSError):
+        os.close(disk.open_file(f"{repository}/objects/{object_id[:2]}/{object_id[2:]}")[0])
+        return True
+    return any(_is_listed(index, bytes.fromhex(object_id)) for index in pack_indexes(repository))
+
+
+def pack_indexes(repository: str) -> list[str]:
+    """Only those whose pack is there."""
+    folder = f"{repository}/objects/pack"
+    try:
+        names = {name for name, _ in disk.entries(folder, MAX_PACK_FILES)}
+    except OSError:
+        return []
+    return [f"{folder}/{name}" for name in names if name.endswith(".idx") and f"{name[:-4]}.pack" in names]
+
+
+def _is_listed(index: str, wanted: bytes) -> bool:
+    """An index holds 256 running counts by first byte, then the ids in order. In version 1 each follows an offset."""
+    try:
+        descriptor, _ = disk.open_file(index)
+    except OSError:
+        return False
+    try:
+        second = os.pread(descriptor, 8, 0) == _SECOND_VERSION
+        counts = (0, *_FANOUT.unpack(os.pread(descriptor, _FANOUT.size, 8 if second else 0)))
+        start, step = (_FANOUT.size + 8, len(wanted)) if second else (_FANOUT.size + 4, len(wanted) + 4)
+
+        def id_at(place: int) -> bytes:
+            return os.pread(descriptor, len(wanted), start + place * step)
+
+        places = range(counts[wanted[0]], counts[wanted[0] + 1])
+        found = bisect.bisect_left(places, wanted, key=id_at)
+        return found < len(places) and id_at(places[found]) == wanted
+    except (OSError, struct.error):
+        return False
+    finally:
+        os.close(descriptor)
