@@ -1,8 +1,10 @@
 """`lockgate init`. It connects to nothing, so the providers' hosts are only ever written down."""
 
+import os
 import re
 import stat
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +51,69 @@ def test_it_writes_a_private_policy_and_never_overwrites_unasked(init, policy):
     assert (init("--no-input")[0], policy.read_text()) == (2, "# mine")
     assert (init("--no-input", "--force")[0], policy.read_text()) == (0, written)
     assert list(policy.parent.iterdir()) == [policy]
+
+
+SEARCH = ["--search", "brave", "--search-key-from", "env:BRAVE"]
+
+
+@pytest.fixture
+def mine(policy):
+    policy.parent.mkdir()
+    policy.write_text("# Mine.\n")
+    return policy
+
+
+@pytest.mark.parametrize("arguments", [["--force", "--no-input"], SEARCH], ids=["replacing", "adding"])
+def test_the_old_version_is_kept_and_named_and_the_link_and_mode_stay(mine, state, capsys, checked_here, arguments):
+    real = mine.rename(mine.with_name("dotfiles.toml"))
+    real.chmod(0o640)
+    mine.symlink_to(real)
+    assert dispatch(["init", *arguments, "--policy", str(mine), "--state", str(state)]) == 0
+
+    kept = Path(re.search(r"the version before it, as\s+(\S+)", capsys.readouterr().out)[1])
+    assert (kept.read_text(), mode(kept), kept.parent.parent, mode(state)) == ("# Mine.\n", 0o600, state, 0o700)
+    assert (mine.is_symlink(), mode(real), tomllib.loads(real.read_text()) != {}) == (True, 0o640, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_adding_keeps_the_encoding(init, mine, checked_here, encoding):
+    mine.write_text("# Zoë\n", encoding)
+    before = mine.read_bytes()
+    assert init(*SEARCH) == (0, "")
+    assert mine.read_bytes().startswith(before) and "search" in tomllib.loads(mine.read_text(encoding))
+
+
+@pytest.mark.parametrize("fault", ["hard link", "read-only"])
+def test_a_policy_that_cannot_be_replaced_as_it_is_takes_force(init, mine, checked_here, fault):
+    if fault == "hard link":
+        mine.with_name("other").hardlink_to(mine)
+    else:
+        mine.chmod(0o400)
+    status, complaint = init(*SEARCH)
+    assert (status, fault in complaint, mine.read_text()) == (1, True, "# Mine.\n")
+    assert (init("--force", "--no-input")[0], mine.read_text()) == (0, policy_file.template())
+
+
+@pytest.mark.parametrize("existed", [True, False])
+def test_what_the_person_saves_while_it_runs_is_not_overwritten(init, mine, monkeypatch, existed):
+    if not existed:
+        mine.unlink()
+    monkeypatch.setattr(policy_file, "_check", lambda draft: mine.write_text("# Saved meanwhile."))
+    status, complaint = init(*SEARCH)
+    assert (status, "has changed" in complaint, mine.read_text()) == (2, True, "# Saved meanwhile.")
+    assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_force_replaces_only_a_file(init, policy):
+    policy.parent.mkdir()
+    os.mkfifo(policy)
+    assert (init("--force", "--no-input")[0], policy.is_fifo()) == (2, True)
+
+
+def test_the_policy_stays_if_no_copy_can_be_kept(mine, state):
+    state.write_text("A file is in the way.")
+    assert dispatch(["init", "--force", "--no-input", "--policy", str(mine), "--state", str(state)]) == 1
+    assert mine.read_text() == "# Mine.\n"
 
 
 def test_the_policy_loads_as_written_and_has_a_valid_example_of_every_table(policy):

@@ -166,27 +166,35 @@ def test_tools_are_listed_with_what_they_may_touch(visitor, agent, write_plugin)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_saving_keeps_the_link_mode_encoding_and_line_endings(tmp_path, encoding):
+def test_saving_keeps_the_link_mode_encoding_and_line_endings(tmp_path, state, encoding):
     real, link = tmp_path / "dotfiles.toml", tmp_path / "policy.toml"
     real.write_bytes('# Zoë\r\nmode = "balanced"\r\n'.encode(encoding))
     real.chmod(0o640)
     link.symlink_to(real)
     file = PolicyFile.read(str(link))
-    Draft(file, edit(file.masked.text, "mode", mode="relaxed"), "sharing").save()
+    Draft(file, edit(file.masked.text, "mode", mode="relaxed"), "sharing").save(str(state))
     assert real.read_bytes() == '# Zoë\r\nmode = "relaxed"\r\n'.encode(encoding)
     assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
-    assert sorted(tmp_path.iterdir()) == [real, link]
+    assert sorted(tmp_path.iterdir()) == [real, link, state]
+
+
+def test_the_version_that_a_save_replaces_is_kept_and_the_page_says_where(visitor, agent):
+    before = agent.policy.read_bytes()
+    page = visitor.words(visitor.save(visitor.preview("settings/file", {"text": "# Nothing of mine is left.\n"})))
+    kept = Path(re.search(r"is kept as (\S+)", page)[1])
+    assert (kept.read_bytes(), agent.policy.read_text()) == (before, "# Nothing of mine is left.\n")
+    assert kept.is_relative_to(agent.kernel.state)
 
 
 @pytest.mark.parametrize("fault", ["hard link", "read-only"])
-def test_a_file_that_cannot_be_replaced_as_it_is_is_left_alone(policy_file, fault):
+def test_a_file_that_cannot_be_replaced_as_it_is_is_left_alone(policy_file, state, fault):
     policy_file.write_text("")
     if fault == "hard link":
         policy_file.with_name("other").hardlink_to(policy_file)
     else:
         policy_file.chmod(0o400)
     with pytest.raises(LockgateError, match=fault):
-        Draft(PolicyFile.read(str(policy_file)), "# New.", "file").save()
+        Draft(PolicyFile.read(str(policy_file)), "# New.", "file").save(str(state))
     assert policy_file.read_text() == ""
 
 

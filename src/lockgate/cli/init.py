@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from lockgate.capabilities.places import default_policy
+from lockgate.capabilities.places import default_policy, default_state
 from lockgate.cli.options import Places, Policy, State, new_app
 from lockgate.cli.screen import Screen
 from lockgate.cli.setup import policy_file
@@ -49,7 +49,7 @@ def init(
         typer.Option("--import", metavar="FILE", help="Add the MCP servers in this JSON file, granting them nothing."),
     ] = None,
     no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, even on a terminal.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace a policy that is already there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a policy that is there, keeping a copy.")] = False,
     policy: Policy = None,
     state: State = None,
 ) -> None:
@@ -59,8 +59,8 @@ def init(
     """
     places = Places(policy, state)
     path = os.path.abspath(os.path.expanduser(policy or default_policy(os.environ)))
-    adding = os.path.lexists(path) and not force
-    text = policy_file.read(path) if adding else policy_file.template()
+    found = policy_file.Found.at(path, force=force)
+    text = found.text()
     taken, additions = policy_file.names_in(text), Additions()
     AccountFlags(mail, provider, imap, smtp, calendar, caldav, user, password_from, feed_from).add_to(additions, taken)
     SearchFlags(search, search_url, search_key_from, vouch_search).add_to(additions)
@@ -68,31 +68,32 @@ def init(
     if source is not None:
         imported = import_servers(source, text, os.path.dirname(path), additions.names)
     elif not additions.tables and not no_input and sys.stdin.isatty() and sys.stdout.isatty():
-        Screen(sys.stdout).say(f"{'Adding to' if adding else 'Starting a policy at'} {path}", "strong")
+        Screen(sys.stdout).say(f"{'Adding to' if found.adding else 'Starting a policy at'} {path}", "strong")
         additions = Interview(os.path.dirname(path), taken).hold()
-    elif adding and not additions.tables:
+    elif found.adding and not additions.tables:
         raise UsageError(
             f"{path} already exists; --mail, --caldav, --search and --import add to it, and --force replaces it"
         )
-    _finish(places, path, imported, additions, adding=adding)
+    _finish(places, found, imported, additions)
 
 
-def _finish(places: Places, path: str, imported: Imported, additions: Additions, *, adding: bool) -> None:
-    screen = Screen(sys.stdout)
-    if adding and not additions.tables and not imported.drafts:
+def _finish(places: Places, found: policy_file.Found, imported: Imported, additions: Additions) -> None:
+    screen, path = Screen(sys.stdout), found.path
+    if found.adding and not additions.tables and not imported.drafts:
         imported.show(screen)
         screen.say("Nothing was changed.")
         return
     everything = Additions(imported.tables | additions.tables, additions.secrets)
+    state = os.path.abspath(os.path.expanduser(places.state or default_state(os.environ)))
     try:
-        # A policy that is a link, as into someone's dotfiles, stays one.
-        target = os.path.realpath(path) if adding else path
-        policy_file.save(target, policy_file.extended(imported.text, additions), everything)
+        kept = policy_file.save(found, policy_file.extended(imported.text, additions), everything, state)
     except OSError as error:
         raise LockgateError(f"cannot write {error.filename or path}: {error.strerror}") from None
     except UnicodeEncodeError:
         raise UsageError("nothing was written: an answer is not UTF-8 text") from None
     screen.say(f"Wrote {path}")
+    if kept is not None:
+        screen.entry("kept", f"the version before it, as {kept}", "green")
     for keys in additions.tables:
         granted = f", which a task is given with --grant use:{keys[-1]}" if len(keys) > 1 else ""
         screen.entry("added", f"[{'.'.join(keys)}]{granted}", "green")

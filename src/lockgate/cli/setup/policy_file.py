@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
@@ -13,6 +13,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table as TomlTable
 
+from lockgate import replacing
 from lockgate.cli.options import Places
 from lockgate.cli.setup.additions import Additions, Table
 from lockgate.client import Kernel, UsageError
@@ -22,17 +23,35 @@ def template() -> str:
     return resources.files("lockgate.cli.setup").joinpath("policy.toml").read_text(encoding="utf-8")
 
 
-def read(path: str) -> str:
-    if not os.path.isfile(path):
-        raise UsageError(f"{path} is not a file")
-    with open(path, "rb") as file:
-        data = file.read()
-    try:
-        text = data.decode(json.detect_encoding(data))
-        tomllib.loads(text)
-    except ValueError as error:
-        raise UsageError(f"{path}: {error}") from None
-    return text
+@dataclass(frozen=True)
+class Found:
+    """What was at the policy's path when `init` began."""
+
+    path: str
+    data: bytes | None
+    force: bool
+    """Whether to start again from the template."""
+    adding: bool
+
+    @classmethod
+    def at(cls, path: str, *, force: bool) -> "Found":
+        return cls(path, replacing.contents(path), force, adding=os.path.lexists(path) and not force)
+
+    def text(self) -> str:
+        if not self.adding:
+            return template()
+        if self.data is None:
+            raise UsageError(f"{self.path} is not a file")
+        try:
+            text = self.data.decode(self.encoding)
+            tomllib.loads(text)
+        except ValueError as error:
+            raise UsageError(f"{self.path}: {error}") from None
+        return text
+
+    @property
+    def encoding(self) -> str:
+        return "utf-8" if self.force else json.detect_encoding(self.data or b"")
 
 
 def names_in(text: str) -> set[str]:
@@ -48,9 +67,9 @@ def extended(text: str, additions: Additions) -> str:
     return text
 
 
-def save(path: str, text: str, additions: Additions) -> None:
-    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-    with _draft(path, text) as draft, contextlib.ExitStack() as undo:
+def save(found: Found, text: str, additions: Additions, state: str) -> str | None:
+    """Returns where the version that it replaced is kept, if it replaced one."""
+    with replacing.drafted(found.path, text.encode(found.encoding)) as draft, contextlib.ExitStack() as undo:
         if additions.tables:
             _check(draft)
         for place, secret in additions.secrets.items():
@@ -58,8 +77,9 @@ def save(path: str, text: str, additions: Additions) -> None:
             with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
                 undo.callback(os.remove, place)
                 file.write(f"{secret}\n")
-        os.replace(draft, path)
+        kept = replacing.replace(found.path, draft, found.data, state, force=found.force)
         undo.pop_all()
+    return kept
 
 
 def _with_table(text: str, keys: tuple[str, ...], table: Table) -> str:
@@ -89,19 +109,6 @@ def _laid_out(table: Table) -> TomlTable:
         else:
             laid_out[key] = value
     return laid_out
-
-
-@contextlib.contextmanager
-def _draft(path: str, text: str) -> Iterator[str]:
-    """With mode 600, and beside the policy, so that its relative paths mean the same."""
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".draft-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(text.encode())
-        yield draft
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(draft)
 
 
 def _check(draft: str) -> None:

@@ -66,8 +66,9 @@ async def save(request: Request) -> Response:
     draft = visit.board.drafts.get(request.path_params["draft"])
     if draft is None:
         raise UsageError("that preview is too old; make the change again")
-    draft.save()
-    return visit.go(f"/settings/{draft.tab}", Notice("good", "Saved. It applies from the next decision."))
+    kept = draft.save((await visit.board.kernel()).state)
+    where = f" The version before it is kept as {kept}" if kept else ""
+    return visit.go(f"/settings/{draft.tab}", Notice("good", f"Saved. It applies from the next decision.{where}"))
 
 
 async def revoke(request: Request) -> Response:

@@ -1,6 +1,6 @@
 """The policy file. It is replaced whole or not at all, and never if it has changed since it was read.
 
-It keeps its mode, owner, encoding and line endings, and a symbolic link to it stays a link.
+It keeps its encoding and line endings.
 """
 
 import difflib
@@ -8,12 +8,11 @@ import functools
 import hashlib
 import json
 import os
-import stat
-import tempfile
 import tomllib
 from dataclasses import dataclass
 from typing import Any
 
+from lockgate import replacing
 from lockgate.capabilities.labels import Levels
 from lockgate.client import LockgateError, UsageError
 from lockgate.dashboard.settings.masking import Masked
@@ -114,35 +113,14 @@ class Draft:
         after = self.text.removesuffix("\n").split("\n")
         return list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
 
-    def save(self) -> None:
+    def save(self, state: str) -> str | None:
+        """Returns where the version that it replaced is kept, if it replaced one."""
         data, now = self.base.encode(self.unmasked), PolicyFile.read(self.base.path)
         if now.data == data:
-            return
+            return None
         now.check_unchanged(self.base.version)
         try:
-            _replace(os.path.realpath(self.base.path), data)
+            with replacing.drafted(self.base.path, data) as draft:
+                return replacing.replace(self.base.path, draft, self.base.data, state)
         except OSError as error:
-            raise LockgateError(f"cannot write {self.base.path}: {error.strerror}") from None
-
-
-def _replace(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as staging:
-        descriptor, staged = tempfile.mkstemp(dir=staging)
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if os.path.exists(path):
-                _take_over(descriptor, path)
-            os.fsync(descriptor)
-        os.replace(staged, path)
-
-
-def _take_over(descriptor: int, path: str) -> None:
-    old = os.stat(path)
-    if not old.st_mode & stat.S_IWUSR:
-        raise LockgateError(f"{path} is read-only, so nothing was saved")
-    if old.st_nlink > 1:
-        raise LockgateError(f"{path} has a hard link, which saving would break; edit it in an editor")
-    os.fchown(descriptor, old.st_uid, old.st_gid)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            raise LockgateError(f"cannot write {error.filename or self.base.path}: {error.strerror}") from None
