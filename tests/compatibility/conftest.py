@@ -16,6 +16,8 @@ import lockgate
 from lockgate.testing import Call, ScriptedModel, Turn
 from tests.compatibility.releases import install, released_commits
 from tests.conftest import Site
+from tests.mail.fixtures import *  # noqa: F403
+from tests.mail.fixtures import Home, letter
 
 HERE = Path(__file__).parent
 FILES = {
@@ -80,7 +82,7 @@ def _use(past):
     policy["web"]["hosts"] = [site.host for site in past.sites.values()]
     policy["models"]["claude"].update(base_url=past.model.url, clearance="confidential")
     del policy["models"]["claude"]["key"]
-    past.policy.write_text(policy.as_string() + TABLES)
+    past.policy.write_text(policy.as_string() + TABLES + past.mail.policy())
     urls = json.dumps({name: site.url for name, site in past.sites.items()})
     past.told = json.loads(run(past.home, past.release.python, "-P", HERE / "use_release.py", past.home, urls))
     (past.home / "checkpoint.jsonl").write_text(released("ledger", "checkpoint"))
@@ -94,7 +96,7 @@ def _answer(request):
 
 
 @pytest.fixture(scope="module", params=released_commits(), ids=lambda commit: commit[:7])
-def past(request, tmp_path_factory):
+def past(request, tmp_path_factory, pymap, smtpd, certificate):
     """`told` is what use_release.py printed. The tests share this, so each changes only a part of its own."""
     try:
         release = install(request.param, tmp_path_factory.mktemp("release").resolve())
@@ -110,6 +112,8 @@ def past(request, tmp_path_factory):
         past.sites = {name: stack.enter_context(contextlib.closing(Site())) for name in ("held", "always")}
         for site in past.sites.values():
             site.serve("/page", "A page.")
+        past.mail = stack.enter_context(contextlib.closing(Home(pymap, smtpd, certificate, home / "password")))
+        past.mail.deliver(letter(subject="Filed"))
         _furnish(past)
         _use(past)
         yield past

@@ -108,17 +108,24 @@ async def test_a_command_that_made_a_commit_is_undone_and_the_repository_is_whol
     past.git("fsck", "--strict")
 
 
+async def test_a_flag_a_move_and_a_draft_are_undone(past, kernel):
+    assert [past.mail.subjects(name) for name in ("INBOX", "Drafts", "Trash")] == [[], ["Drafted"], ["Filed"]]
+
+    await kernel.undo(past.told["filer"])
+    assert [past.mail.subjects(name) for name in ("INBOX", "Drafts", "Trash")] == [["Filed"], [], ["Drafted"]]
+    assert [flags for _, flags in past.mail.messages()] == [set()]
+
+
 async def test_the_export_verifies_and_todays_ledger_carries_it_on(past, kernel):
     def ledger(*words):
         return past.run(sys.executable, "-m", "lockgate", "ledger", *words, *past.places)
 
     await having_read(kernel, past)
     ledger("verify", "export.jsonl", "--strict", "--key", kernel.ledger_key, "--checkpoint", "checkpoint.jsonl")
-    (past.home / "today.jsonl").write_text(ledger("export"))
     ledger("verify", "--checkpoint", "checkpoint.jsonl")
 
-    then, now = ((past.home / name).read_text().splitlines()[1:] for name in ("export.jsonl", "today.jsonl"))
-    assert len(now) > len(then) > 0
-    assert [json.loads(line) for line in now[: len(then)]] == [json.loads(line) for line in then]
+    then = [json.loads(line)["hash"] for line in (past.home / "export.jsonl").read_text().splitlines()[1:]]
+    now = [entry.row.hash async for entry in kernel.ledger()]
+    assert now[: len(then)] == then and len(now) > len(then) > 0
     rows = [entry async for entry in kernel.ledger(past.told["talk"], detail=True)]
     assert any("When is the launch?" in str(entry.detail) for entry in rows)

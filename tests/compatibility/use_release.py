@@ -5,6 +5,7 @@ Only the public API may appear here, since every release has to run it.
 
 import asyncio
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -51,6 +52,13 @@ async def use(kernel, home, site):
     coder = await kernel.session(["write:.", "use:shell"], folder=home / "repository")
     await succeed(coder, "shell", command=f"echo agent > a.txt && echo b > b.txt && rm c.txt && {COMMIT}")
     told["coder"] = coder.id
+
+    filer = await kernel.session(["use:home"], folder=home)
+    ids = re.findall(r"(?m)^Id: (\S+)$", (await succeed(filer, "list_mail")).text)
+    await succeed(filer, "flag_mail", ids=ids, mark="flagged")
+    await succeed(filer, "trash_mail", ids=ids)
+    await succeed(filer, "draft_mail", to="ann@example.com", subject="Drafted", body="Soon")
+    told["filer"] = filer.id
 
     told["held"] = await hold(await having_read(), "fetch", url=f"{site['held']}/page")
     await kernel.answer(await hold(await having_read(), "fetch", url=f"{site['always']}/page"), "always")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.mail.fixtures import ANN, ids_in, letter
 
 
@@ -55,3 +57,100 @@ async def test_a_draft_is_saved_not_sent_and_undone(each_home, open_session, con
     assert f"To: {ANN}".encode() in data and rb"\Draft" in flags and each_home.post.received == []
     assert [one.outcome for one in await configure(each_home.policy()).undo(session.id)] == ["removed"]
     assert (each_home.subjects("Drafts"), each_home.subjects(each_home.trash)) == ([], ["Later"])
+
+
+def remove(home, folder, position):
+    """As the person would, in their own mail program."""
+    home.client.select_folder(folder)
+    home.client.add_flags([sorted(home.client.search())[position]], [rb"\Deleted"])
+    home.client.expunge()
+
+
+@pytest.mark.parametrize("force", [False, True])
+async def test_undo_never_moves_the_persons_own_copy_of_a_message(each_home, open_session, configure, force):
+    twin = letter(subject="Twin")
+    each_home.deliver(twin)
+    each_home.deliver(twin, folder="Receipts")
+    session = await open_session(each_home.policy())
+    await session.call("move_mail", ids=ids_in((await session.call("list_mail")).text), folder="Receipts")
+    remove(each_home, "Receipts", -1)
+
+    (undone,) = await configure(each_home.policy()).undo(session.id, force=force)
+    assert (undone.outcome, each_home.subjects(), each_home.subjects("Receipts")) == ("kept", [], ["Twin"])
+
+
+@pytest.mark.parametrize("position", [0, 1], ids=["older", "newer"])
+async def test_undo_never_unflags_the_persons_own_copy_of_a_message(each_home, open_session, configure, position):
+    twin = letter(subject="Twin")
+    for one in range(2):
+        each_home.deliver(twin, flags=[rb"\Flagged"] if one == position else [])
+    session = await open_session(each_home.policy())
+    await session.call("flag_mail", ids=ids_in((await session.call("list_mail")).text), mark="flagged")
+    remove(each_home, "INBOX", 1 - position)
+
+    (undone,) = await configure(each_home.policy()).undo(session.id)
+    assert (undone.outcome, [flags for _, flags in each_home.messages()]) == ("kept", [{rb"\Flagged"}])
+
+
+async def test_two_copies_that_were_flagged_and_moved_both_come_back_as_they_were(each_home, open_session, configure):
+    each_home.deliver(*[letter(subject="Twin")] * 2)
+    before, session = each_home.messages(), await open_session(each_home.policy())
+    ids = ids_in((await session.call("list_mail")).text)
+    await session.call("flag_mail", ids=ids, mark="flagged")
+    await session.call("trash_mail", ids=ids)
+
+    await configure(each_home.policy()).undo(session.id)
+    assert each_home.messages() == before
+
+
+async def test_a_message_is_found_in_a_folder_that_was_renumbered(each_home, open_session, configure):
+    each_home.deliver(letter(subject="Moved"))
+    each_home.deliver(letter(), letter(), folder="Receipts")
+    session = await open_session(each_home.policy())
+    await session.call("move_mail", ids=ids_in((await session.call("list_mail")).text), folder="Receipts")
+    moved, _ = each_home.messages("Receipts")[-1]
+    each_home.client.select_folder("INBOX")
+    each_home.client.rename_folder("Receipts", "Old")
+    each_home.deliver(moved, folder="Receipts")
+
+    (undone,) = await configure(each_home.policy()).undo(session.id)
+    assert (undone.outcome, each_home.subjects()) == ("restored", ["Moved"])
+
+
+async def test_undo_keeps_the_flags_and_deleted_mail_that_are_the_persons(each_home, open_session, configure):
+    each_home.deliver(letter(subject="Moved"))
+    session = await open_session(each_home.policy())
+    await session.call("trash_mail", ids=ids_in((await session.call("list_mail")).text))
+    each_home.client.select_folder(each_home.trash)
+    each_home.client.add_flags(each_home.client.search(), [rb"\Flagged"])
+    each_home.deliver(letter(subject="Marked"), folder=each_home.trash, flags=[rb"\Deleted"])
+
+    await configure(each_home.policy()).undo(session.id, force=True)
+    assert [flags for _, flags in each_home.messages()] == [{rb"\Flagged"}]
+    assert [flags for _, flags in each_home.messages(each_home.trash)] == [{rb"\Deleted"}]
+
+
+async def test_a_draft_that_the_person_has_edited_is_kept_and_force_only_trashes_it(each_home, open_session, configure):
+    session = await open_session(each_home.policy())
+    await session.call("draft_mail", to=ANN, subject="Later", body="Soon")
+    ((data, _),) = each_home.messages("Drafts")
+    each_home.deliver(edited := data.replace(b"Soon", b"Mine"), folder="Drafts")
+    remove(each_home, "Drafts", 0)
+
+    (undone,) = await configure(each_home.policy()).undo(session.id)
+    assert (undone.outcome, [data for data, _ in each_home.messages("Drafts")]) == ("kept", [edited])
+    assert "--force moves it to the trash" in undone.reason
+    await configure(each_home.policy()).undo(session.id, force=True)
+    assert (each_home.messages("Drafts"), [data for data, _ in each_home.messages(each_home.trash)]) == ([], [edited])
+
+
+async def test_a_draft_is_undone_after_a_move_and_an_edited_copy_of_it_stays(each_home, open_session, configure):
+    session = await open_session(each_home.policy())
+    await session.call("draft_mail", to=ANN, subject="Later", body="Soon")
+    ((data, _),) = each_home.messages("Drafts")
+    ids = ids_in((await session.call("list_mail", folder="drafts")).text)
+    assert not (await session.call("move_mail", ids=ids, folder="inbox")).error
+    each_home.deliver(edited := data.replace(b"Soon", b"Mine"), folder="Drafts")
+
+    await configure(each_home.policy()).undo(session.id)
+    assert [one for name in ("Drafts", each_home.trash) for one, _ in each_home.messages(name)] == [edited, data]

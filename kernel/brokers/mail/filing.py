@@ -45,7 +45,7 @@ async def _look(account: Account, places: list[Place]) -> dict[Place, Fetched]:
 
 
 async def _move(call: Call, account: Account, messages: dict[Place, Fetched], wanted: str) -> None:
-    folder, next_uid = await with_imap(account, lambda client: _destination(client, wanted))
+    folder, status = await with_imap(account, lambda client: _destination(client, wanted))
     first = next(iter(messages))
     if folder == first.folder:
         return
@@ -55,29 +55,33 @@ async def _move(call: Call, account: Account, messages: dict[Place, Fetched], wa
         folders.relocate(client, [place.uid for place in messages], folder)
 
     acts = {
-        account.id_of(place): Moved(mark=Mark.of(fetched, folder, next_uid), origin=place.folder)
+        account.id_of(place): Moved(mark=Mark.of(fetched, folder, status), origin=place.folder)
         for place, fetched in messages.items()
     }
     with recorded(call, account, acts):
         await with_imap(account, step)
 
 
-def _destination(client: Client, wanted: str) -> tuple[str, int]:
+def _destination(client: Client, wanted: str) -> tuple[str, Fetched]:
     folder = folders.find_folder(client, wanted, create=True)
-    return folder, folders.enter(client, folder).get(b"UIDNEXT", 1)
+    return folder, folders.enter(client, folder)
 
 
 async def _flag(call: Call, account: Account, messages: dict[Place, Fetched], flag: bytes, on: bool) -> None:
     changing = [place for place, fetched in messages.items() if (flag in fetched[b"FLAGS"]) != on]
     if not changing:
         return
+    folder, validity = changing[0].folder, changing[0].validity
+    status = await with_imap(account, lambda client: folders.enter(client, folder, validity))
 
     def step(client: Client) -> None:
-        folders.enter(client, changing[0].folder, changing[0].validity, write=True)
+        folders.enter(client, folder, validity, write=True)
         folders.set_flag(client, [place.uid for place in changing], flag, on)
 
     acts = {
-        account.id_of(place): Flagged(mark=Mark.of(messages[place], place.folder, place.uid), flag=flag, was_on=not on)
+        account.id_of(place): Flagged(
+            mark=Mark.of(messages[place], folder, status, place.uid), flag=flag, was_on=not on
+        )
         for place in changing
     }
     with recorded(call, account, acts):

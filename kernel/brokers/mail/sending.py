@@ -46,11 +46,9 @@ async def draft(call: Call, request: DraftMail) -> MailChanged:
     mail = _permitted(call, held, request.letter, _outgoing(call, account, request.letter, data))
     message_id = mail.new_message_id()
     message = mail.own_copy(await trio.to_thread.run_sync(mail.render, message_id))
-    folder = await with_imap(account, lambda client: folders.find_folder(client, "drafts", create=True))
-    with recorded(
-        call, account, {f"{account.name}/{folder}/{message_id}": Drafted(folder=folder, message_id=message_id)}
-    ):
-        await with_imap(account, lambda client: client.append(folder, message, [folders.DRAFT, folders.SEEN]))
+    act = await with_imap(account, lambda client: Drafted.of(client, message_id, message))
+    with recorded(call, account, {f"{account.name}/{act.folder}/{message_id}": act}):
+        await with_imap(account, lambda client: client.append(act.folder, message, [folders.DRAFT, folders.SEEN]))
     return MailChanged()
 
 

@@ -1,6 +1,7 @@
 """Records each change to a mailbox before it is made, and takes it back.
 
 A message gets a new UID whenever it moves, so a record knows it by its size and a digest of its headers.
+Undo deletes nothing, and leaves alone a copy that was there before, or a draft that has been edited since.
 """
 
 import contextlib
@@ -26,13 +27,25 @@ class Mark(Value):
 
     folder: str
     least_uid: int
-    """Tells it from an older copy of itself."""
+    """The folder's next UID at the time. A copy with a lower one was there already, and is another message."""
     size: int
     digest: str
+    uid: int | None = None
+    """Its own, if it stayed in its folder."""
+    validity: int | None = None
+    """What the UIDs hold under. Records of release 0.1.0 have neither this nor `uid`."""
 
     @classmethod
-    def of(cls, fetched: Fetched, folder: str, least_uid: int) -> "Mark":
-        return cls(folder=folder, least_uid=least_uid, size=fetched[b"RFC822.SIZE"], digest=_digest(fetched))
+    def of(cls, fetched: Fetched, folder: str, status: Fetched, uid: int | None = None) -> "Mark":
+        """`status` is what entering the folder gave."""
+        return cls(
+            folder=folder,
+            least_uid=status.get(b"UIDNEXT", 1),
+            size=fetched[b"RFC822.SIZE"],
+            digest=_digest(fetched),
+            uid=uid,
+            validity=status[b"UIDVALIDITY"],
+        )
 
 
 class Moved(Value):
@@ -49,6 +62,16 @@ class Flagged(Value):
 class Drafted(Value):
     folder: str
     message_id: str
+    digest: str | None = None
+    """Of the whole message, since a mail program may keep the Message-ID of a draft that is edited."""
+    uid: int | None = None
+    """The one that it should get, which identifies it on a server that rewrites what it is given."""
+
+    @classmethod
+    def of(cls, client: Client, message_id: str, message: bytes) -> "Drafted":
+        folder = folders.find_folder(client, "drafts", create=True)
+        uid = folders.enter(client, folder).get(b"UIDNEXT")
+        return cls(folder=folder, message_id=message_id, digest=hashlib.sha256(message).hexdigest(), uid=uid)
 
 
 class Record(Value):
@@ -78,31 +101,46 @@ def recorded(call: Call, account: Account, acts: Mapping[str, Moved | Flagged | 
 async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
     """Undo one change. Returns why it was not undone, if it was not."""
     record = Record.model_validate_json(change.after)
-    return await with_imap(Account.named(kernel, record.account), lambda client: _reverse(client, record.act))
+    return await with_imap(Account.named(kernel, record.account), lambda client: _reverse(client, record.act, force))
 
 
-def _reverse(client: Client, act: Moved | Flagged | Drafted) -> str | None:
+def _reverse(client: Client, act: Moved | Flagged | Drafted, force: bool) -> str | None:
     if isinstance(act, Drafted):
-        trash = folders.find_folder(client, "trash", create=True)
-        folders.enter(client, act.folder, write=True)
-        if not (uids := folders.with_message_id(client, act.message_id)):
-            return f"it is no longer in {act.folder}"
-        folders.relocate(client, uids, trash)
-    elif (uid := _find(client, act.mark)) is None:
+        return _trash_draft(client, act, force)
+    if not (found := _find(client, act.mark)):
         return f"it is no longer in {act.mark.folder}"
-    elif isinstance(act, Moved):
-        folders.relocate(client, [uid], act.origin)
-    else:
-        folders.set_flag(client, [uid], act.flag, act.was_on)
+    if isinstance(act, Moved):
+        folders.relocate(client, [next(iter(found))], act.origin)
+    elif changed := [uid for uid, fetched in found.items() if (act.flag in fetched[b"FLAGS"]) != act.was_on]:
+        folders.set_flag(client, changed[:1], act.flag, act.was_on)
     return None
 
 
-def _find(client: Client, mark: Mark) -> int | None:
-    folders.enter(client, mark.folder, write=True)
-    alike = client.search(["UNDELETED", "NOT", "SMALLER", mark.size, "NOT", "LARGER", mark.size])
-    likeliest = sorted(alike, key=lambda uid: (uid < mark.least_uid, abs(uid - mark.least_uid)))[:MAX_ALIKE]
-    fetched = folders.fetch_readable(client, likeliest, [HEADERS])
-    return next((uid for uid in likeliest if _digest(fetched.get(uid, {})) == mark.digest), None)
+def _trash_draft(client: Client, draft: Drafted, force: bool) -> str | None:
+    folders.enter(client, draft.folder, write=True)
+    if not (uids := folders.with_message_id(client, draft.message_id)):
+        return f"it is no longer in {draft.folder}"
+    unedited = [
+        uid
+        for uid in uids[:MAX_ALIKE]
+        if uid == draft.uid or draft.digest in (None, _digest(client.fetch([uid], ["BODY.PEEK[]"]).get(uid, {})))
+    ]
+    if not unedited and not force:
+        return "it has been edited since the session wrote it; --force moves it to the trash"
+    folders.relocate(client, unedited or uids, folders.find_folder(client, "trash", create=True))
+    return None
+
+
+def _find(client: Client, mark: Mark) -> dict[int, Fetched]:
+    """The messages that could be the one marked, likeliest first."""
+    renumbered = mark.validity not in (None, folders.enter(client, mark.folder, write=True)[b"UIDVALIDITY"])
+    alike = sorted(client.search(["UNDELETED", "NOT", "SMALLER", mark.size, "NOT", "LARGER", mark.size]))
+    if renumbered:
+        alike.reverse()
+    else:
+        alike = [uid for uid in alike if uid == mark.uid] or [uid for uid in alike if uid >= mark.least_uid]
+    fetched = folders.fetch_readable(client, alike[:MAX_ALIKE], ["FLAGS", HEADERS])
+    return {uid: fetched[uid] for uid in alike[:MAX_ALIKE] if _digest(fetched.get(uid, {})) == mark.digest}
 
 
 def _digest(fetched: Fetched) -> str:
