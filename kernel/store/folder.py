@@ -17,6 +17,9 @@ from lockgate.kernel.store.standing import StandingAnswers
 from lockgate.kernel.store.transcripts import Transcripts
 from lockgate.kernel.store.undo import UndoCopies
 
+_TIDIED = ("programs", "snapshots")
+"""The folders in which Lockgate deletes whatever it has no use for."""
+
 
 class Store:
     def __init__(self, folder: str) -> None:
@@ -25,6 +28,7 @@ class Store:
             os.makedirs(folder, 0o700, exist_ok=True)
             if os.stat(folder).st_uid != os.geteuid():
                 raise Misuse(f"the state folder {folder} belongs to another user")
+            _refuse_if_shared(folder)
             os.makedirs(os.path.join(folder, "keys"), 0o700, exist_ok=True)
             self.database = Database(folder)
             self.ledger = Ledger(self.database, folder)
@@ -62,3 +66,10 @@ class Store:
             problem = "more than one session starts with" if found else "there is no session"
             raise Misuse(f"{problem} {name!r}; `lockgate sessions` lists them")
         return str(found[0][0])
+
+
+def _refuse_if_shared(folder: str) -> None:
+    """The ledger's key is made before those folders, so without it they are someone else's."""
+    taken = [name for name in _TIDIED if os.path.lexists(os.path.join(folder, name))]
+    if taken and not os.path.exists(os.path.join(folder, "ledger.key")):
+        raise Misuse(f"{folder} cannot be the state folder, since Lockgate would delete what is in {taken[0]}/ there")
