@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 import trio
 
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.replies import Cause
 
 
@@ -24,9 +25,12 @@ class Refuse(Exception):
         self.cause = cause
 
 
+_ENDS_ONE_REQUEST = (Refuse, ConnectionError, trio.BrokenResourceError, trio.ClosedResourceError)
+
+
 @contextlib.asynccontextmanager
 async def tasks() -> AsyncIterator[trio.Nursery]:
-    """A nursery that raises its first failure as it is, so that callers can catch it by type."""
+    """A nursery that raises its gravest failure as it is, so that callers can catch it by type."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery
@@ -35,7 +39,4 @@ async def tasks() -> AsyncIterator[trio.Nursery]:
         _, failures = group.split(trio.Cancelled)
         if failures is None:
             raise
-        first: BaseException = failures
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        raise first from None
+        raise gravest(failures, Failure, _ENDS_ONE_REQUEST) from None

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterator
 from traceback import walk_tb
 
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.requests import Failed
 from lockgate.workers.channel import Refusal
 
@@ -66,8 +67,7 @@ def failed(reason: str) -> Failed:
 
 def explain(error: BaseException, package: str) -> str:
     """Why a tool stopped. `package` names the plugin's module, whose lines are the ones to point at."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = gravest(error, (ToolError, Denied))
     if isinstance(error, ToolError | Denied) or _from_kernel(error):
         return _message(error) or type(error).__name__
     summary = " ".join(f"{type(error).__name__}: {_message(error)}"[:1_000].split()).removesuffix(":")

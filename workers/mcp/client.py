@@ -14,6 +14,7 @@ from mcp import Client, MCPError, types
 from pydantic import ValidationError
 
 from lockgate import __version__
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.mcp import MAX_TOOLS, CallMcp, Connected, ConnectMcp, McpTool
 from lockgate.capabilities.requests import Failed, Returned
 from lockgate.capabilities.values import first_fault
@@ -121,8 +122,7 @@ def _classification(meta: dict[str, Any] | None) -> str | None:
 
 
 def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = gravest(error, (ToolError, Refusal))
     if isinstance(error, ToolError | Refusal):
         return str(error)
     return " ".join(f"the server does not speak MCP as expected ({type(error).__name__}: {error})".split())[:500]

@@ -11,6 +11,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 import lockgate
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.manifest import ToolSpec
 from lockgate.cli.options import Places
 from lockgate.client import Label, LockgateError, Result, Session
@@ -40,7 +41,7 @@ class Gateway:
             async with stdio_server() as (requests, replies):
                 await self.server.run(requests, replies, self.server.create_initialization_options())
         except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise gravest(group, LockgateError) from None
 
     async def _list_tools(
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None

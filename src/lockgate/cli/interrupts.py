@@ -10,8 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import trio
 
+from lockgate.capabilities.failures import gravest
 from lockgate.cli import INTERRUPTED
-from lockgate.client import Session
+from lockgate.client import LockgateError, Session
 
 
 class Interrupts:
@@ -28,7 +29,7 @@ class Interrupts:
         try:
             return trio.run(self._supervise, command)
         except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise gravest(group, LockgateError) from None
 
     async def _supervise(self, command: Callable[[], Awaitable[int]]) -> int:
         status = None

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from lockgate.capabilities import commands
 from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionInfo, Withdrawn
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import ToolCall
 from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build
@@ -94,7 +95,7 @@ class Session:
                 event = await exchange.receive()
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise gravest(group, LockgateError) from None
         return event
 
 
