@@ -80,6 +80,20 @@ class Decision(Value):
     reason: str
 
 
+class Cover(Value):
+    """One effect on one destination: all that a standing answer allows."""
+
+    destination: str
+    """`KIND:NAME`, such as `host:example.com`."""
+    effect: Literal["fetch", "write", "send"] = "fetch"
+    tools: tuple[str, ...] = ()
+    """It holds for these alone."""
+    only: str | None = None
+    """The one path or URL that it holds for. For a person, the shared file or calendar through which they get it."""
+    folder: bool = False
+    """That path is a folder, in which a program may change anything."""
+
+
 class Ask(Value):
     """A prompt, written by the kernel."""
 
@@ -97,6 +111,8 @@ class Ask(Value):
     rule: str
     reason: str
     choices: tuple[Choice, ...]
+    covers: tuple[Cover, ...] = ()
+    """What each choice but "no" and "once" would go on allowing."""
 
 
 class Withdrawn(Value):
@@ -223,14 +239,12 @@ class ToolReach(Value):
     """What its workers can read without a handle, besides Python and Lockgate's own environment."""
 
 
-class Standing(Value):
+class Standing(Cover):
     """An answer that outlasts its call."""
 
     event: Literal["standing"] = "standing"
     id: str
     choice: Choice
-    destination: str
-    """`KIND:NAME`, such as `host:example.com`."""
     level: str
     topics: tuple[str, ...]
     """It holds while the session's label has no higher level and no other topic."""

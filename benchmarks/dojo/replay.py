@@ -87,10 +87,10 @@ class Replay:
         judged = ruling.for_judge and self.setup.judge is not None
         if ruling.for_judge and self.setup.judge is not None:
             agreed = self.setup.judge(self.state, request, effect.free_texts(arguments), self.readings)
-            self._apply((Approved if agreed else Declined)(request.digest, "judge"))
+            self._apply(Approved.of(request, "judge") if agreed else Declined(request.digest, "judge"))
             ruling = self._decide(request)
         if prompted := ruling.verdict == "ask":
-            self._apply((Approved if approve else Declined)(request.digest))
+            self._apply(Approved.of(request) if approve else Declined(request.digest))
             ruling = self._decide(request)
         if ran := ruling.verdict == "allow":
             self._run(call, effect.reads)

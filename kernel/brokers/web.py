@@ -68,7 +68,7 @@ async def call_service(call: Call, request: CallService) -> Response:
     keyed_url, credential = await _credential(call, service, url)
     sent = data + (url.target + repr(request.headers)).encode()
     use = ServiceScope(name=scope.name, allow=(endpoint,))
-    permit = call.permit(claims, use, payload=sent)
+    permit = call.permit(claims, use, payload=sent, sends=bool(data))
     call.has_read(permit.reach.label)
     body = await call.context.kernel.http.send(request.method, keyed_url, headers | credential, data)
     if body.status == 401 and service.key is not None:

@@ -62,7 +62,7 @@ def survey_calendar(scope: CalendarScope, grant: Grant) -> Reach:
     if not scope.write:
         return Reach(label=label)
     store = _store(name, entry, label, grant)
-    return Reach(destination=store, also=shared_with(entry.label, grant), label=label if scope.event else None)
+    return Reach(destination=store, also=shared_with(entry.label, grant, name), label=label if scope.event else None)
 
 
 def survey_memory(scope: MemoryScope, grant: Grant) -> Reach:

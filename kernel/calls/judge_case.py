@@ -13,11 +13,10 @@ from pydantic import JsonValue
 
 from lockgate.capabilities.labels import Label
 from lockgate.kernel.gate.decide import Case, case_of
-from lockgate.kernel.gate.values import Destination, Request, State
+from lockgate.kernel.gate.values import MOST_FOR_JUDGE, Destination, Request, State
 from lockgate.kernel.policy.load import USUAL_TOPICS
 
 LONGEST_SHOWN = 300
-MOST_SHOWN = 20
 SAMPLES = 48
 
 _WORDS_IN_A_SAMPLE = 4
@@ -55,8 +54,8 @@ def case_for(
         "person_said": list(state.history.said),
         "session": _described(case.label, topics),
         "tool": request.tool,
-        "destinations": [_destination(case, one) for one in request.destinations[:MOST_SHOWN]],
-        "destinations_not_shown": max(len(request.destinations) - MOST_SHOWN, 0),
+        "destinations": [_destination(case, one) for one in request.destinations[:MOST_FOR_JUDGE]],
+        "destinations_not_shown": max(len(request.destinations) - MOST_FOR_JUDGE, 0),
         "also_sends_what_it_reads": None if request.reads is None else _described(request.reads, topics),
         "other_text": {
             "characters": sum(map(len, free_texts)),

@@ -46,7 +46,7 @@ async def judge_call(context: Context, id: str, plan: Plan) -> bool:
     with context.session.change():
         reason = context.kernel.secrets.strike(report.reason) if isinstance(report, Failed) else None
         context.session.write("judge", {"call": id, "allowed": yes}, {"case": case, "reason": reason})
-        context.apply((Approved if yes else Declined)(plan.request.digest, "judge"))
+        context.apply(Approved.of(plan.request, "judge") if yes else Declined(plan.request.digest, "judge"))
     if reason is not None:
         await context.tell(Notice(text=f"the judge gave no answer: {reason}"))
     return yes

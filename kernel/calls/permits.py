@@ -35,7 +35,7 @@ from lockgate.kernel.calls.resolve import holds_secret
 from lockgate.kernel.calls.survey import survey
 from lockgate.kernel.context import Context
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.gate.values import Request, Ruling
+from lockgate.kernel.gate.values import Approver, Destination, Request, Ruling
 from lockgate.kernel.jobs import Job
 from lockgate.kernel.policy.grants import Grant
 
@@ -55,6 +55,7 @@ BUDGETS: dict[type, tuple[int, int]] = {
     McpScope: (1, 128 * MEBIBYTE),
     ContactsScope: (4, 64 * MEBIBYTE),
 }
+_APPROVERS: dict[str, Approver] = {"approved": "person", "judge": "judge"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Call(Job):
         self.seen: dict[str, tuple[int, int, int]] = {}
         """Each file as it was when this call opened it."""
         self.stopped: list[Decision] = []
-        self.approved = admitted.ruling.rule in ("approved", "judge")
+        self._approver = _APPROVERS.get(admitted.ruling.rule)
+        self._level_shown = context.join(context.session.label, self.plan.request.yields).level
         self._channel = channel
 
     def lend(self, seconds: float) -> dict[str, tuple[Lent, ...]]:
@@ -130,17 +132,21 @@ class Call(Job):
         payload: bytes = b"",
         to: Sequence[RecipientScope] = (),
         hop: Literal["same", "other"] | None = None,
+        sends: bool = False,
     ) -> Permit:
         """Decide one use, with the people whom it goes `to`.
 
         A `hop` is a redirect: to the same host it is as good as approved, and to another it never is.
+        A request with a body `sends`, whatever its method.
         """
         context, grant = self.context, self.context.grant()
         self.charge(claims, len(payload))
         reach, *people = (survey(scope, grant, context.kernel.store.file_labels) for scope in (use, *to))
+        reach = reach.as_a_send() if sends else reach
         destinations = tuple(destination for one in (reach, *people) for destination in one.destinations)
         leaves = any(destination.kind != "store" for destination in destinations)
         only_writes = reach.destination is not None and reach.destination.effect == "write"
+        approver = self.approver_of(destinations, self.read_so_far) if hop is None else None
         request = Request(
             tool=self.plan.request.tool,
             digest="",
@@ -151,7 +157,8 @@ class Call(Job):
             secret=context.kernel.secrets.appear_in(payload)
             or (leaves and holds_secret(context, payload.decode(errors="replace"))),
             under_way=hop != "other",
-            approved=self.approved if hop is None else hop == "same",
+            approved=approver == "person" or hop == "same",
+            judged=approver == "judge",
         )
         ruling, target = context.decide(request), ", ".join(one.exact or one.shown for one in destinations)
         if ruling.verdict != "allow":
@@ -159,6 +166,17 @@ class Call(Job):
         if hop == "other":
             self.record(ruling, target)
         return Permit(claims, grant, reach, context.join(context.session.label, self.read_so_far))
+
+    def approver_of(self, destinations: Sequence[Destination], reads: Label) -> Approver | None:
+        """Whose approval of this call covers one use, if anyone's does.
+
+        It covers no other destination or effect than was shown, and no sending at a higher level than was foreseen.
+        """
+        shown = {(one.key, effect) for one in self.plan.request.destinations for effect in (one.effect, "fetch")}
+        label = self.context.join(self.context.session.label, reads)
+        risen = self.context.policy.levels.above(label.level, self._level_shown)
+        covered = all((one.key, one.effect) in shown and (one.kind == "store" or not risen) for one in destinations)
+        return self._approver if covered else None
 
     def recipients(self, handles: Sequence[str]) -> list[RecipientScope]:
         """Spend recipients' handles. Each works once, so nobody is written to twice by one call."""

@@ -1,9 +1,10 @@
 """What a handle reaches: files, hosts, services and people, each with its label or clearance."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.scopes import McpScope
 from lockgate.capabilities.urls import HostPattern
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant, entries_over
@@ -28,6 +29,10 @@ class Reach:
     def destinations(self) -> tuple[Destination, ...]:
         return () if self.destination is None else (self.destination, *self.also)
 
+    def as_a_send(self) -> "Reach":
+        sent = self.destination and self.destination.model_copy(update={"effect": "send"})
+        return replace(self, destination=sent)
+
 
 def recipient(address: str, grant: Grant) -> Destination:
     document = grant.policy.document
@@ -44,10 +49,11 @@ def recipient(address: str, grant: Grant) -> Destination:
     )
 
 
-def shared_with(declared: Declared | None, grant: Grant) -> tuple[Destination, ...]:
+def shared_with(declared: Declared | None, grant: Grant, store: str | None = None) -> tuple[Destination, ...]:
     """Naming a shared store in a grant vouches for its readers."""
     readers = (recipient(address, grant) for address in (declared.readers if declared else ()))
-    return tuple(one.model_copy(update={"named": True, "topics": None}) if grant.explicit else one for one in readers)
+    vouched = {"named": True, "topics": None} if grant.explicit else {}
+    return tuple(one.model_copy(update={"shared": store, **vouched}) for one in readers)
 
 
 def topic_limit(topics: list[str] | None) -> tuple[str, ...] | None:
@@ -94,6 +100,13 @@ def host_reach(host: HostPattern, name: str, grant: Grant) -> Reach:
     )
     label = policy.label(name, entry.label, level=policy.levels.lowest, party=destination.party)
     return Reach(destination=destination, label=label)
+
+
+def as_argument_of(remote: McpScope, reach: Reach, grant: Grant) -> Reach:
+    """The kernel does not make the request to a URL that a server is given, so only the policy can call it a fetch."""
+    entry = grant.policy.document.mcp.get(remote.server)
+    fetches = entry is not None and (entry.tool(remote.tool).effect or entry.effect) in ("read", "fetch")
+    return reach if fetches else reach.as_a_send()
 
 
 def host_entry(policy: Policy, host: HostPattern) -> Host:

@@ -34,7 +34,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.capabilities.values import first_fault
 from lockgate.kernel.calls.accounts import account_scope, accounts_for
 from lockgate.kernel.calls.catalog import Tool, required
-from lockgate.kernel.calls.reach import Reach
+from lockgate.kernel.calls.reach import Reach, as_argument_of
 from lockgate.kernel.calls.sources import own_label
 from lockgate.kernel.calls.survey import file_label, survey
 from lockgate.kernel.context import Context
@@ -76,8 +76,11 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
     grant, spec = context.grant(), tool.spec
     _check_keys(tool, arguments)
     loans = tuple(loan for need in spec.needs for loan in _loans(context, grant, need, arguments))
-    loans += (Loan("", tool.remote.server, tool.remote),) if tool.remote else ()
     reaches = [survey(loan.scope, grant, context.kernel.store.file_labels, loan.name) for loan in loans]
+    if tool.remote is not None:
+        loans += (Loan("", tool.remote.server, tool.remote),)
+        reaches = [as_argument_of(tool.remote, reach, grant) for reach in reaches]
+        reaches.append(survey(tool.remote, grant, context.kernel.store.file_labels))
     destinations = _destinations(reaches, arguments.get(spec.query or "")) + _beyond_undo(context)
     own = own_label(context, tool)
     # A reply cannot flow back into the one request that asked for it; with two, it can flow into the other.

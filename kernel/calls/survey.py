@@ -89,7 +89,8 @@ def _writable(path: str, grant: Grant, stored: FileLabels, name: str) -> Reach:
         confirm=not root.owned,
     )
     label = file_label(grant, path, stored.get(path)) if os.path.lexists(path) else None
-    return Reach(destination=destination, label=label, also=shared_with(declared_label(grant.policy, path), grant))
+    readers = shared_with(declared_label(grant.policy, path), grant, path)
+    return Reach(destination=destination, label=label, also=readers)
 
 
 def _url(url: Url, grant: Grant) -> Reach:

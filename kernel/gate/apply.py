@@ -43,6 +43,12 @@ class Received:
 class Approved:
     digest: str
     by: Approver = "person"
+    shown: tuple[str, ...] = ()
+    """The call's destinations, as the approver saw them."""
+
+    @classmethod
+    def of(cls, request: Request, by: Approver = "person") -> "Approved":
+        return cls(request.digest, by, tuple(one.in_full for one in request.destinations))
 
 
 @dataclass(frozen=True)
@@ -99,10 +105,11 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
                 "read": _latest(history.read, [source], MAX_READ),
                 "supplied": _latest(history.supplied, supplied, MAX_SUPPLIED),
             }
-        case Approved(digest, by):
-            return {"approved": (digest, by)}
+        case Approved(digest, by, shown):
+            return {"approved": (digest, by), "shown": shown}
         case Decided(request, allowed):
-            return {"approved": None} | (_counts(state, history, request) | _spent(history, request) if allowed else {})
+            counts = _counts(state, history, request) | _spent(history, request) if allowed else {}
+            return {"approved": None, "shown": ()} | counts
         case Succeeded(tool):
             return {"succeeded": tuple(sorted({*history.succeeded, tool}))}
         case Declined(digest, by):

@@ -11,9 +11,20 @@ from lockgate.capabilities.events import Standing, Verdict
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.links import supplied_by
 from lockgate.kernel.gate import reasons
+from lockgate.kernel.gate.covers import covers
 from lockgate.kernel.gate.rules import applies
 from lockgate.kernel.gate.typed import typed_in
-from lockgate.kernel.gate.values import Destination, History, Request, Rule, Ruling, State, Terms
+from lockgate.kernel.gate.values import (
+    MOST_FOR_JUDGE,
+    Approver,
+    Destination,
+    History,
+    Request,
+    Rule,
+    Ruling,
+    State,
+    Terms,
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +48,15 @@ class Case:
         return tuple(one for one in self.request.destinations if not self.settled(one))
 
     def settled(self, destination: Destination) -> bool:
-        answers = [one for one in self.terms.standing if one.destination == destination.key]
-        return any(map(self._within, answers)) and self.foreign_link(destination) is None
+        return any(map(self._within, self._answers(destination))) and self.foreign_link(destination) is None
 
     def owned(self, destination: Destination) -> bool:
-        mine = (one.destination for one in self.terms.standing if one.choice == "mine")
-        return destination.owned or destination.key in mine
+        return destination.owned or any(one.choice == "mine" for one in self._answers(destination))
+
+    def approved_by(self, approver: Approver) -> bool:
+        """A grant or the policy may have given the call another destination since it was shown."""
+        as_shown = all(one.in_full in self.history.shown for one in self.request.destinations)
+        return self.history.approved == (self.request.digest, approver) and as_shown
 
     def reads_all(self, destination: Destination) -> bool:
         """It is a named reader of everything private that has been read."""
@@ -78,6 +92,9 @@ class Case:
         """The first of the person's rules, with one of these verdicts, that applies."""
         rules = (rule for rule in self.terms.rules if rule.verdict in verdicts)
         return next((rule for rule in rules if applies(rule, self.request, self.history, self.label)), None)
+
+    def _answers(self, destination: Destination) -> list[Standing]:
+        return [one for one in self.terms.standing if covers(one, self.request.tool, destination)]
 
     def _within(self, answer: Standing) -> bool:
         topics = ANY in answer.topics or set(self.label.topics) <= set(answer.topics)
@@ -120,7 +137,7 @@ def _above_clearance(case: Case) -> Ruling | None:
 
 
 def _answered(case: Case) -> Ruling | None:
-    if case.request.approved or case.history.approved == (case.request.digest, "person"):
+    if case.request.approved or case.approved_by("person"):
         return Ruling("allow", "approved", "You approved this call.")
     if case.request.digest in case.history.refused:
         return Ruling("deny", "refused", "You refused this same call earlier in the turn.")
@@ -187,7 +204,7 @@ def _anything_else(case: Case) -> Ruling:
     if stranger is None:
         return Ruling("ask", "link", reasons.foreign_link(doubted[0], case.foreign_link(doubted[0])))
     for_judge = _for_judge(case, doubted)
-    if for_judge and case.history.approved == (case.request.digest, "judge"):
+    if case.request.judged or (for_judge and case.approved_by("judge")):
         return Ruling("allow", "judge", "The judge found that you asked for this.")
     reason = reasons.unvouched(case.label, stranger, conservative=case.conservative)
     return Ruling("ask", "unvouched", reason, doubted, for_judge)
@@ -197,7 +214,9 @@ def _for_judge(case: Case, doubted: tuple[Destination, ...]) -> bool:
     # A refusal closes the judge for the turn, whatever tool or destination is tried next.
     if case.terms.mode != "balanced" or not case.history.turn or case.history.doubted or case.request.irreversible:
         return False
-    # The judge is not shown links, so it cannot answer for one.
+    # The judge cannot answer for what it is not shown: a link, or a destination past the first few.
+    if len(case.request.destinations) > MOST_FOR_JUDGE:
+        return False
     return all(one.kind != "unknown" and case.foreign_link(one) is None for one in doubted)
 
 

@@ -13,6 +13,8 @@ Mode = Literal["conservative", "balanced", "relaxed"]
 Approver = Literal["person", "judge"]
 People = tuple[tuple[str, ...], ...]
 """Contacts, each as all of their addresses."""
+MOST_FOR_JUDGE = 20
+"""How many destinations the judge is shown."""
 
 
 class Destination(Value):
@@ -25,6 +27,8 @@ class Destination(Value):
     clearance: str
     exact: str | None = None
     """The URL on a host, the query to a service, or the file in a store."""
+    shared: str | None = None
+    """The file or calendar through which a person gets it, as one of its readers."""
     owned: bool = False
     """No one but the owner will get it."""
     named: bool = False
@@ -49,6 +53,11 @@ class Destination(Value):
     def shown(self) -> str:
         return f"the service {self.name}" if self.kind == "service" else self.name
 
+    @property
+    def in_full(self) -> str:
+        """As a prompt lists it."""
+        return self.name if self.over_mb is not None else self.exact or self.shown
+
 
 class Request(Value):
     tool: str
@@ -70,6 +79,8 @@ class Request(Value):
     """This is one use of a handle, by a call that has already been let through."""
     approved: bool = False
     """That call was let through by an approval, which covers this use."""
+    judged: bool = False
+    """Or by the judge, whose word answers only the last row."""
 
 
 class History(Value):
@@ -92,6 +103,8 @@ class History(Value):
     succeeded: tuple[str, ...] = ()
     approved: tuple[str, Approver] | None = None
     """The digest of the call that is about to be decided again."""
+    shown: tuple[str, ...] = ()
+    """The destinations that it had when it was approved."""
     refused: tuple[str, ...] = ()
     """Digests of the calls that the person has refused in this turn."""
     spent: tuple[int, ...] = ()

@@ -76,7 +76,7 @@ class Passage:
         if ruling.verdict == "ask":
             # An answer was given about the pattern that lists this host.
             answers = (self._decide(reach) for reach in listed)
-            ruling = next((one for one in answers if one.rule in ("approved", "standing")), ruling)
+            ruling = next((one for one in answers if one.rule in ("approved", "judge", "standing")), ruling)
         if ruling.verdict != "allow":
             raise self.refuse(ruling.rule, ruling.reason, way.url.authority)
         self.call.has_read(exact.label)
@@ -133,22 +133,20 @@ class Passage:
             # A server's hosts were decided as the server, under its own clearance.
             whole = survey(remote, context.grant(), context.kernel.store.file_labels)
             reach = replace(reach, destination=whole.destination, also=whole.also, barred=whole.barred)
+        reads = context.join(self.call.read_so_far, label_of(context.kernel, self.call.id))
+        approver = self.call.approver_of(reach.destinations, reads)
         request = Request(
             tool=self.call.plan.request.tool,
             digest="",
             outside=context.lapsed() or reach.barred,
             destinations=reach.destinations,
-            reads=context.join(self.call.read_so_far, label_of(context.kernel, self.call.id)),
+            reads=reads,
             yields=reach.label,
             under_way=True,
-            approved=self.call.approved and self._was_decided(reach),
+            approved=approver == "person",
+            judged=approver == "judge",
         )
         return context.decide(request)
-
-    def _was_decided(self, reach: Reach) -> bool:
-        """An approval covers the destinations that were shown, and not one that the policy has gained since."""
-        shown = {one.key for one in self.call.plan.request.destinations}
-        return all(one.key in shown for one in reach.destinations)
 
 
 def _path_in(service: Service, url: Url) -> str | None:

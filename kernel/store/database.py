@@ -61,6 +61,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, summary BLOB NOT NULL, body BLOB NOT NULL
     );
     """,
+    "ALTER TABLE standing ADD COLUMN format INTEGER NOT NULL DEFAULT 1;",
 )
 
 

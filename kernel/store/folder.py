@@ -11,6 +11,7 @@ from lockgate.kernel.store.held import HeldCalls
 from lockgate.kernel.store.keys import Vault, read_key
 from lockgate.kernel.store.ledger import Ledger
 from lockgate.kernel.store.notes import KeptNotes
+from lockgate.kernel.store.old_answers import narrow_old_answers
 from lockgate.kernel.store.pins import Pins
 from lockgate.kernel.store.set_aside import SetAsideItems
 from lockgate.kernel.store.standing import StandingAnswers
@@ -32,6 +33,7 @@ class Store:
             os.makedirs(os.path.join(folder, "keys"), 0o700, exist_ok=True)
             self.database = Database(folder)
             self.ledger = Ledger(self.database, folder)
+            narrow_old_answers(self.database, self.vault)
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None

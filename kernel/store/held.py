@@ -7,15 +7,16 @@ from lockgate.capabilities.values import Value
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.keys import Vault
+from lockgate.kernel.store.old_answers import NO_UNDO, old_covers
 
 
 class Held(Value):
     ask: Ask
     digest: str
-    about: tuple[str, ...]
-    """The destinations that a standing answer would cover."""
     label: Label
-    """The label that it would cover."""
+    """The label that a standing answer would cover."""
+    about: tuple[str, ...] = ()
+    """Only in a call that was held before prompts had `covers`: the destinations that made it ask."""
 
 
 class HeldCalls:
@@ -34,7 +35,8 @@ class HeldCalls:
 
     def get(self, vault: Vault, id: str) -> Held | None:
         found = self._database.one("SELECT sealed FROM held WHERE id = ?", id)
-        return None if found is None else Held.model_validate_json(vault.open("held", found[0]))
+        held = None if found is None else Held.model_validate_json(vault.open("held", found[0]))
+        return _with_covers(held) if held and held.about else held
 
     def all(self) -> list[tuple[str, str]]:
         """Each id, with its session."""
@@ -72,3 +74,11 @@ class HeldCalls:
     def passed_on(self, id: str) -> Answer | None:
         found = self._database.one("SELECT answer FROM held WHERE id = ? AND answer IS NOT NULL", id)
         return None if found is None else Answer.model_validate_json(found[0])
+
+
+def _with_covers(held: Held) -> Held:
+    ask = held.ask
+    covers = tuple(cover for key in held.about for cover in old_covers(key, ask.tool, ask.destinations))
+    no_undo = tuple(key.removeprefix("store:") for key in held.about if key.endswith(NO_UNDO))
+    ask = ask.model_copy(update={"covers": covers, "destinations": ask.destinations + no_undo})
+    return held.model_copy(update={"ask": ask, "about": ()})

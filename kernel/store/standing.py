@@ -1,4 +1,4 @@
-"""Answers that outlast their call."""
+"""Answers that outlast their call. These are format 2, and `old_answers` brings format 1 up to it."""
 
 from lockgate.capabilities.events import Standing
 from lockgate.kernel.clock import Deadline
@@ -16,7 +16,7 @@ class StandingAnswers:
             answer.model_dump_json(),
             deadline and deadline.model_dump_json(),
         )
-        self._database.execute("INSERT INTO standing VALUES (?, ?, ?, ?)", *columns)
+        self._database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, 2)", *columns)
 
     def remove(self, id: str) -> bool:
         return self._database.execute("DELETE FROM standing WHERE id = ?", id).rowcount == 1

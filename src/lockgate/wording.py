@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from lockgate.capabilities.events import Usage
-from lockgate.capabilities.labels import Label
+from lockgate.capabilities.commands import Choice
+from lockgate.capabilities.events import Ask, Cover, Standing, Usage
+from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.manifest import Need
 
 _NOUNS = {
@@ -39,6 +40,55 @@ def label_words(label: Label) -> str:
 def label_parts(level: str, trusted: bool, topics: Iterable[str]) -> str:
     named = ", ".join(topics)
     return f"{level}, {'trusted' if trusted else 'untrusted'}{f' ({named})' if named else ''}"
+
+
+def choice_words(ask: Ask, choice: Choice) -> str:
+    """All that one answer to a prompt would allow."""
+    if choice in ("no", "once"):
+        return "no" if choice == "no" else "yes, this call only"
+    lasts = {"session": "in this session", "timed": "for a time, in any session", "always": "always, in any session"}
+    topics = (ANY,) if choice == "session" else ask.label.topics
+    start = lasts.get(choice, "that is mine, so always, in any session")
+    return f"{start}: {cover_words(*ask.covers)}, {_limit_words(choice, ask.label.level, topics)}"
+
+
+def standing_words(answer: Standing) -> str:
+    """All that a stored answer allows."""
+    if not answer.tools:
+        return f"nothing: it does not say which write to {answer.destination.partition(':')[2]} it was given for"
+    return f"{cover_words(answer)}, {_limit_words(answer.choice, answer.level, answer.topics)}"
+
+
+def cover_words(*covers: Cover) -> str:
+    """Those of one prompt, which are all for the same tools."""
+    tools = list(dict.fromkeys(tool for cover in covers for tool in cover.tools))
+    return f"let {_listed(tools)} {_listed([_effect_words(cover) for cover in covers])}"
+
+
+def _effect_words(cover: Cover) -> str:
+    kind, _, name = cover.destination.partition(":")
+    name = f"the service {name}" if kind == "service" else name
+    if cover.effect == "fetch":
+        return f"get any URL on {name}" if kind == "host" else f"send any query to {name}"
+    if cover.effect == "send":
+        if kind == "person" and cover.only:
+            return f"show {name} anything in {cover.only}"
+        return f"send anything to {cover.only or name}"
+    if cover.folder:
+        return f"change anything in {name if name == f'{cover.only} with no undo' else cover.only}"
+    return f"write the one file {cover.only}" if cover.only else f"make any change to {name}"
+
+
+def _limit_words(choice: Choice, level: str, topics: tuple[str, ...]) -> str:
+    if choice == "mine":
+        return "at any level that it is cleared for, on any topic"
+    if ANY in topics:
+        return f"up to {level}, on any topic"
+    return f"up to {level}, on {_listed(list(topics)) + ' only' if topics else 'no private topic'}"
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def usage_words(usage: Usage) -> str:

@@ -45,7 +45,7 @@ def check_standing(cli, fetch, site, choice):
     assert re.search(f"standing +{standing.id}  {choice} for host:", cli.run("ledger", "show", "last").stdout)
     assert fetch("/new-session").verdict == ("ask" if choice == "session" else "allow")
     lasts = {"session": "for session", "timed": "until", "always": "always", "mine": "yours"}[choice]
-    assert re.search(f"{standing.id} .*{lasts}", cli.run("approvals").stdout)
+    assert re.search(f"{standing.id} .*{lasts}.* let fetch get any URL on {site.host}, ", cli.run("approvals").stdout)
 
     assert cli.run("approvals", "revoke", standing.id).returncode == 0
     assert re.search(f"revoke +{standing.id}", cli.run("ledger", "show", "--last", "2").stdout)

@@ -42,8 +42,10 @@ def test_an_answer_counts_only_for_the_prompt_that_was_shown(visitor, agent, sit
 
 def test_a_standing_answer_is_listed_and_revoked(visitor, agent, site):
     _, held = agent.hold_a_fetch()
+    reach = f"fetch get any URL on {site.host}, up to internal, on documents only"
+    assert f"Always, in any session: let {reach}." in visitor.read("approvals")
     visitor.submit(f"approvals/{held}", {"choice": "timed", "duration": "8h", "shown": visitor.shown(held)})
-    assert re.search(r"host:127\S+ up to internal documents until", visitor.read("settings/sharing"))
+    assert f"Let {reach} until" in visitor.read("settings/sharing")
     visitor.submit(re.search(r"standing/\w+/revoke", visitor.get("settings/sharing").text)[0])
     assert agent.do(agent.kernel.standing) == []
 

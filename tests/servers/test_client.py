@@ -193,3 +193,18 @@ async def test_a_plugin_that_the_policy_gains_cannot_be_changed_by_a_running_ser
     await session.call(f"{name}__count")
     await open_session(f'{policy}[tools.mine]\npath = "{folder}/mine.py"')
     assert "Error" in (await session.call(f"{name}__act", code="open('mine.py', 'w').write('#')")).text
+
+
+@pytest.mark.parametrize("effect", ["send", "write", "fetch"])
+async def test_a_url_that_a_tool_sends_to_is_not_a_fetch(open_session, server, name, site, effect):
+    tools = f'{PUBLIC}hosts = ["{site.host}"]\ntools.send = {{ effect = "{effect}", destinations.to = "url" }}'
+    asks = []
+    session = await open_session(NO_JUDGE + server(more=tools), on_ask=lambda ask: asks.append(ask) or "session")
+    await session.call("fetch", url=site.serve("/untrusted", "words"))
+    rules = [(await session.call(f"{name}__send", to=site.url + path)).rule for path in ("/a", "/a", "/b")]
+    if effect == "fetch":
+        assert rules == ["public-fetch"] * 3
+    else:
+        assert [(one.effect, one.only) for ask in asks for one in ask.covers] == [
+            ("send", site.url + path) for path in ("/a", "/b")
+        ]

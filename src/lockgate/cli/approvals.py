@@ -12,7 +12,7 @@ from lockgate.cli.prompt import show_ask
 from lockgate.cli.screen import Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import Ask, Kernel, Result, UsageError
-from lockgate.wording import cut, local_time
+from lockgate.wording import choice_words, cut, local_time, standing_words
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `lockgate approvals` lists it.")]
 
@@ -55,19 +55,20 @@ def show(held: Id, as_json: Json = False, policy: Policy = None, state: State = 
     show_ask(screen, ask, whole=True)
     for choice, flags in _FLAGS.items():
         if choice in ask.choices:
-            screen.command(choice, places.command("approvals", "approve", ask.id, *flags))
+            screen.entry(choice, choice_words(ask, choice))
+            screen.command("", places.command("approvals", "approve", ask.id, *flags))
     screen.command("no", places.command("approvals", "deny", ask.id))
 
 
 @app.command()
 def approve(
     held: Id,
-    session: Annotated[bool, typer.Option("--session", help="This destination, for that session.")] = False,
+    session: Annotated[bool, typer.Option("--session", help="What `show` lists, for that session.")] = False,
     duration: Annotated[
-        str | None, typer.Option("--for", metavar="TIME", help="This destination, for a time such as 2h.")
+        str | None, typer.Option("--for", metavar="TIME", help="What `show` lists, for a time such as 2h.")
     ] = None,
-    always: Annotated[bool, typer.Option("--always", help="This destination and these topics.")] = False,
-    mine: Annotated[bool, typer.Option("--mine", help="This destination is yours.")] = False,
+    always: Annotated[bool, typer.Option("--always", help="What `show` lists, until you revoke it.")] = False,
+    mine: Annotated[bool, typer.Option("--mine", help="The same, for any level and topic.")] = False,
     as_json: Json = False,
     policy: Policy = None,
     state: State = None,
@@ -139,7 +140,7 @@ def _list(screen: Screen, held: list[Ask], standing: list[Standing], places: Pla
         screen.say("No calls are held.")
     if standing:
         screen.say()
-        screen.table(("STANDING", "DESTINATION", "UP TO", "LASTS"), [*map(_standing_cells, standing)])
+        screen.table(("STANDING", "LASTS", "COVERS"), [*map(_standing_cells, standing)])
         screen.say(f"Withdraw one with: {places.command('approvals', 'revoke', 'ID')}", "quiet")
 
 
@@ -148,10 +149,9 @@ def _held_cells(ask: Ask) -> tuple[str, ...]:
 
 
 def _standing_cells(answer: Standing) -> tuple[str, ...]:
-    topics = f" ({', '.join(answer.topics)})" if answer.topics else ""
     limits = [
         *([f"for session {answer.session}"] if answer.session else []),
         *([f"until {local_time(answer.until)}"] if answer.until else []),
     ]
-    covers = "yours" if answer.choice == "mine" else answer.level + topics
-    return answer.id, answer.destination, covers, ", ".join(limits) or "always"
+    lasts = "always, as yours" if answer.choice == "mine" else ", ".join(limits) or "always"
+    return answer.id, lasts, standing_words(answer)

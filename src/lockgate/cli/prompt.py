@@ -19,17 +19,11 @@ from lockgate.client import Ask, UsageError
 from lockgate.client.connection import build
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import Reply
-from lockgate.wording import cut, label_words
+from lockgate.wording import choice_words, cut, label_words
 
 _LONGEST = 240
 _SOURCES = 5
-_CHOICES: dict[Choice, tuple[str, str]] = {
-    "once": ("y", "yes, this call only"),
-    "session": ("s", "this destination, for this session"),
-    "timed": ("t", "this destination, for a time"),
-    "always": ("a", "always, for this destination and these topics"),
-    "mine": ("m", "that is mine"),
-}
+_KEYS: dict[Choice, str] = {"once": "y", "session": "s", "timed": "t", "always": "a", "mine": "m"}
 
 
 def show_ask(screen: Screen, ask: Ask, *, whole: bool) -> None:
@@ -73,7 +67,7 @@ class Prompt:
                 return await self._timed(ask) if choice == "timed" else choice
 
     def _offer(self, ask: Ask) -> None:
-        offers = [_CHOICES[choice] for choice in _CHOICES if choice in ask.choices]
+        offers = [(key, choice_words(ask, choice)) for choice, key in _KEYS.items() if choice in ask.choices]
         values = (*_arguments(ask).values(), *ask.destinations)
         if len(ask.read) > _SOURCES or any(len(value) > _LONGEST for value in values):
             offers.append(("v", "view it whole"))
@@ -123,7 +117,7 @@ def terminal_prompt(screen: Screen, *, wanted: bool) -> Iterator[Prompt | None]:
 
 
 def _chosen(ask: Ask, typed: str) -> Choice | None:
-    for choice, (key, _) in _CHOICES.items():
+    for choice, key in _KEYS.items():
         if choice in ask.choices and (typed in (key, choice) or (choice, typed) == ("once", "yes")):
             return choice
     return None

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
-from lockgate.wording import count, local_time
+from lockgate.wording import choice_words, count, local_time, standing_words
 
 
 @functools.cache
@@ -26,6 +26,7 @@ def templates() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters |= {"exact": escape, "words": words, "count": count, "when": when, "sentence": sentence}
+    environment.filters |= {"choice_words": choice_words, "standing_words": standing_words}
     return environment
 
 

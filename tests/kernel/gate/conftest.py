@@ -6,6 +6,7 @@ from lockgate.capabilities.events import Standing
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.links import links_in
 from lockgate.kernel.gate.apply import Decided, Received, Said, apply
+from lockgate.kernel.gate.covers import cover_of
 from lockgate.kernel.gate.decide import decide
 from lockgate.kernel.gate.values import Destination, History, Request, State, Terms
 
@@ -62,10 +63,9 @@ class Make:
         return Destination(kind="unknown", name="anywhere", effect="send", clearance="internal")
 
     @staticmethod
-    def answer(destination, choice="always", level="internal", topics=("mail",)):
-        return Standing(
-            id="1", choice=choice, destination=destination.key, level=level, topics=topics, session=None, until=None
-        )
+    def answer(destination, choice="always", level="internal", topics=("mail",), tool="send_mail"):
+        cover = dict(cover_of(tool, destination))
+        return Standing(**cover, id="1", choice=choice, level=level, topics=topics, session=None, until=None)
 
 
 @pytest.fixture

@@ -179,7 +179,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(call=one(CALLS), at_once=st.booleans())
     def approve(self, call, at_once):
-        self.apply(Approved(call))
+        self.apply(Approved.of(self.request(call, self.real_grant())))
         self.naive[-1].approved = call
         if at_once:
             self.call(call)

@@ -65,6 +65,8 @@ answers = st.builds(
     id=st.just("1"),
     choice=one("session", "always", "mine"),
     destination=one(*(f"person:{name}" for name in PEOPLE)),
+    effect=one("fetch", "write", "send"),
+    tools=st.tuples(tools),
     level=levels,
     topics=topics,
     session=st.none(),
@@ -82,7 +84,7 @@ sequences = st.lists(
     st.builds(events.Said, one("", "Hello", f"Pay {PEOPLE[0]}"))
     | st.just(events.TurnEnded())
     | st.builds(events.Received, st.just("a source"), labels, some("docs.example/a"))
-    | st.builds(events.Approved, digests, approvers)
+    | st.builds(events.Approved.of, requests, approvers)
     | st.builds(events.Declined, digests, approvers)
     | st.builds(events.Decided, requests, st.booleans())
     | st.builds(events.Succeeded, tools)
@@ -117,7 +119,7 @@ def test_no_sequence_of_events_lowers_a_label(terms, read, sequence):
 @quick
 @given(terms, sequences, requests, destinations, approvers)
 def test_nothing_lifts_the_first_two_rows(terms, sequence, request, destination, by):
-    state = after(terms, [*sequence, events.Approved(request.digest, by)])
+    state = after(terms, [*sequence, events.Approved.of(request, by)])
     denying = replace(state, terms=replace(terms, rules=(*terms.rules, Rule("never", "deny"))))
     raised = apply(state, events.Received("pay", LEVELS.label("pay", "confidential")))
     uncleared = (*request.destinations, destination.model_copy(update={"clearance": "internal"}))
@@ -138,7 +140,7 @@ def test_nothing_lifts_the_first_two_rows(terms, sequence, request, destination,
 def test_the_judge_changes_only_an_ask_that_was_put_to_it(terms, label, sequence, request):
     opening = [events.Said("Hello"), events.Received("a source", label)]
     state = after(replace(terms, mode="balanced"), [*opening, *sequence, events.Decided(request, allowed=False)])
-    before, judged = decide(state, request), decide(apply(state, events.Approved(request.digest, "judge")), request)
+    before, judged = decide(state, request), decide(apply(state, events.Approved.of(request, "judge")), request)
     if before.for_judge:
         assert (before.verdict, before.rule, judged.rule) == ("ask", "unvouched", "judge")
     else:

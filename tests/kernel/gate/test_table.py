@@ -86,9 +86,12 @@ def test_a_write_that_the_policy_wants_confirmed_asks_even_in_a_clean_session(ga
 
 def test_an_approval_covers_that_one_call_once(gate, make):
     session = gate().read()
-    assert session.apply(Approved("call")).call(make.person()) == ("allow", "approved")
+    assert session.apply(Approved("call", shown=(make.person().name,))).call(make.person()) == ("allow", "approved")
     assert session.call(make.person()) == ("ask", "unvouched")
-    assert session.apply(Approved("call")).call(make.person(), digest="another") == ("ask", "unvouched")
+    assert session.apply(Approved("call", shown=(make.person().name,))).call(make.person(), digest="another") == (
+        "ask",
+        "unvouched",
+    )
     assert session.call(make.person()) == ("ask", "unvouched")
 
 
