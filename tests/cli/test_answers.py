@@ -17,7 +17,8 @@ class Typist(Screen):
     """Types the next line on a terminal as each question appears."""
 
     def __init__(self, terminal, lines):
-        super().__init__(io.StringIO())
+        self.shown = io.StringIO()
+        super().__init__(self.shown)
         self._keyboard, self.lines = terminal, list(lines)
 
     def ask(self, question):
@@ -62,6 +63,7 @@ def test_an_answer_at_the_prompt_stands(cli, fetch, site, lines, choice):
         typist = Typist(keyboard, lines)
         assert fetch("/first", on_ask=Prompt(terminal, typist)).verdict == "allow"
     assert typist.lines == []
+    assert f"in this session: let fetch get any URL on {site.host}, up to internal, on any" in typist.shown.getvalue()
     check_standing(cli, fetch, site, choice)
 
 
@@ -69,5 +71,7 @@ def test_an_answer_at_the_prompt_stands(cli, fetch, site, lines, choice):
     ("flags", "choice"), [(["--session"], "session"), (["--for", "2h"], "timed"), (["--mine"], "mine")]
 )
 def test_an_approval_of_a_held_call_stands(cli, fetch, site, flags, choice):
-    assert cli.run("approvals", "approve", fetch("/first").held, *flags).returncode == 0
+    held = fetch("/first").held
+    assert cli.run("approvals", "show", held).stdout.count(f"let fetch get any URL on {site.host}, ") == 4
+    assert cli.run("approvals", "approve", held, *flags).returncode == 0
     check_standing(cli, fetch, site, choice)
