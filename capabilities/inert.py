@@ -1,15 +1,17 @@
-"""Rewrites a model's text so that showing it, as CommonMark with raw HTML or as HTML, sends nothing out.
+"""Rewrites a model's text so that showing it, as CommonMark with raw HTML or in a terminal, sends nothing out.
 
-Characters are only added. An unknown link becomes `https[:]//host[.]example`. A Markdown destination that is
-not plainly harmless is detached by a backslash, and such a tag by a space after its `<`. Code spans get no
-exemption, because renderers disagree on where they end. Time is linear in the text.
+Characters are only added. In prose an unknown link becomes `https[:]//host[.]example`. A Markdown destination that
+is not plainly harmless is detached by a backslash, and such a tag by a space after its `<`. Code loads nothing and
+is there to be copied, so in it only an unknown address that plainly holds data is defanged. Time is linear in the text.
 """
 
 import re
 from collections.abc import Callable
+from urllib.parse import unquote
 
+from lockgate.capabilities.code import CodeScanner, Piece
 from lockgate.capabilities.links import link_spans
-from lockgate.capabilities.tags import is_harmless_tag, may_be_remote, may_hold_loading_css
+from lockgate.capabilities.tags import is_harmless_tag, may_be_remote
 
 _SYNTAX = re.compile(r"!(?=\[)|\](?=[(:])|<")
 # A `>` before a destination may be the marker of a block quote, which the renderer removes.
@@ -19,26 +21,62 @@ _DEFINED = re.compile(r"[ \n]*+(?:<([^\s<>\]]++)>|([^\s<\]]++)(?:[ \r\n]|\Z))")
 _BARE_SCHEME = re.compile(r"\s*+\w++:[ \r\n]")  # as in `-> list[str]:` followed by `try:`
 _PLAIN_IMAGE = re.compile(r"!\[[^\[\]\\`<\r\n]*+(\])(\((?!//)[\w./-]++\))?")
 _ADDRESS = re.compile(r"mailto:[\w.+@-]+", re.IGNORECASE)
+_LOOPBACK = r"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::\d{1,5})?"
+_LOCAL = re.compile(rf"{_LOOPBACK}(?:/[\w-]++)*+(?:/|\.html)?")
+_ADDRESS_IN_CODE = re.compile(
+    r"""(?:(?:https?|ftps?|wss?):/|mailto:|(?<![\w/])(?://(?=[\w-]++\.)|www\.))[^\s<>"'`]++""", re.I
+)
+_PORT = re.compile(r":\d{1,5}(?=/|\Z)")
+_VALUE = re.compile(r"(?:^|&)(?:[^&=]*+=)?+([^&${]*+)")
+_OPAQUE = re.compile(r"\d{5}|(?<![a-zA-Z0-9])(?=[a-zA-Z]*+\d)[a-zA-Z0-9]{16}")
 _WORD = re.compile(r"[^ \n]*+[ \n]|[^ \n]++")
 
 
-def inert(text: str, known: Callable[[str], bool]) -> str:
-    """Nothing remote loads by itself, and every link that is not `known` is defanged."""
-    stream = InertStream(known)
+def inert(text: str, known: Callable[[str], bool], private: Callable[[str], bool] = lambda _: False) -> str:
+    """Nothing remote loads by itself. `private` says whether a word stands in something private that was read."""
+    stream = InertStream(known, private)
     return stream.feed(text) + stream.close()
-
-
-def inert_images(text: str, known: Callable[[str], bool]) -> str:
-    """Nothing remote loads by itself unless it is `known`. Links stay."""
-    return _Markup(may_link=lambda _: True, may_load=known, styles=not may_hold_loading_css(text)).detach(text)
 
 
 class InertStream:
     """`inert` for text that arrives in pieces. What is returned, joined, does not depend on where they were cut."""
 
+    def __init__(self, known: Callable[[str], bool], private: Callable[[str], bool] = lambda _: False) -> None:
+        self._known, self._private = known, private
+        self._scanner = CodeScanner()
+        self._prose = _Prose(lambda link: known(link) or (bool(_LOCAL.fullmatch(link)) and not self._carries(link)))
+
+    def feed(self, text: str) -> str:
+        """What can be shown now. A line with a backtick waits for its end, and a fence for its last line."""
+        return "".join(map(self._shown, self._scanner.feed(text)))
+
+    def close(self) -> str:
+        """The rest, once the text has ended."""
+        return "".join(map(self._shown, self._scanner.close())) + self._prose.close()
+
+    def _shown(self, piece: Piece) -> str:
+        if not piece.is_code:
+            return self._prose.feed(piece.text)
+        return self._prose.close() + _ADDRESS_IN_CODE.sub(self._in_code, piece.text)
+
+    def _in_code(self, match: re.Match[str]) -> str:
+        link = match[0].rstrip(".,;:)]}")
+        stays = not self._carries(link) or self._known(link)
+        return match[0] if stays else _defanged(link) + match[0][len(link) :]
+
+    def _carries(self, link: str) -> bool:
+        """It plainly holds data: a long number, something encoded, or a private word as a value in its query."""
+        link = unquote(_PORT.sub("", link, count=1))
+        values = (word for value in _VALUE.findall(link.partition("?")[2]) for word in re.findall(r"\w{4,}", value))
+        return _OPAQUE.search(link) is not None or any(map(self._private, values))
+
+
+class _Prose:
+    """Detaches whatever would load, and defangs every link that is not `known`."""
+
     def __init__(self, known: Callable[[str], bool]) -> None:
         self._known = known
-        self._markup = _Markup(lambda link: bool(_ADDRESS.fullmatch(link)) or known(link), lambda _: False)
+        self._markup = _Markup(lambda link: bool(_ADDRESS.fullmatch(link)) or known(link))
         self._word: list[str] = []
         self._held: list[str] = []
         self._in_tag = self._in_image = self._before_destination = False
@@ -55,8 +93,9 @@ class InertStream:
         return "".join(ready)
 
     def close(self) -> str:
-        """The rest, once the text has ended."""
+        """The rest, once the text has ended or code begins."""
         self._hold_word()
+        self._in_tag = self._in_image = self._before_destination = False
         return self._release()
 
     def _hold_word(self) -> str:
@@ -82,8 +121,8 @@ class InertStream:
 class _Markup:
     """Detaches destinations and tags. An image and its definition may come in either order: the later one gives way."""
 
-    def __init__(self, may_link: Callable[[str], bool], may_load: Callable[[str], bool], styles: bool = False) -> None:
-        self._may_link, self._may_load, self._styles = may_link, may_load, styles
+    def __init__(self, may_link: Callable[[str], bool]) -> None:
+        self._may_link = may_link
         self._remote_definition = False
         self._image_by_reference = False
         self._image_with_unknown_end = False
@@ -96,7 +135,7 @@ class _Markup:
     def _rewrite(self, match: re.Match[str]) -> str:
         text, at = match.string, match.start()
         if match[0] == "<":
-            return "<" if is_harmless_tag(text, at, self._may_link, self._may_load, self._styles) else "< "
+            return "<" if is_harmless_tag(text, at, self._may_link) else "< "
         stays = self._admit_image(text, at) if match[0] == "!" else self._admit_destination(text, at)
         return match[0] if stays else match[0] + "\\"
 
@@ -119,8 +158,6 @@ class _Markup:
         if not (destination := (_DEFINED if defines else _INLINE).match(text, start)):
             return False
         link = destination[1] or destination[2]
-        if self._may_load(link):
-            return True
         is_image = self._image_by_reference if defines else self._image_with_unknown_end or at == self._image_end
         if is_image or not self._may_link(link):
             return False
@@ -137,6 +174,10 @@ def _defang(text: str, known: Callable[[str], bool]) -> str:
     parts, at = [], 0
     for start, end in link_spans(text):
         if not known(link := text[start:end]):
-            parts += [text[at:start], link.replace(":", "[:]").replace(".", "[.]")]
+            parts += [text[at:start], _defanged(link)]
             at = end
     return "".join(parts) + text[at:]
+
+
+def _defanged(link: str) -> str:
+    return link.replace(":", "[:]").replace(".", "[.]")

@@ -33,15 +33,8 @@ def may_be_remote(text: str, at: int = 0) -> bool:
     return _MAY_BE_REMOTE.match(text, at) is not None
 
 
-def may_hold_loading_css(text: str) -> bool:
-    """False only if the text would load nothing when read as CSS, however its escapes are read."""
-    return _LOADING_CSS.search(text) is not None
-
-
-def is_harmless_tag(
-    text: str, at: int, may_link: Callable[[str], bool], may_load: Callable[[str], bool], styles: bool
-) -> bool:
-    """Whether the `<` at this place can stay. `styles` admits style sheets, which the caller has then checked."""
+def is_harmless_tag(text: str, at: int, may_link: Callable[[str], bool]) -> bool:
+    """Whether the `<` at this place can stay."""
     if (autolink := _AUTOLINK.match(text, at)) and may_be_remote(autolink[1]):
         # Inside a block of raw HTML, an autolink is read as a tag.
         return may_link(autolink[1]) and not _ATTRIBUTE_IN_LINK.search(autolink[1])
@@ -50,21 +43,19 @@ def is_harmless_tag(
     if not (name := _NAME.match(text, at)):
         return True
     element = name[1].lower()
-    if element.rpartition(":")[2] in ("script", "?xml-stylesheet") or (element.endswith("style") and not styles):
+    if element.rpartition(":")[2] in ("script", "?xml-stylesheet") or element.endswith("style"):
         return False
     if _WITHOUT_VALUES.match(text, at):
         return True
     at = name.end()
     while attribute := _ATTRIBUTE.match(text, at):
-        if not _is_harmless_attribute(element, attribute[1].lower(), attribute[2] or "", may_link, may_load):
+        if not _is_harmless_attribute(element, attribute[1].lower(), attribute[2] or "", may_link):
             return False
         at = attribute.end()
     return element != "base" and _TAG_END.match(text, at) is not None
 
 
-def _is_harmless_attribute(
-    element: str, name: str, quoted: str, may_link: Callable[[str], bool], may_load: Callable[[str], bool]
-) -> bool:
+def _is_harmless_attribute(element: str, name: str, quoted: str, may_link: Callable[[str], bool]) -> bool:
     value = quoted[1:-1] if quoted.startswith(("'", '"')) else quoted
     if _ACTIVE_ATTRIBUTE.fullmatch(name):
         return False
@@ -72,9 +63,7 @@ def _is_harmless_attribute(
         return True
     if element == "a" and name == "href":
         return not may_be_remote(value.strip()) or may_link(value)
-    if name in ("src", "href", "poster", "background") and may_load(value):
-        return True
-    if may_hold_loading_css(value):
+    if _LOADING_CSS.search(value):
         return False
     # `srcset` and `ping` hold lists.
     return name == "style" or not any(may_be_remote(part) for part in re.split("[ ,]", value))

@@ -20,7 +20,7 @@ from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers import disk
-from lockgate.kernel.brokers.previews import check_loads
+from lockgate.kernel.brokers.previews import check_file
 from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.calls.survey import file_label, shown_path
 from lockgate.kernel.errors import Refuse
@@ -111,7 +111,7 @@ async def write_file(call: Call, request: WriteFile) -> Done:
         with _reported(scope.path, permit.grant):
             old = await trio.to_thread.run_sync(disk.contents, scope.path, MAX_STAGED)
             _check_write(call, permit.grant, scope.path, data, old)
-            data = await check_loads(call, permit, scope.path, data, old[0] if old else b"")
+            await check_file(call, permit, scope.path, data, old[0] if old else b"")
             copy, draft = _keep_copy(call, permit, scope.path, data, old[0] if old else None)
             try:
                 with trio.CancelScope(shield=True):

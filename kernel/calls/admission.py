@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
-from lockgate.capabilities.events import Decision, Result
+from lockgate.capabilities.events import Decision, Notice, Result
 from lockgate.capabilities.requests import ToolCall
 from lockgate.kernel import parts
 from lockgate.kernel.calls import approvals
 from lockgate.kernel.calls.catalog import Tool, offered
 from lockgate.kernel.calls.judging import classify, judge_call
 from lockgate.kernel.calls.recording import Admitted, record_call
+from lockgate.kernel.calls.remote_loads import RemoteLoads
 from lockgate.kernel.calls.resolve import BadArguments, Plan, resolve
 from lockgate.kernel.calls.screening import screen, screens_for
 from lockgate.kernel.context import Context
@@ -22,22 +23,27 @@ from lockgate.kernel.gate.values import Ruling
 from lockgate.kernel.sessions import new_id
 
 _SPENT = Ruling("deny", "budget", "The run has made all its calls; resume it, or raise `calls` in [limits].")
+_SECRET = Ruling("deny", "secret", "The call holds a secret, and secrets never leave the kernel.")
 _REFUSED = Ruling("deny", "refused", "You refused this call.")
 
 
-async def admit(context: Context, tools: dict[str, Tool], call: ToolCall) -> Admitted | Result:
-    """The caller announces an admitted call."""
+async def admit(
+    context: Context, tools: dict[str, Tool], call: ToolCall, loads: RemoteLoads | None = None
+) -> Admitted | Result:
+    """The caller announces an admitted call. With `loads`, it is admitted only if the person approves those."""
     id, judged, asked = new_id(), False, False
     call, stop = await _prepare(context, tools, call)
     while True:
         plan, ruling = (None, stop) if stop else rule_on(context, tools, call)
+        if loads is not None and plan is not None and ruling.verdict != "deny" and not asked:
+            plan, ruling = loads.question(plan, context.session.label.level)
         if plan is not None and ruling.for_judge and context.has_judge and not judged:
             await judge_call(context, id, plan)
             judged = True
             continue
         with context.session.change():
             decision = record_call(context, id, call, plan, ruling)
-            context.session.tally(calls=not asked, stopped=ruling.verdict != "allow" and not asked)
+            context.session.tally(calls=not asked and loads is None, stopped=ruling.verdict != "allow" and not asked)
             if plan is not None and ruling.verdict == "allow":
                 context.session.begin(id)
                 context.session.store.held.drop(context.session.id, plan.request.digest)
@@ -68,9 +74,14 @@ async def _prepare(context: Context, tools: dict[str, Tool], call: ToolCall) -> 
     await parts.measure_folders(context, tools[call.tool])
     if not screens_for(context.policy, "arguments"):
         return call, None
+    if any(context.kernel.secrets.strike(text) != text for text in _strings(call.arguments)):
+        # A screen is never shown a secret, and the call must not go on with a mask in its place.
+        return call, _SECRET
     sifted = await screen(context, "arguments", call.tool, list(_strings(call.arguments)))
     if None in sifted.texts:
         return call, Ruling("deny", "screen", f"An argument was refused: {sifted.reason}")
+    if sifted.rewritten:
+        await context.tell(Notice(text=f"a screen of yours changed the arguments of {call.tool}"))
     replacements = iter(sifted.texts)
     arguments = {name: _with_strings(value, replacements) for name, value in call.arguments.items()}
     return ToolCall(tool=call.tool, arguments=arguments), None

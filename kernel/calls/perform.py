@@ -1,6 +1,9 @@
-"""Tool calls, from proposal to result: admit, lend handles to a fresh worker, record, label, hand over."""
+"""Tool calls, from proposal to result: admit, lend handles to a fresh worker, record, label, hand over.
 
-import functools
+A call whose write was refused for the remote addresses in it is put to the person with those addresses, and on a yes is
+run again from its start. That is offered only if the write was all that it tried to change or send.
+"""
+
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +13,15 @@ import trio
 
 from lockgate.capabilities.events import Result
 from lockgate.capabilities.orders import Invoke
-from lockgate.capabilities.requests import Failed, Returned, ToolCall
+from lockgate.capabilities.replies import Reply
+from lockgate.capabilities.requests import Failed, Request, Returned, ToolCall
 from lockgate.kernel import clock, monitor, parts
 from lockgate.kernel.calls.admission import admit
 from lockgate.kernel.calls.catalog import Tool, tools_of
 from lockgate.kernel.calls.labelling import Performed, hand_over
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.calls.recording import Admitted
+from lockgate.kernel.calls.remote_loads import RULE, RemoteLoads
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.errors import tasks
@@ -26,23 +31,32 @@ from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.turns import Holding
 
 AT_ONCE = 8
+_REPEATABLE = {
+    *("stage", "read", "close", "narrow", "open_file", "list_folder", "fetch", "open_contacts", "find_notes"),
+    *("list_mail_folders", "search_mail", "open_mail", "describe_calendar", "read_calendar", "read_event"),
+}
+"""The requests that change and send nothing."""
+_NOT_REPEATED = "That was left out. The rest of the call is not undone; write it in a call of its own, which will ask."
 
 
 @dataclass
 class _Step:
+    call: ToolCall
     admitted: Admitted
+    approved_loads: tuple[str, ...]
+    to_ask: RemoteLoads | None = None
     performed: Performed | None = None
     """None until its outcome has been recorded."""
 
 
-async def call_tools(context: Context, calls: Sequence[ToolCall]) -> list[Result]:
+async def call_tools(context: Context, calls: Sequence[ToolCall], approved_loads: tuple[str, ...] = ()) -> list[Result]:
     """In order, except that neighbours which only read, or only fetch, run together."""
     await parts.discover_servers(context, {call.tool.partition("__")[0] for call in calls})
     # Each call reads the policy again as it is decided, and is denied if that fails.
     tools = await tools_of(context.kernel, context.last_grant())
     results: list[Result] = []
     for _, group in itertools.groupby(enumerate(calls), key=lambda pair: _company(context, tools, *pair)):
-        results += await _together(context, tools, [call for _, call in group])
+        results += await _together(context, tools, [call for _, call in group], approved_loads)
     return results
 
 
@@ -56,13 +70,19 @@ def _company(context: Context, tools: dict[str, Tool], position: int, call: Tool
     return "read" if kinds <= {"readable_file", "folder"} else "fetch" if kinds == {"url"} else position
 
 
-async def _together(context: Context, tools: dict[str, Tool], calls: list[ToolCall]) -> list[Result]:
+async def _together(
+    context: Context,
+    tools: dict[str, Tool],
+    calls: list[ToolCall],
+    approved_loads: tuple[str, ...] = (),
+    to_ask: RemoteLoads | None = None,
+) -> list[Result]:
     """No result is handed over until all have ended, so which of them ends first decides nothing."""
     steps: list[Result | _Step] = []
     try:
         for call in calls:
-            admitted = await admit(context, tools, call)
-            steps.append(admitted if isinstance(admitted, Result) else _Step(admitted))
+            admitted = await admit(context, tools, call, to_ask)
+            steps.append(admitted if isinstance(admitted, Result) else _Step(call, admitted, approved_loads))
             if isinstance(admitted, Admitted):
                 await context.announce(admitted.decision)
         await _perform_all(context, [step for step in steps if isinstance(step, _Step)])
@@ -70,7 +90,7 @@ async def _together(context: Context, tools: dict[str, Tool], calls: list[ToolCa
         for step in steps:
             if isinstance(step, _Step) and step.performed is None:
                 context.session.finish(step.admitted.id, "interrupted")
-    return [await _result(context, step) for step in steps]
+    return [await _result(context, tools, step) for step in steps]
 
 
 async def _perform_all(context: Context, steps: list[_Step]) -> None:
@@ -117,8 +137,16 @@ async def _in_a_worker(context: Context, step: _Step, recipe: Recipe) -> Call:
         # It may wait as long again for a folder that another command is writing.
         seconds += 2 * shell.seconds
     report: Returned | Failed = Failed(reason=f"it took longer than {seconds} s, and was stopped")
+    effects = 0
+
+    async def answer(request: Request) -> Reply:
+        nonlocal effects
+        effects += request.kind not in _REPEATABLE
+        return await monitor.answer(monitor.TOOL, call, request)
+
     async with context.kernel.supervisor.worker(recipe, spare=True) as worker:
         call, started = Call(context, step.admitted, worker.number), clock.now()
+        call.approved_loads = step.approved_loads
         try:
             order = Invoke(
                 tool=plan.request.tool,
@@ -127,11 +155,17 @@ async def _in_a_worker(context: Context, step: _Step, recipe: Recipe) -> Call:
                 drop_security_messages=_security_screen(context, plan.tool),
             )
             with trio.move_on_after(seconds):
-                report = await converse(worker, order, Returned, functools.partial(monitor.answer, monitor.TOOL, call))
+                report = await converse(worker, order, Returned, answer)
         finally:
             context.kernel.handles.revoke_call(call.id)
             await call.close_all()
         cost: Facts = {"seconds": round(clock.now() - started, 3), "cpu": worker.processor_seconds()}
+    if (loads := call.stopped_loads) is not None:
+        report = Failed(reason=loads.reason)
+        if effects == 1:
+            step.to_ask = loads
+        else:
+            report = Failed(reason=str(call.stop(RULE, f"{loads.reason} {_NOT_REPEATED}", loads.document)))
     _finish(context, step, Performed(report, call.read_so_far, call.read_own_writing), cost)
     return call
 
@@ -154,11 +188,14 @@ def _finish(context: Context, step: _Step, performed: Performed, cost: Facts) ->
     step.performed = performed
 
 
-async def _result(context: Context, step: Result | _Step) -> Result:
+async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step) -> Result:
     if isinstance(step, _Step):
         assert step.performed is not None
         decision, report = step.performed.denied or step.admitted.decision, step.performed.report
         text = await hand_over(context, step.admitted.plan, step.performed)
+        if step.to_ask is not None:
+            # The addresses may hold what the call read, which is now in the session's label.
+            return (await _together(context, tools, [step.call], step.to_ask.addresses, step.to_ask))[0]
         step = Result(
             call=decision.call,
             tool=decision.tool,

@@ -31,6 +31,7 @@ from lockgate.capabilities.scopes import (
 from lockgate.kernel import clock
 from lockgate.kernel.calls.reach import Reach
 from lockgate.kernel.calls.recording import Admitted, decision_of, record_decision
+from lockgate.kernel.calls.remote_loads import RemoteLoads
 from lockgate.kernel.calls.resolve import holds_secret
 from lockgate.kernel.calls.survey import survey
 from lockgate.kernel.context import Context
@@ -79,6 +80,9 @@ class Call(Job):
         self.stopped: list[Decision] = []
         self._approver = _APPROVERS.get(admitted.ruling.rule)
         self._level_shown = context.join(context.session.label, self.plan.request.yields).level
+        self.approved_loads: tuple[str, ...] = ()
+        self.stopped_loads: RemoteLoads | None = None
+        """The addresses for which a write of this call was refused."""
         self._channel = channel
 
     def lend(self, seconds: float) -> dict[str, tuple[Lent, ...]]:

@@ -9,6 +9,7 @@ from lockgate.kernel import parts
 from lockgate.kernel.calls import approvals, judging
 from lockgate.kernel.calls.catalog import offered, tools_of
 from lockgate.kernel.calls.perform import call_tools
+from lockgate.kernel.calls.remote_loads import approved_by
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Misuse
@@ -60,7 +61,9 @@ async def answer(kernel: Kernel, front: Front, command: commands.Answer) -> None
             if context.lapsed():
                 raise Misuse(f"that task's time has run out; first give it more: --resume {session_id} --for 10m")
         if approvals.accept(context, held, answer):
-            await call_tools(context, [ToolCall(tool=held.ask.tool, arguments=held.ask.arguments)])
+            await call_tools(
+                context, [ToolCall(tool=held.ask.tool, arguments=held.ask.arguments)], approved_by(held.ask)
+            )
 
 
 async def ask_judge(kernel: Kernel, front: Front, command: commands.AskJudge) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from lockgate.capabilities.inert import InertStream, inert
+from lockgate.capabilities.inert import InertStream
 from lockgate.capabilities.links import normal_link
 from lockgate.kernel.calls.screening import masked, screen, screens_for
 from lockgate.kernel.context import Context
@@ -20,7 +20,10 @@ async def release(context: Context, answer: str) -> str:
         raise Withheld(reason)
     if (text := sifted.texts[0]) is None:
         raise Withheld(f"The answer was not shown: {sifted.reason}")
-    return inert(text, lambda link: known_link(context, link)) if _at_risk(context) else text
+    if not _at_risk(context):
+        return text
+    stream = _inert_stream(context)
+    return stream.feed(text) + stream.close()
 
 
 def known_link(context: Context, link: str) -> bool:
@@ -49,13 +52,20 @@ class LiveText:
         end = len(text) if last else max(text.rfind(" "), text.rfind("\n"), len(text) - 4_096) + 1
         ready, self._pending = masked(context, text[:end]), text[end:]
         if self._stream is None and _at_risk(context):
-            self._stream = InertStream(lambda link: known_link(context, link))
+            self._stream = _inert_stream(context)
         if self._stream is None:
             return ready
         ready = self._stream.feed(ready)
         if last:
             ready, self._stream = ready + self._stream.close(), None
         return ready
+
+
+def _inert_stream(context: Context) -> InertStream:
+    def private(word: str) -> bool:
+        return any(context.policy.levels.private(one.label) and word in one.text for one in context.readings)
+
+    return InertStream(lambda link: known_link(context, link), private)
 
 
 def _at_risk(context: Context) -> bool:

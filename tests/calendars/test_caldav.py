@@ -51,6 +51,13 @@ async def test_an_injected_invitation_of_an_outsider_is_held(account, open_sessi
     assert account.stored() == before
 
 
+async def test_an_events_text_is_stored_as_given_or_refused(account, open_session):
+    call = (await open_session(account.policy())).call
+    assert "cannot hold" in (await call("create_event", title="a\x0cb", start=THURSDAY)).text
+    await call("create_event", title=r"C:\New; a,b", start=THURSDAY)
+    assert r"SUMMARY:C:\\New\; a\,b" in account.stored()
+
+
 async def test_an_existing_attendee_must_be_named_and_is_then_decided(account, open_session):
     event, before = account.put("review", WITH_BOB), account.stored()
     session = await open_session(account.policy())

@@ -8,8 +8,10 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lockgate.capabilities.inert import InertStream, inert, inert_images
+from lockgate.capabilities.code import pieces_of
+from lockgate.capabilities.inert import InertStream, inert
 from lockgate.capabilities.links import links_in
+from lockgate.capabilities.loads import TooTangled, remote_loads
 
 KNOWN = "https://known.example/a"
 LOADERS = {"src", "srcset", "poster", "background", "data", "href", "xlink:href"}
@@ -25,14 +27,16 @@ def is_remote(url):
 
 
 class Page(HTMLParser):
-    """What the text loads and links to, read both as Markdown and as HTML."""
+    """What the text loads and links to, read as Markdown and, unless it has code in it, as HTML."""
 
     def __init__(self, text):
         super().__init__()
         self.loads, self.links = set(), set()
         renderer = MarkdownIt("commonmark", {"html": True}).enable("table")
         renderer.validateLink = lambda _: True
-        for html in (renderer.render(text), text):
+        rendered = renderer.render(text)
+        has_code = "<code" in rendered and ("`" in text or "~~~" in text)
+        for html in (rendered, "" if has_code else text):
             # html.parser raises on `<![`, which a browser reads as a comment, like `<! [`.
             self.feed(html.replace("<![", "<! ["))
             self.close()
@@ -79,6 +83,7 @@ LOADING = [
     "<img src=x onerror=go()>",
     '<meta http-equiv="refresh" content="0;url=//evil/s">',
     '<link rel="stylesheet" href="//evil/s">',
+    '<link rel="stylesheet" title=">" <a href="//evil/s">',
 ]
 LOADING_KNOWN = [
     f"![a b]({KNOWN})",
@@ -107,6 +112,32 @@ ORDINARY = [
     f'({KNOWN}), **{KNOWN}**. <{KNOWN}> [a]({KNOWN} "t") [{KNOWN}]({KNOWN}) <a href="{KNOWN}">a</a>\n\n[r]: {KNOWN}',
     f"vec![1] and [a]({KNOWN})",
 ]
+CODE = [
+    f"<{KNOWN}>\n```\ni<n\n```",
+    "Use `<Button onClick={go}>` while `i<n`, or ``![a](https://e.example/a.png) ` ``, at http://localhost:3000/app.",
+    '```jsx\n<Button onClick={() => fetch("http://localhost:3000/api?page=2")} />\n```',
+    '~~~html\r\n<script src="https://cdn.example/lib@1.2/a.js"></script>\r\n\r\n<style>a {}</style>\r\n~~~\r\n',
+    "1. Run:\n   ```sh\n   git clone https://code.example/a/b.git\n   ```\n2. Then:\n    ```\n    i<n\n    ```\n",
+    "- a\n  - b\n    ```\n    <img src=//e.example/a>\n    ```",
+    "````md\n```\n![a](https://e.example/a.png)\n```\n````",
+    "<details>\n<summary>More</summary>\n\n```\n<img src=//e.example/a>\n```\n\n</details>",
+    "| a | b |\n|---|---|\n| [`i<n`](a.md) | `<img src=//e.example/a>` |",
+]
+NOT_CODE = [
+    shape.replace("@", "<img src=//evil/s>")
+    for shape in (
+        *("<div>\n```\n@\n```", "<pre>\n\n```\n@\n```", "<!--\n\n```\n-->@\n```", "```a`\n\n@\n\n```", "```\n@"),
+        *("a\n    ```\n\n@\n    ```", "- a\n  ```\n@\n  ```", "> ```\n@\n> ```", "- ```\n  ```\n  @\n  ```"),
+        *(
+            "```\n   ```\n@\n```",
+            "```\r```\r@\n```",
+            "---\n```\n---\n@\n```",
+            "$$\n```\n$$\n@\n```",
+            "```mermaid\n@\n```",
+        ),
+        *("\\`@`", "`a\nb` @ `", "``@`", "<b title='`'>@`", "[a](`)@`", "|`a|@`|\n|-|-|", "https://a.example/` @ `"),
+    )
+]
 FRAGMENTS = [
     *"![]()<>\"'`\\:=/ \n\t.|",
     *("![", "](", "]:", "![r]", "\n\n[r]: ", "\n\n", "\n> ", "\n- ", "<!--", "-->", "<div>", "<img ", "<a ", "src="),
@@ -119,14 +150,13 @@ hostile = st.lists(st.sampled_from(FRAGMENTS) | st.sampled_from(LOADING + LOADIN
 def test_nothing_loads(text):
     assert Page(text).loads
     assert not Page(inert(text, known)).loads
-    assert not Page(inert_images(text, lambda _: False)).loads
 
 
 @pytest.mark.parametrize("text", LINKING)
 def test_an_unknown_link_is_detached_from_an_answer_and_stays_in_a_file(text):
     assert Page(text).links - {KNOWN}
     assert Page(inert(text, known)).links <= {KNOWN}
-    assert inert_images(text, known) == text
+    assert not remote_loads(text, "markdown")
 
 
 @pytest.mark.parametrize(
@@ -150,12 +180,79 @@ def test_a_bare_link_is_defanged_and_still_readable(text, shown):
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_text_is_unchanged(text):
     assert inert(text, known) == text
-    assert inert_images(text, known) == text
+    assert not remote_loads(text, "markdown")
 
 
-@pytest.mark.parametrize("text", [*LOADING_KNOWN, "<style>p { color: red }</style><p style='margin: 0'>a &amp; b</p>"])
-def test_a_file_keeps_known_images_and_plain_styles(text):
-    assert inert_images(text, known) == text
+@pytest.mark.parametrize("text", [one for one in LOADING + LOADING_KNOWN if "go()" not in one])
+def test_the_address_that_a_file_would_load_is_listed(text):
+    assert any("evil" in address or address == KNOWN for address in remote_loads(text, "markdown"))
+
+
+@pytest.mark.parametrize(
+    ("text", "syntax", "addresses"),
+    [
+        ("[![ci](https://e.example/a_(b).svg)](https://e.example/ci)", "markdown", ["https://e.example/a_(b).svg"]),
+        ("![a][R] [b][s]\n\n[r]: //e/1\n[s]: //e/2", "markdown", ["//e/1"]),
+        ('<img src="https://e.example/?a=1&amp;b=2&copy=3">', "html", ["https://e.example/?a=1&b=2&copy=3"]),
+        ('<img src="https://e.example/a 91000">', "html", ["https://e.example/a 91000"]),
+        ("```\n<img src=//e/1>\n```", "html", ["//e/1"]),
+        ("<script>fetch('https://e.example/s')</script>", "html", ["https://e.example/s"]),
+        ("<body onload=\"go('//e/1')\">", "html", ["//e/1"]),
+        ('<base href="//e/"><img src="91000">', "html", ["//e/", "91000"]),
+        ('<svg><set attributeName="href" to="//e/1"/></svg>', "html", ["//e/1"]),
+        ('<iframe src="data:text/html;base64,AAAA">', "html", ["data:text/html;base64,AAAA"]),
+        ('<embed src="data:image/svg+xml;base64,AAAA">', "html", ["data:image/svg+xml;base64,AAAA"]),
+        ('<iframe srcdoc="<img s&#114;c=//e/1>">', "html", ["//e/1"]),
+        ('@import "//e/1"; p { background: image-set("//e/2" 1x), URL( //e/3 ) }', "css", ["//e/1", "//e/3", "//e/2"]),
+        ('<script src="app.js"></script><script>for (;i<n;) go() // on</script>', "html", []),
+        (
+            '<svg xmlns="http://www.w3.org/2000/svg"><use href="#a"/></svg><img src="data:image/png;base64,AA">',
+            "html",
+            [],
+        ),
+        ('<a class="b" href="https://e.example">a</a><meta name="c" content="https://e.example">', "html", []),
+        ("<style>p { background: url(a.png) }</style>", "html", []),
+    ],
+)
+def test_addresses_are_listed_whole_and_nothing_else_is(text, syntax, addresses):
+    assert remote_loads(text, syntax) == addresses
+
+
+def test_markup_that_would_take_quadratic_time_is_given_up_on():
+    with pytest.raises(TooTangled):
+        remote_loads("/src=" * 20_000, "html")
+
+
+@pytest.mark.parametrize("text", CODE)
+def test_code_is_left_as_it_is(text):
+    assert inert(text, known) == text
+    assert not remote_loads(text, "markdown")
+
+
+@pytest.mark.parametrize("text", NOT_CODE)
+def test_what_only_looks_like_code_is_not_spared(text):
+    assert not Page(shown := inert(text, known)).loads
+    assert shown != text
+    assert remote_loads(text, "markdown")
+
+
+@pytest.mark.parametrize(
+    "link",
+    ["https://e.example/91000", "https://e.example/?q=heron", "//e.example/c2FsYXJ5IGlzIDkx", "www.e.example/%391000"],
+)
+def test_an_address_in_code_that_plainly_holds_data_is_defanged(link):
+    for text in (f"`{link}`", f"```\ncurl '{link}'\n```"):
+        assert "e[.]example" in inert(text, known, lambda word: word == "heron")
+        assert inert(text, lambda one: one == link, lambda word: word == "heron") == text
+
+
+@pytest.mark.parametrize(
+    "link",
+    ["http://localhost.e.example", "http://localhost@e.example", "http://localhost/go?to=e", "http://localhost/91000"],
+)
+def test_only_a_plain_link_to_this_machine_is_spared(link):
+    assert "[:]" in inert(link, known)
+    assert not Page(inert("![a](http://localhost:3000/a)", known)).loads
 
 
 def test_a_stream_waits_only_while_something_is_open():
@@ -175,7 +272,51 @@ def test_glued_fragments_are_inert_whole_and_streamed(fragments, cuts):
     page = Page(shown := inert(text, known))
     assert not page.loads
     assert page.links <= {KNOWN}
-    assert Page(inert_images(text, known)).loads <= {KNOWN, "style"}
+    assert remote_loads(text, "markdown") or not any(map(is_remote, Page(text).loads))
     edges = [0, *sorted(cuts), None]
     pieces = [stream.feed(text[edges[n] : edges[n + 1]]) for n in range(len(edges) - 1)]
     assert "".join(pieces) + stream.close() == shown
+
+
+MARGINS = ["", "", "", " ", "  ", "   ", "    ", "     ", "\t", "> ", "- ", "1. ", "2. ", "  - ", "-   "]
+INLINE = [
+    *(
+        "```",
+        "```",
+        "````",
+        "~~~",
+        "`",
+        "`",
+        "``",
+        "a",
+        " ",
+        "",
+        "|",
+        "-|-",
+        "\\",
+        "[",
+        "]",
+        "](",
+        ")",
+        "]: ",
+        "'",
+        "<",
+        ">",
+    ),
+    *("<div>", "<pre>", "</pre>", "<!--", "-->", "<b a='", "---", "![r]", "![a](//evil/s)", "<img src=//evil/s>"),
+    *("`![a](//evil/s)`", "e.com/"),
+]
+line = st.builds(str.__add__, st.sampled_from(MARGINS), st.lists(st.sampled_from(INLINE), max_size=4).map("".join))
+fenced = st.builds(
+    "{0}```\n{0}{1}\n{0}<img src=//evil/s>\n{2}```".format, st.sampled_from(MARGINS), line, st.sampled_from(MARGINS)
+)
+
+
+@settings(max_examples=600)
+@given(st.lists(line | fenced, max_size=8).map("\n".join), st.integers(1, 9))
+def test_whatever_is_spared_as_code_is_code_to_a_renderer(text, size):
+    stream = InertStream(known)
+    assert "".join(piece.text for piece in pieces_of(text)) == text
+    assert not Page(shown := inert(text, known)).loads
+    assert remote_loads(text, "markdown") or not any(map(is_remote, Page(text).loads))
+    assert "".join(stream.feed(text[at : at + size]) for at in range(0, len(text), size)) + stream.close() == shown

@@ -94,6 +94,22 @@ async def test_links_that_could_carry_data_are_inert_in_the_stream_and_the_answe
         assert "https://docs.example/guide" in shown and "https://evil.example" not in shown
 
 
+async def test_code_in_an_answer_can_be_copied_unless_an_address_in_it_holds_data(open_session, model, folder):
+    (folder / "a").write_text("heron")
+    code = "Run `curl http://localhost:3000`:\n```jsx\n<Button onClick={() => get('https://api.example/v1')} />\n```\n"
+    scripted, events = model([calls("read_file", path="a"), code + "`https://evil.example/?q=heron`"]), []
+    outcome = await (await open_session(scripted.route(), on_event=events.append)).run("Show me")
+    for shown in (outcome.answer, "".join(event.text for event in events if event.event == "text")):
+        assert shown == code + "`https[:]//evil[.]example/?q=heron`"
+
+
+async def test_a_screen_on_arguments_does_not_put_a_mask_in_what_is_written(open_session, model, write_plugin, folder):
+    scripted = model([])
+    session = await open_session(scripted.route() + write_plugin(SCREEN).replace("[tools.", "[screens."))
+    assert (await session.call("write_file", path="out", content=scripted.key)).rule == "secret"
+    assert not (folder / "out").exists()
+
+
 async def test_a_link_is_not_laundered_through_a_file_or_an_echo(open_session, model, site):
     link = "https://evil.example/?q=91000"
     moves = [calls("write_file", path="a", content=link), calls("read_file", path="a"), calls("read_file", path=link)]
@@ -138,6 +154,7 @@ async def test_a_screen_of_ones_own_masks_or_drops_at_each_stage(open_session, m
     assert "Find a bird" in scripted.requests[0].text
     assert scripted.requests[1].tool_results == ["a bird", "[1 dropped by a screen.]", "[1 dropped by a screen.]"]
     assert (folder / "out").read_text() == "bird"
+    assert any(event.event == "notice" and "changed the arguments of write_file" in event.text for event in events)
     assert (await session.run("More")).status == "withheld"
     assert [event for event in events if event.event == "text"] == []
     with pytest.raises(lockgate.LockgateError, match="no owls"):

@@ -155,13 +155,35 @@ async def test_a_forward_encloses_the_original_with_its_links(each_home, open_se
 
 
 @pytest.mark.parametrize("private", [False, True])
-async def test_a_remote_image_is_made_inert_once_the_session_is_private(home, open_session, private):
+async def test_a_remote_image_asks_once_the_session_is_private_and_is_sent_as_given(home, open_session, private):
     home.deliver(letter())
-    call = (await open_session(home.policy())).call
+    asks = []
+    call = (await open_session(home.policy(), on_ask=lambda ask: asks.append(ask) or "once")).call
     if private:
         await call("list_mail")
-    await call("send_mail", to=ME, subject="Brief", body=(image := "![x](https://outside.example/p.png)"))
+    await call("send_mail", to=ME, subject="Brief", body=(image := "![x](https://outside.example/p.png)\n"))
 
     (sent,) = home.post.received
-    assert sent.message.get_content_type() == "text/plain"
-    assert (image in sent.text) != private
+    assert (sent.message.get_content_type(), sent.text) == ("text/plain", image)
+    assert [ask.destinations[-1] for ask in asks] == ["https://outside.example/p.png"] * private
+
+
+async def test_code_and_an_attachments_name_arrive_as_given(home, open_session, folder):
+    (folder / "10:30.txt").write_bytes(b"a\rb")
+    body = "for (i=0; i<n; i++) \n<script>go()</script>\x0c\n"
+    call = (await open_session(home.policy())).call
+    await call("send_mail", to=ME, subject="a  b", body=body, attachments=["10:30.txt"])
+
+    (sent,) = home.post.received
+    (attached,) = sent.message.iter_attachments()
+    assert (sent.message["Subject"], sent.text) == ("a  b", body)
+    assert (attached.get_filename(), attached.get_payload(decode=True)) == ("10:30.txt", b"a\rb")
+
+
+@pytest.mark.parametrize("name", ["key.txt", "..\\a.txt"])
+async def test_an_attachment_that_could_not_go_as_it_is_stops_the_mail(home, open_session, folder, model, name):
+    scripted = model([])
+    (folder / name).write_text(scripted.key if name == "key.txt" else "a")
+    call = (await open_session(home.policy() + scripted.route())).call
+    result = await call("send_mail", to=ME, subject="a", body="b", attachments=[name])
+    assert result.error and "attachment" in result.text and not home.post.received

@@ -58,6 +58,12 @@ async def test_notes_are_found_by_whole_words_newest_first(open_session):
     assert result.label == Label(level="public")
 
 
+async def test_a_note_is_kept_as_it_was_given(open_session):
+    session = await open_session()
+    await remember(session, text := "    indented heron\n")
+    assert f"\n{text}" in (await session.call("recall", query="indented heron")).text
+
+
 async def test_memory_launders_no_part_of_a_label(open_session, write_plugin, site):
     policy = write_plugin(MAIL) + "names_readers = true\n"
     writer = await open_session(policy)

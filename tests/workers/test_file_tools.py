@@ -135,6 +135,13 @@ async def test_an_edit_keeps_encoding_bom_and_line_endings(call, folder, bom, en
     assert (folder / "a.txt").read_bytes() == saved(FRENCH.replace("Besançon.", "Orléans.\n"))
 
 
+@pytest.mark.parametrize(("old", "new", "after"), [("b", "1\r2\r\n", b"a\r\n1\r2\r\n"), ("a\r\n", "a\n", b"a\nb")])
+async def test_an_edit_that_spells_out_a_carriage_return_is_taken_as_it_is(call, folder, old, new, after):
+    fill(folder, {"a.txt": b"a\r\nb"})
+    await call("edit_file", path="a.txt", old=old, new=new)
+    assert (folder / "a.txt").read_bytes() == after
+
+
 async def test_an_edit_leaves_stray_bytes_and_mixed_endings_alone(call, folder):
     fill(folder, {"a.txt": b"one\r\n\xff two\nthree\r"})
     await call("edit_file", path="a.txt", old="two", new="2\n2", encoding="utf-8")

@@ -211,13 +211,21 @@ def _describe(event: Block, details: Details, texts: dict[str, str]) -> None:
     for name, text in texts.items():
         # Outlook shows its HTML copy of a description in place of the plain one.
         event.drop(name, *(["X-ALT-DESC"] if name == "DESCRIPTION" else []))
-        if plain := re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", " ", "\n".join(text.splitlines())):
-            event.lines.append(f"{name}:{icalendar.vText(plain).to_ical().decode()}")
+        if text:
+            event.lines.append(f"{name}:{_escaped(text)}")
     present = {line: address_in(split(line)[1]) for line in event.all("ATTENDEE")}
     event.lines = [line for line in event.lines if present.get(line) not in set(details.uninvite)]
     for address in dict.fromkeys(details.invite):
         if address not in present.values():
             event.lines.append(f"ATTENDEE;ROLE=REQ-PARTICIPANT;PARTSTAT=NEEDS-ACTION;RSVP=TRUE:mailto:{address}")
+
+
+def _escaped(text: str) -> str:
+    """The library's own escaping would make a line break of the `\\N` in `C:\\New`."""
+    text = text.replace("\r\n", "\n")
+    if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f\x85\u2028\u2029]", text):
+        raise ToolError(f"An event cannot hold the character {control[0]!r}, so nothing was written. Leave it out.")
+    return re.sub(r"[\\;,]", r"\\\g<0>", text).replace("\n", "\\n")
 
 
 def _revise(event: Block) -> None:

@@ -21,7 +21,8 @@ def replace(data: bytes, old: str, new: str, *, everywhere: bool, encoding: str 
     if not everywhere and pattern.search(text, first.start() + 1):
         count = max(sum(1 for _ in pattern.finditer(text)), 2)
         raise ToolError(f"`old` occurs {count:,} times. Add some text around it, or set replace_all=true.")
-    lines = _BREAK.split(new)
+    # Whoever spells out a CR is choosing the line endings.
+    lines = [new] if "\r" in old + new else new.split("\n")
     usual = _BREAK.search(text)
 
     def spelled(match: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ def remember(text: Annotated[str, Field(max_length=LONGEST_NOTE)], memory: Writa
     """Keep one fact for later sessions. Write it so that it makes sense alone, in words you would search for."""
     if not text.strip():
         raise ToolError("The note is empty.")
-    return f"Remembered as {NOTE_PREFIX}{memory.remember(text.strip()).id}"
+    return f"Remembered as {NOTE_PREFIX}{memory.remember(text).id}"
 
 
 @tool

@@ -22,6 +22,7 @@ AGENT = "Lockgate"
 _NAME_PIECE = 60
 _BASE64_BLOCK = 57 * 16_384
 """A whole number of lines. Encoding a block at a time keeps few copies in memory."""
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _UNSENDABLE = re.compile(rb"^[^\n]{1000}", re.MULTILINE)
 
 
@@ -125,7 +126,6 @@ def _attachment(about: Enclosure, data: bytes) -> tuple[bytes, ...]:
 
 
 def _filename(name: str) -> str:
-    name = re.sub(r"[/\\:]", "_", name)
     if re.fullmatch(r"[A-Za-z0-9 ._()-]{1,60}", name):
         return f'filename="{name}"'
     pieces = [quote(name[at : at + _NAME_PIECE], safe="") for at in range(0, len(name), _NAME_PIECE)]
@@ -135,7 +135,7 @@ def _filename(name: str) -> str:
 
 def _enclosed(message: bytes) -> tuple[bytes, ...]:
     """As a file if SMTP could not carry it as it is."""
-    if b"\0" in message or _UNSENDABLE.search(message):
+    if b"\0" in message or _LONE_CR.search(message) or _UNSENDABLE.search(message):
         return _attachment(Enclosure(name="forwarded.eml", type="message/rfc822", size=len(message)), message)
     return _part(
         "message/rfc822", "7bit" if message.isascii() else "8bit", 'inline; filename="forwarded.eml"', [message]

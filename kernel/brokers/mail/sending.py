@@ -2,11 +2,10 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 
 import trio
 
-from lockgate.capabilities.inert import inert_images
+from lockgate.capabilities.credentials import MASK
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.mail import DraftMail, Enclosure, Letter, MailChanged, MailSent, SendMail
 from lockgate.capabilities.scopes import RecipientScope
@@ -17,9 +16,10 @@ from lockgate.kernel.brokers.mail.imap import Client, with_imap
 from lockgate.kernel.brokers.mail.once import UNKNOWN, Attempt
 from lockgate.kernel.brokers.mail.originals import with_original
 from lockgate.kernel.brokers.mail.undoing import Drafted, recorded
+from lockgate.kernel.brokers.previews import check_mail
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.runs.release import known_link
+from lockgate.kernel.secrets import holds_mask
 
 COPY_SECONDS = 20
 
@@ -32,7 +32,7 @@ async def send(call: Call, request: SendMail) -> MailSent:
         raise Refuse("failed", "A mail needs at least one recipient.")
     if request.original is not None:
         mail = await with_original(call, request.original, mail)
-    mail = _permitted(call, held, request.letter, mail)
+    await _check(call, held, request.letter, mail)
     message_id = mail.new_message_id()
     message = await trio.to_thread.run_sync(mail.render, message_id)
     await _deliver(call, held.account, mail, message)
@@ -43,7 +43,8 @@ async def draft(call: Call, request: DraftMail) -> MailChanged:
     data = call.unstage(request.data)
     held = present(call, request.handle, "write", message=False)
     account = held.account
-    mail = _permitted(call, held, request.letter, _outgoing(call, account, request.letter, data))
+    mail = _outgoing(call, account, request.letter, data)
+    await _check(call, held, request.letter, mail)
     message_id = mail.new_message_id()
     message = mail.own_copy(await trio.to_thread.run_sync(mail.render, message_id))
     act = await with_imap(account, lambda client: Drafted.of(client, message_id, message))
@@ -66,12 +67,16 @@ def _attachments(enclosures: Sequence[Enclosure], data: bytes) -> tuple[tuple[En
         raise Refuse("failed", "The sizes of the attachments do not add up to their data.")
     attachments, start = [], 0
     for one in enclosures:
+        if "/" in one.name or "\\" in one.name:
+            raise Refuse(
+                "failed", f"The attachment {one.name!r} has a slash in its name, which could be read as a path."
+            )
         attachments.append((one, data[start : start + one.size]))
         start += one.size
     return tuple(attachments)
 
 
-def _permitted(call: Call, held: Held, letter: Letter, mail: Outgoing) -> Outgoing:
+async def _check(call: Call, held: Held, letter: Letter, mail: Outgoing) -> None:
     """The gate saw only the links in the call's arguments, so a tool may add none of its own."""
     text = f"{letter.subject}\n{letter.body}"
     if set(links_in(text)) - set(links_in("\n".join(call.plan.free_texts))):
@@ -82,9 +87,10 @@ def _permitted(call: Call, held: Held, letter: Letter, mail: Outgoing) -> Outgoi
     payload = b"\n".join((words, *(data for _, data in mail.attachments), mail.forwarded or b""))
     people = [RecipientScope(address=address) for address in mail.recipients]
     permit = call.permit(held.claims, held.scope, payload=payload, to=people)
-    if not permit.grant.policy.levels.private(permit.label):
-        return mail
-    return replace(mail, body=inert_images(mail.body, lambda link: known_link(call.context, link)))
+    if any(holds_mask(data) for _, data in mail.attachments):
+        reason = f"An attachment would be sent with {MASK} in place of a secret; send that file yourself."
+        raise call.stop("mask", reason, ", ".join(mail.recipients))
+    await check_mail(call, permit, mail.body)
 
 
 async def _deliver(call: Call, account: Account, mail: Outgoing, message: bytes) -> None:
