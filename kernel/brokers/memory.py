@@ -17,6 +17,7 @@ from lockgate.capabilities.memory import NOTE_PREFIX, AddNote, FindNotes, Note, 
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
 from lockgate.kernel import clock
+from lockgate.kernel.brokers.keeping import keep_replaced
 from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.calls.reach import recipient
 from lockgate.kernel.context import Context
@@ -76,8 +77,12 @@ async def remove_note(call: Call, request: RemoveNote) -> Done:
 
 
 async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
-    """Undo one change. A note's text never changes, so there is nobody's later work to keep."""
+    """Undo one change. A note's text never changes, but the owner may have set its label since."""
     notes = kernel.store.notes
+    if before is None and (kept := notes.get(change.after)) is not None and kept.relabelled is not None:
+        if not force:
+            return "you have relabelled it since the session wrote it; --force removes it all the same"
+        await keep_replaced(kernel, change, kept.note.text.encode(), ".txt", kept.label(kernel.policy.levels))
     with kernel.store.database.transaction():
         if before is None:
             notes.remove(change.after)

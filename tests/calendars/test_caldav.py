@@ -3,6 +3,8 @@
 import base64
 import re
 
+import pytest
+
 from lockgate.testing import Call, Turn
 
 THURSDAY = "2030-03-07"
@@ -118,6 +120,25 @@ async def test_undo_restores_a_cancelled_event_and_keeps_one_changed_since(accou
     assert "Gym" in account.stored() and "Theirs" in account.stored()
     assert [one.outcome for one in await kernel.undo(session.id, force=True)] == ["restored"]
     assert "Theirs" not in account.stored()
+    (item,) = set_aside(kernel, session)
+    assert edited in item.reason and (item.label.level, "calendar" in item.label.topics) == ("internal", True)
+
+
+def set_aside(kernel, session):
+    return [one for one in kernel.recovered if one.event == "set_aside" and one.session == session.id]
+
+
+@pytest.mark.parametrize(("answer", "items"), [("ACCEPTED", 0), ("DECLINED", 1)], ids=["as before", "new"])
+async def test_undo_sets_aside_an_answer_that_it_would_lose(account, open_session, configure, answer, items):
+    event = account.put("lunch", f"{MORNING}SUMMARY:Lunch\nATTENDEE;PARTSTAT=ACCEPTED:mailto:me@example.com")
+    before, session = account.stored(), await open_session(account.policy())
+    assert not (await session.call("change_event", event=event, title="Dinner")).error
+    written = account.ask("GET", f"{account.url}lunch.ics").text
+    account.ask("PUT", f"{account.url}lunch.ics", content=written.replace("ACCEPTED", answer))
+
+    kernel = configure(account.policy())
+    assert [one.outcome for one in await kernel.undo(session.id)] == ["restored"]
+    assert (account.stored(), len(set_aside(kernel, session))) == (before, items)
 
 
 SMUGGLER = r"""

@@ -119,6 +119,18 @@ async def test_undo_reverses_forget_and_remember(open_session, _shared):
     assert await recalled(other) == []
 
 
+async def test_undo_keeps_a_note_that_the_owner_has_relabelled_and_force_sets_it_aside(open_session, _shared):
+    writer = await open_session()
+    note = await remember(writer, "open day")
+    await _shared.relabel(note, level="internal", topics=["school"])
+    assert [one.outcome for one in await _shared.undo(writer.id)] == ["kept"]
+    assert "open day" in (await writer.call("recall")).text
+
+    assert [one.outcome for one in await _shared.undo(writer.id, force=True)] == ["removed"]
+    (item,) = (one for one in _shared.recovered if one.event == "set_aside" and one.session == writer.id)
+    assert (await recalled(writer), note in item.reason, "school" in item.label.topics) == ([], True, True)
+
+
 async def test_the_owner_relabels_a_note(open_session, _shared):
     note = await remember(await open_session(level="internal"), "open day")
     done = await _shared.relabel(note, level="public")

@@ -18,6 +18,7 @@ from lockgate.kernel.brokers.calendar.collection import Collection, Stored
 from lockgate.kernel.brokers.calendar.lines import Line
 from lockgate.kernel.brokers.calendar.reading import open_event, present, version_of
 from lockgate.kernel.brokers.http import NotConnected
+from lockgate.kernel.brokers.keeping import keep_replaced
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
@@ -63,7 +64,8 @@ async def change_event(call: Call, request: ChangeEvent) -> EventWritten:
 async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
     """Undo one change. Returns why it was not undone, if it was not."""
     name, _, event = change.path.partition("/")
-    entry = kernel.rules()[0].document.calendars.get(name)
+    policy = kernel.rules()[0]
+    entry = policy.document.calendars.get(name)
     if entry is None or entry.caldav is None:
         return f"the policy no longer has caldav under [calendars.{name}]"
     collection = await Collection.open(kernel, name, entry)
@@ -73,8 +75,17 @@ async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: 
         return None
     if now != change.after and not force:
         return "it has changed since the session wrote it; --force puts it back all the same"
+    if stored is not None and (now != change.after or _answers(stored.data) - _answers(before)):
+        label = policy.label(name, entry.label, level=policy.usual, topics=("calendar",))
+        await keep_replaced(kernel, change, stored.data, ".ics", label)
     await collection.write(event, before, stored)
     return None
+
+
+def _answers(data: bytes | None) -> set[str]:
+    """The lines of the attendees who have answered, which a fingerprint leaves out."""
+    attendees = (line.text for line in (lines.read(data) if data else ()) if line.name == "ATTENDEE")
+    return {text for text in attendees if "PARTSTAT=" in text.upper() and "PARTSTAT=NEEDS-ACTION" not in text.upper()}
 
 
 async def _write(call: Call, claims: Claims, write: _Write, handles: Sequence[str]) -> EventWritten:
