@@ -163,6 +163,20 @@ class Undo(Value):
     force: bool = False
 
 
+class ListSetAside(Value):
+    kind: Literal["list_set_aside"] = "list_set_aside"
+
+
+class ShowSetAside(Value):
+    kind: Literal["show_set_aside"] = "show_set_aside"
+    id: Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Restore(Value):
+    kind: Literal["restore"] = "restore"
+    id: Annotated[int, Field(ge=0, le=2**62)]
+
+
 class ExplainPast(Value):
     kind: Literal["explain_past"] = "explain_past"
     call: str
@@ -220,6 +234,9 @@ Command = (
     | PinServer
     | TryPolicy
     | Undo
+    | ListSetAside
+    | ShowSetAside
+    | Restore
     | ExplainPast
     | ExplainProposed
     | Relabel

@@ -270,6 +270,22 @@ class Undone(Value):
     outcome: Literal["restored", "removed", "kept"]
     reason: str | None = None
     """Why it was kept as it is."""
+    set_aside: int | None = None
+    """The item that holds what was there."""
+
+
+class SetAsideFile(Value):
+    """One path of an item that is set aside."""
+
+    event: Literal["set_aside_file"] = "set_aside_file"
+    path: str
+    kind: Literal["file", "folder", "link", "absent", "lost"]
+    """Restoring removes a path that is absent. Of one that is lost, no copy could be kept."""
+    mode: int = 0
+    text: str = ""
+    """A link's target, or a file's first megabyte, with escapes for what is not UTF-8."""
+    unshown: int = 0
+    """How many bytes come after that."""
 
 
 class Explanation(Value):
@@ -382,6 +398,7 @@ Event = (
     | LedgerPage
     | Undone
     | SetAside
+    | SetAsideFile
     | Recovered
     | Explanation
     | Flip

@@ -43,6 +43,9 @@ COMMANDS: Mapping[type, str] = {
     commands.ListPins: "mcp.pinning:list_pins",
     commands.PinServer: "mcp.pinning:pin_server",
     commands.Undo: "commands.undo:undo",
+    commands.ListSetAside: "commands.restore:list_items",
+    commands.ShowSetAside: "commands.restore:show",
+    commands.Restore: "commands.restore:restore",
     commands.Diagnose: "commands.doctor:diagnose",
 }
 

@@ -128,10 +128,15 @@ class Session:
 
     def _remove_drafts(self) -> None:
         """A write that was cut short leaves one, which holds the session's data without its label."""
-        for _, change in self.store.undo.changes(self.id, self.vault):
-            if change.kind == "file":
+        for id, change in self.store.undo.changes(self.id, self.vault):
+            folders = [os.path.dirname(change.path)] if change.kind == "file" else []
+            if change.kind == "drafts":
+                folders = os.fsdecode(self.store.undo.before(id, self.vault) or b"").split("\0")
+            for folder in folders:
                 with contextlib.suppress(OSError):
-                    disk.remove(os.path.join(os.path.dirname(change.path), change.draft), ())
+                    disk.remove(os.path.join(folder, change.draft), ())
+            if change.kind == "drafts":
+                self.store.undo.remove(id)
 
 
 class Sessions:

@@ -144,15 +144,18 @@ def make_link(path: str, target: str) -> None:
         os.symlink(target, name, dir_fd=folder)
 
 
-def make_file(path: str, pieces: Iterable[bytes], mode: int, modified_ns: int) -> None:
-    """Atomic, and in bounded memory."""
-    temporary = f".lockgate-{os.urandom(8).hex()}"
+def make_file(path: str, pieces: Iterable[bytes], mode: int, modified_ns: int, temporary: str | None = None) -> None:
+    """Atomic, and in bounded memory. It keeps the owner of a file that it replaces."""
+    temporary = temporary or f".lockgate-{os.urandom(8).hex()}"
     with _unlocked_parent(path) as (folder, name):
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         try:
             with open(descriptor, "wb") as file:
                 file.writelines(pieces)
                 file.flush()
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    old = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
                 os.fchmod(descriptor, mode)
                 os.utime(descriptor, ns=(modified_ns, modified_ns))
             os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -38,7 +38,16 @@ def sweep(kernel: Kernel) -> None:
     if (days := kernel.rules()[0].document.ledger.keep_days) is None:
         return
     oldest = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=days)
-    query = "SELECT id FROM sessions WHERE forgotten = 0 AND updated < ?"
+    # What is set aside may be the person's own work, so it gets the full time from when it was set aside.
+    query = """
+        WITH RECURSIVE keeping (id) AS (
+            SELECT session FROM set_aside WHERE EXISTS (
+                SELECT 1 FROM ledger WHERE ledger.session = set_aside.session AND kind = 'set-aside' AND time >= ?1
+            )
+            UNION SELECT parent FROM sessions, keeping WHERE sessions.id = keeping.id AND parent IS NOT NULL
+        )
+        SELECT id FROM sessions WHERE forgotten = 0 AND updated < ?1 AND id NOT IN keeping
+    """
     for (id,) in kernel.store.database.all(query, oldest.isoformat(timespec="milliseconds")):
         # One that is in use is left for the next sweep.
         with contextlib.suppress(Failure):

@@ -30,10 +30,12 @@ async def relabel(kernel: Kernel, front: Front, command: Relabel) -> None:
 
 
 def _file(kernel: Kernel, grant: Grant, command: Relabel) -> Relabelled:
-    labels, path = kernel.store.file_labels, os.path.realpath(command.path)
+    """A link has a label of its own, for its name and target. What it leads to is left as it is."""
+    folder, name = os.path.split(command.path)
+    labels, path = kernel.store.file_labels, os.path.normpath(os.path.join(os.path.realpath(folder), name))
     before, declared = file_label(grant, path, labels.get(path)), file_label(grant, path, None)
     wanted = _wanted(grant.policy, command, path, before)
-    if _changes(command) and not os.path.isfile(path):
+    if _changes(command) and not (os.path.islink(path) or os.path.isfile(path)):
         raise Misuse(f"{path} is not a file; a folder is labelled under [files] in the policy")
     if command.reset:
         labels.remove(path)

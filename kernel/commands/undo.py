@@ -1,90 +1,97 @@
-"""Puts back what a session and its delegates wrote, newest first. A file that has changed since is kept."""
+"""Takes back what a session and its delegates wrote. What has changed since is kept."""
 
 import contextlib
-import hashlib
-import os.path
+import time
 
 import trio
 
 from lockgate.capabilities.commands import Undo
 from lockgate.capabilities.events import Undone
-from lockgate.capabilities.requests import MAX_STAGED
-from lockgate.kernel.brokers import calendar, disk, mail, memory
+from lockgate.kernel import parts
+from lockgate.kernel.brokers import calendar, mail, memory
 from lockgate.kernel.calls.reach import file_label
+from lockgate.kernel.commands.putting_back import Recorded, owners_grant, report, take_back
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.programs import snapshots, watch
+from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.copies import copies_of
+from lockgate.kernel.programs.tree import PIECE, Entry
+from lockgate.kernel.programs.versions import ANY_MODE, WHOLE, Differences
 from lockgate.kernel.sessions import Session, new_id
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
 
-MAX_LISTED = 200
-"""Past this many, a folder stands for what it holds."""
+_BROKERS = {"mail": mail.put_back, "calendar": calendar.put_back, "memory": memory.put_back}
 
 
 async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
-    await watch.recover(kernel)
+    await parts.recover_programs(kernel)
     name = command.session or kernel.store.undo.latest_session()
     if name is None:
         return
     outcomes: dict[str, Undone] = {}
     with contextlib.ExitStack() as stack:
-        writers = kernel.store.undo.writers(kernel.store.find_session(name))
-        sessions = [stack.enter_context(kernel.sessions.use(writer)) for writer in writers]
+        id = kernel.store.find_session(name)
+        sessions = {
+            writer: stack.enter_context(kernel.sessions.use(writer)) for writer in kernel.store.undo.writers(id)
+        }
         async with kernel.one_write:
-            changes = [(*found, one) for one in sessions for found in kernel.store.undo.changes(one.id, one.vault)]
-            for id, change, session in sorted(changes, key=lambda found: -found[0]):
-                kept = {path for path, undone in outcomes.items() if undone.outcome == "kept"}
-                with trio.CancelScope(shield=True):
-                    if change.kind == "program":
-                        outcomes |= await _undo_program(kernel, session, id, change, kept, force=command.force)
-                    elif change.path not in kept:
-                        outcomes[change.path] = await _undo_one(kernel, session, id, change, force=command.force)
-    for undone in outcomes.values():
-        folder = outcomes.get(os.path.dirname(undone.path))
-        if len(outcomes) <= MAX_LISTED or folder is None or folder.outcome != undone.outcome:
-            await front.emit(undone)
+            changes = [(*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id, one.vault)]
+            changes.sort(key=lambda found: -found[0])
+            files = await _undo_files(kernel, sessions[id], changes, force=command.force)
+            for row, change, session in changes:
+                later = outcomes.get(change.path)
+                if change.kind in _BROKERS and (later is None or later.outcome != "kept"):
+                    with trio.CancelScope(shield=True):
+                        outcomes[change.path] = await _undo_one(kernel, session, row, change, force=command.force)
+    await report(front, [*files, *outcomes.values()])
 
 
-async def _undo_program(
-    kernel: Kernel, session: Session, id: int, change: Change, kept: set[str], *, force: bool
-) -> dict[str, Undone]:
-    """All that one call of a program did to one folder, but for the paths that are to be `kept`."""
-    record, call = session.store.undo.before(id, session.vault), new_id()
-    assert record is not None
+async def _undo_files(
+    kernel: Kernel, owner: Session, changes: list[tuple[int, Change, Session]], *, force: bool
+) -> list[Undone]:
+    grant, store, recorded = owners_grant(kernel), kernel.store.undo, []
+    for id, change, session in changes:
+        if change.kind == "program":
+            record = Record.decode(store.before(id, session.vault) or b"{}")
+            recorded.append(Recorded(id, session, record, change.label or session.label))
+        elif change.kind == "file":
+            record = await _written(kernel, grant, session, change, store.before(id, session.vault))
+            recorded.append(Recorded(id, session, record, session.label, change.folders))
+    whole = {id for id, change, _ in changes if change.kind == "file"}
 
-    def work() -> dict[str, tuple[bool, str | None]]:
-        try:
-            with copies_of(kernel.state_path, session.id, session.vault) as copies:
-                return snapshots.undo(copies, record, kept, force=force)
-        except (OSError, Failure) as error:
-            return {change.path: (True, str(error))}
+    def finish(one: Recorded, standing: set[str]) -> None:
+        if not standing.difference(one.incidental):
+            store.remove(one.id)
+        elif one.id not in whole and len(standing) < len(one.record.differences):
+            store.replace(one.id, one.session.vault, one.record.only(standing).encode())
 
-    with session.change():
-        session.write("undo", {"call": call}, {"path": change.path})
-        session.begin(call)
-    done = await trio.to_thread.run_sync(work)
-    whole = all(reason is None for _, reason in done.values())
-    with session.change():
-        for left, paths in kernel.store.file_labels.below(change.path).items():
-            for path in paths if left.overrides is not None else ():
-                if done.get(path) == (True, None):
-                    _label_again(kernel, change.model_copy(update={"path": path}))
-        session.finish(call, "restored" if whole else "kept")
-        if whole:
-            session.store.undo.remove(id)
-    return {
-        path: Undone(
-            session=session.id,
-            path=path.encode(errors="replace").decode(),
-            outcome="kept" if reason else "restored" if existed else "removed",
-            reason=reason,
-        )
-        for path, (existed, reason) in done.items()
-    }
+    if not recorded:
+        return []
+    return await take_back(kernel, owner, recorded, finish, act="undo", reason="you asked for an undo", force=force)
+
+
+async def _written(kernel: Kernel, grant: Grant, session: Session, change: Change, before: bytes | None) -> Record:
+    """A file tool's write, as if a program had made it."""
+
+    def keep(data: bytes) -> Entry:
+        with copies_of(kernel.state_path, session.id, session.vault) as copies:
+            content = " ".join(copies.store(data[start : start + PIECE]) for start in range(0, len(data), PIECE))
+        return Entry("file", ANY_MODE, len(data), time.time_ns(), 0, 0, content)
+
+    old = None if before is None else await trio.to_thread.run_sync(keep, before)
+    differences: Differences = dict.fromkeys(change.folders, (None, Entry("folder", ANY_MODE, 0, 0, 0, 0)))
+    differences[change.path] = old, Entry("file", ANY_MODE, 0, 0, 0, 0, WHOLE + change.after)
+    if change.label is None:
+        return Record(differences, None)
+    # It recorded the label that a reader got. Below the policy's, that was the owner's word.
+    join, declared = grant.policy.levels.join, file_label(grant, change.path, None)
+    lowered = join(change.label, declared) != change.label
+    if not lowered and join(declared, change.label) == declared:
+        return Record(differences, {})
+    return Record(differences, {change.path: Left(change.label, declared.level if lowered else None)})
 
 
 async def _undo_one(kernel: Kernel, session: Session, id: int, change: Change, *, force: bool) -> Undone:
@@ -106,30 +113,3 @@ async def _undo_one(kernel: Kernel, session: Session, id: int, change: Change, *
         if reason is None:
             session.store.undo.remove(id)
     return done
-
-
-async def _put_back_file(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
-    """Why it was not put back, if it was not."""
-    content, status = await trio.to_thread.run_sync(disk.contents, change.path, 2 * MAX_STAGED) or (None, None)
-    if content == before:
-        return None
-    if not force and (content is None or hashlib.sha256(content).hexdigest() != change.after):
-        return snapshots.CHANGED_SINCE
-    if before is None:
-        await trio.to_thread.run_sync(disk.remove, change.path, change.folders)
-    else:
-        _label_again(kernel, change)
-        await trio.to_thread.run_sync(disk.replace, change.path, before, status, change.draft)
-    return None
-
-
-def _label_again(kernel: Kernel, change: Change) -> None:
-    """The owner may have lowered the file's label since, with only the new content in mind."""
-    labels = kernel.store.file_labels
-    left = labels.settled(change.path)
-    now = file_label(Grant.of(kernel.policy, kernel.guards, "/", ()), change.path, left)
-    if change.label is not None and (joined := kernel.policy.levels.join(now, change.label)) != now:
-        labels.put(change.path, Left(joined, left.overrides if left else None))
-
-
-_BROKERS = {"file": _put_back_file, "mail": mail.put_back, "calendar": calendar.put_back, "memory": memory.put_back}

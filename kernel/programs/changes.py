@@ -6,25 +6,21 @@ Everything here is called inside `session.change()`.
 
 import json
 import os.path
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from lockgate.capabilities.events import Notice, SetAside
 from lockgate.capabilities.labels import Label
 from lockgate.kernel import clock
 from lockgate.kernel.programs.tree import Entry
+from lockgate.kernel.programs.versions import UNKNOWN as UNKNOWN
+from lockgate.kernel.programs.versions import Differences as Differences
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.ledger import Facts
 from lockgate.kernel.store.undo import Change
 
 MAX_NAMED = 20
-
-UNKNOWN = Entry("other", 0, 0, 0, 0, 0)
-"""Stands for a version that nobody saw. It matches nothing, so undo takes that path to have changed since."""
-
-Differences = dict[str, tuple[Entry | None, Entry | None]]
-"""Each path as it was before a call, and after it."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,10 @@ class Record:
     differences: Differences
     labels: dict[str, Left] | None
     """The stored label of each `before` that had one. None in a record of version 1, which kept none."""
+
+    def only(self, paths: Collection[str]) -> "Record":
+        labels = self.labels and {path: left for path, left in self.labels.items() if path in paths}
+        return Record({path: self.differences[path] for path in paths}, labels)
 
     def encode(self) -> bytes:
         if self.labels is None:
@@ -63,31 +63,26 @@ def keep_undo(session: Session, call: str, differences: Differences, label: Labe
     session.store.undo.add(session.id, session.vault, change, Record(differences, had).encode())
 
 
-def set_aside(
-    session: Session,
-    call: str,
-    reason: str,
-    versions: Mapping[str, Entry | None],
-    label: Label,
-    labels: dict[str, Left] | None = None,
-) -> SetAside:
-    """`reason` completes "Set aside the change to PATH, because ...". A version of None is a removal.
+def set_aside(session: Session, call: str, reason: str, versions: Mapping[str, Entry | None], label: Label) -> SetAside:
+    """`reason` completes "Set aside the change to PATH, because ...". A version of None is a removal."""
+    record = Record({path: (entry, UNKNOWN) for path, entry in versions.items()}, dict.fromkeys(versions, Left(label)))
+    return keep_item(session, call, reason, record, label)
 
-    Restoring gives each path `label`, or with `labels`, the stored label that is given there.
-    """
-    outer = [path for path in sorted(versions) if _is_worth_naming(path, versions)]
+
+def keep_item(session: Session, call: str, reason: str, record: Record, label: Label) -> SetAside:
+    """Restoring the item undoes `record`."""
+    named = _worth_naming(record.differences)
     event = SetAside(
         id=0,
         session=session.id,
         call=call,
         created=clock.timestamp(),
-        paths=tuple(map(printable, outer[:MAX_NAMED])),
-        count=len(outer),
+        paths=tuple(map(printable, named[:MAX_NAMED])),
+        count=len(named),
         reason=printable(reason),
         label=label,
     )
-    labels = dict.fromkeys(versions, Left(label)) if labels is None else labels
-    body = Record({path: (entry, None) for path, entry in versions.items()}, labels).encode()
+    body = record.encode()
     id = session.store.set_aside.add(session.id, session.vault, event.model_dump_json().encode(), body)
     detail: Facts = {"paths": [*event.paths], "reason": event.reason}
     session.write("set-aside", {"call": call, "item": id, "count": event.count}, detail)
@@ -111,8 +106,10 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _is_worth_naming(path: str, versions: Mapping[str, Entry | None]) -> bool:
-    """A folder stands for what it holds only where there are too many to name."""
-    if len(versions) > MAX_NAMED:
-        return os.path.dirname(path) not in versions
-    return not any(other.startswith(path + "/") for other in versions)
+def _worth_naming(paths: Collection[str]) -> list[str]:
+    """A folder stands for what it holds only where there are too many to name. Hidden folders come last."""
+    if len(paths) > MAX_NAMED:
+        named = {path for path in paths if os.path.dirname(path) not in paths}
+    else:
+        named = set(paths) - {os.path.dirname(path) for path in paths}
+    return sorted(named, key=lambda path: (path.count("/."), path))

@@ -2,9 +2,13 @@
 
 import bisect
 import contextlib
+import functools
+import hashlib
 import os
 import re
 import struct
+import zlib
+from collections.abc import Callable, Iterable
 
 from lockgate.kernel.brokers import disk
 
@@ -35,24 +39,49 @@ def pack_indexes(repository: str) -> list[str]:
     return [f"{folder}/{name}" for name in names if name.endswith(".idx") and f"{name[:-4]}.pack" in names]
 
 
-def _is_listed(index: str, wanted: bytes) -> bool:
-    """An index holds 256 running counts by first byte, then the ids in order. In version 1 each follows an offset."""
+def lists_object(index: bytes, object_id: str) -> bool:
+    """Whether the index of a pack names an object."""
+    return bool(_ID.fullmatch(object_id)) and _search(lambda size, at: index[at : at + size], bytes.fromhex(object_id))
+
+
+def is_damaged(path: str, pieces: Iterable[bytes]) -> bool:
+    """Whether a file has the name of a loose object, and not its content."""
+    id = "".join(path.split("/")[-2:])
+    if not _ID.fullmatch(id):
+        return False
+    whole, stream = hashlib.new("sha1" if len(id) == 40 else "sha256"), zlib.decompressobj()
     try:
-        descriptor, _ = disk.open_file(index)
+        for piece in pieces:
+            while piece and not stream.eof:
+                whole.update(stream.decompress(piece, 1 << 20))
+                piece = stream.unconsumed_tail
+        whole.update(stream.flush())
+    except zlib.error:
+        return True
     except OSError:
         return False
+    return whole.hexdigest() != id
+
+
+def _is_listed(index: str, wanted: bytes) -> bool:
     try:
-        second = os.pread(descriptor, 8, 0) == _SECOND_VERSION
-        counts = (0, *_FANOUT.unpack(os.pread(descriptor, _FANOUT.size, 8 if second else 0)))
-        start, step = (_FANOUT.size + 8, len(wanted)) if second else (_FANOUT.size + 4, len(wanted) + 4)
-
-        def id_at(place: int) -> bytes:
-            return os.pread(descriptor, len(wanted), start + place * step)
-
-        places = range(counts[wanted[0]], counts[wanted[0] + 1])
-        found = bisect.bisect_left(places, wanted, key=id_at)
-        return found < len(places) and id_at(places[found]) == wanted
-    except (OSError, struct.error):
+        with open(disk.open_file(index)[0], "rb", buffering=0) as file:
+            return _search(functools.partial(os.pread, file.fileno()), wanted)
+    except OSError:
         return False
-    finally:
-        os.close(descriptor)
+
+
+def _search(read: Callable[[int, int], bytes], wanted: bytes) -> bool:
+    """An index holds 256 running counts by first byte, then the ids in order. In version 1 each follows an offset."""
+    second = read(8, 0) == _SECOND_VERSION
+    if len(table := read(_FANOUT.size, 8 if second else 0)) < _FANOUT.size:
+        return False
+    counts = (0, *_FANOUT.unpack(table))
+    start, step = (_FANOUT.size + 8, len(wanted)) if second else (_FANOUT.size + 4, len(wanted) + 4)
+
+    def id_at(place: int) -> bytes:
+        return read(len(wanted), start + place * step)
+
+    places = range(counts[wanted[0]], counts[wanted[0] + 1])
+    found = bisect.bisect_left(places, wanted, key=id_at)
+    return found < len(places) and id_at(places[found]) == wanted

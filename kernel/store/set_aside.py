@@ -23,3 +23,6 @@ class SetAsideItems:
 
     def body(self, id: int, vault: Vault) -> bytes:
         return vault.open("set-aside", self._database.one("SELECT body FROM set_aside WHERE id = ?", id)[0])
+
+    def remove(self, id: int) -> None:
+        self._database.execute("DELETE FROM set_aside WHERE id = ?", id)

@@ -12,7 +12,8 @@ from lockgate.kernel.store.keys import Vault
 
 
 class Change(Value):
-    kind: Literal["file", "mail", "calendar", "memory", "program"] = "file"
+    kind: Literal["file", "mail", "calendar", "memory", "program", "drafts"] = "file"
+    """A row of drafts is no change: while files are put back, its content lists the folders that may hold a draft."""
     path: str
     """What was changed, as it is shown."""
     after: str
@@ -61,6 +62,9 @@ class UndoCopies:
     def before(self, id: int, vault: Vault) -> bytes | None:
         (content,) = self._database.one("SELECT content FROM undo WHERE id = ?", id)
         return None if content is None else vault.open("content", content)
+
+    def replace(self, id: int, vault: Vault, before: bytes) -> None:
+        self._database.execute("UPDATE undo SET content = ? WHERE id = ?", vault.seal("content", before), id)
 
     def remove(self, id: int) -> None:
         self._database.execute("DELETE FROM undo WHERE id = ?", id)

@@ -36,6 +36,7 @@ COMMANDS = {
     "explain": "Say why a call got its verdict, or what one would get.",
     "relabel": "Show or set the label of a file or a note.",
     "undo": "Put back what a session changed.",
+    "restore": "List what was set aside, or put it back.",
     "ledger": "Show, export or verify the record, or forget a session.",
 }
 

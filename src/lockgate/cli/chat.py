@@ -145,7 +145,7 @@ class _Chat:
             case "/held":
                 await self._held()
             case "/undo":
-                show_undone(self._screen, await self._kernel.undo(self._session.id))
+                show_undone(self._screen, await self._kernel.undo(self._session.id), self._places)
             case "/help" | "/?":
                 self._help()
             case _:

@@ -33,6 +33,7 @@ _LAYOUTS: dict[str, dict[str, str]] = {
         "note": ", note {:.12}",
     },
     "undo": {"path": "{}"},
+    "restore": {"path": "{}"},
     "set-aside": {"item": "{}  ", "paths": "{}", "reason": ", because {}"},
     "recovery": {"text": "{}"},
     "checkpoint": {},

@@ -24,20 +24,23 @@ def undo(
 ) -> int:
     """Put back the files, mail, events and notes that a session changed.
 
-    Exits with 1 if any was kept as it is.
+    The files that this replaces are set aside, for `lockgate restore`. Exits with 1 if any was kept as it is.
     """
-    files = Places(policy, state).query(lambda kernel: kernel.undo(session, force=force), "for things to be put back")
+    places = Places(policy, state)
+    files = places.query(lambda kernel: kernel.undo(session, force=force), "for things to be put back")
     if as_json:
         print_json(*files)
     else:
-        show_undone(Screen(sys.stdout), files)
+        show_undone(Screen(sys.stdout), files, places)
     return int(any(file.outcome == "kept" for file in files))
 
 
-def show_undone(screen: Screen, files: list[Undone]) -> None:
+def show_undone(screen: Screen, files: list[Undone], places: Places, nothing: str = "Nothing to undo.") -> None:
     if not files:
-        screen.say("Nothing to undo.")
+        screen.say(nothing)
     for file in files:
         tone: Tone = "yellow" if file.outcome == "kept" else "green"
         words = f"{file.path}: {file.reason}" if file.reason else file.path
         screen.columns([(f"{file.outcome:<8}", tone)], words)
+    for id in {file.set_aside for file in files} - {None}:
+        screen.say(f"Set aside what was there. `{places.command('restore', str(id))}` brings it back.")

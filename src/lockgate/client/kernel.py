@@ -156,9 +156,21 @@ class Kernel:
     async def undo(self, session: str | None = None, *, force: bool = False) -> list[events.Undone]:
         """Put back what a session wrote (by default, the latest that wrote anything).
 
-        A file that has changed since is kept, unless `force` is given.
+        A file that has changed since is kept, unless `force` is given. What is replaced is set aside first.
         """
         return await self._connection.collect(build(commands.Undo, session=session, force=force), events.Undone)
+
+    async def set_aside(self) -> list[events.SetAside]:
+        """What a guard, an undo or a restore has set aside, oldest first."""
+        return await self._connection.collect(commands.ListSetAside(), events.SetAside)
+
+    async def set_aside_files(self, id: int) -> list[events.SetAsideFile]:
+        """What restoring an item would write. Nothing is changed."""
+        return await self._connection.collect(build(commands.ShowSetAside, id=id), events.SetAsideFile)
+
+    async def restore(self, id: int) -> list[events.Undone]:
+        """Put an item back, with the label that its content had. What that replaces is set aside in its turn."""
+        return await self._connection.collect(build(commands.Restore, id=id), events.Undone)
 
     async def ledger(
         self, session: str | None = None, *, last: int | None = None, before: int | None = None, detail: bool = False

@@ -12,7 +12,7 @@ from lockgate.capabilities.events import LedgerEntry
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.dashboard.rendering import words
 
-_INTENTS = ("decision", "model", "run", "undo")
+_INTENTS = ("decision", "model", "run", "undo", "restore")
 
 
 @dataclass(frozen=True)

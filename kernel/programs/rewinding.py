@@ -1,0 +1,105 @@
+"""Goes back through recorded changes, path by path, to the version that each should have. Nothing is written."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from lockgate.kernel.programs.versions import ANY_MODE, Differences, Disk, Pieces, Version, above
+
+CHANGED_SINCE = "it has changed since the session wrote it; --force puts it back all the same"
+NO_COPY = "no copy of it was kept"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One recorded change. A later one has a higher `id`."""
+
+    id: int
+    differences: Differences
+    copies: Pieces
+    incidental: Collection[str] = ()
+    """Folders that were made only to hold a file. They go if they can, and nothing is said of them."""
+
+
+class Move(NamedTuple):
+    step: int
+    before: Version
+    after: Version
+
+
+Same = Callable[[Version, Version], bool]
+
+
+@dataclass
+class Plan:
+    history: dict[str, list[Move]]
+    """Newest first."""
+    disk: Disk = field(default_factory=Disk)
+    wanted: dict[str, Move] = field(default_factory=dict)
+    """For each path that is to change, the oldest move that is taken back. Its `before` is what the path gets."""
+    left: dict[str, int] = field(default_factory=dict)
+    """For each path that cannot go all the way back, the newest step that still stands."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why, for the person. That of a folder may stand for all that it holds."""
+
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> "Plan":
+        history: dict[str, list[Move]] = {}
+        for step in sorted(steps, key=lambda step: -step.id):
+            for path, (before, after) in step.differences.items():
+                move = Move(step.id, Version(path, before, step.copies), Version(path, after, step.copies))
+                history.setdefault(path, []).append(move)
+        return cls(history)
+
+    def rewind(self, path: str, *, force: bool, same: Same = Version.matches) -> None:
+        """Take back moves for as long as each left the path as the next one found it."""
+        now = found = self.disk[path]
+        moves, last = self.history[path], None
+        for move in moves:
+            if now.matches(move.before):
+                continue
+            if not (force or same(now, move.after) or (now.is_folder and move.before.is_folder)):
+                if same(found, moves[-1].before):  # by the person, or by an undo that was cut short
+                    return
+                self.left[path], self.reasons[path] = move.step, CHANGED_SINCE
+                break
+            now = _with_mode(move.before, now)
+            last = move._replace(before=now)
+        if last is not None and not found.matches(now):
+            self.wanted[path] = last
+            if not now.can_be_made:
+                self.keep(path, NO_COPY)
+
+    def keep(self, path: str, reason: str | None) -> None:
+        """Leave a path as it is, and all of its moves standing."""
+        self.wanted.pop(path, None)
+        self.reasons.pop(path, None)
+        if path in self.history:
+            self.left[path] = self.history[path][0].step
+        if reason is not None:
+            self.reasons[path] = reason
+
+    def drop(self, path: str) -> None:
+        """Leave a path as it is, with nothing more to be done or said."""
+        self.keep(path, None)
+        self.left.pop(path, None)
+
+    def result(self, path: str) -> Version:
+        return self.wanted[path].before if path in self.wanted else self.disk[path]
+
+    def was_made(self, path: str) -> bool:
+        """It is a folder, and was none before the oldest move."""
+        return path in self.history and self.disk[path].is_folder and not self.history[path][-1].before.is_folder
+
+
+def inside(paths: Iterable[str], folders: Collection[str]) -> list[str]:
+    """Those of `paths` that are among the folders, or beneath one."""
+    return [path for path in paths if path in folders or any(folder in folders for folder in above(path))]
+
+
+def _with_mode(version: Version, like: Version) -> Version:
+    if version.entry is None or version.entry.mode != ANY_MODE:
+        return version
+    return replace(
+        version, entry=version.entry._replace(mode=like.entry.mode if like.entry and like.is_file else 0o600)
+    )
