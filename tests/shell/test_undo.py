@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 
+import pytest
 import trio
 
 import lockgate
@@ -102,3 +103,81 @@ async def test_what_is_restored_does_not_keep_a_label_that_was_lowered_for_its_r
     assert (await kernel.relabel(folder / "a", level="public")).label.level == "public"
     await kernel.undo(run.session.id)
     assert ((folder / "a").read_text(), (await kernel.relabel(folder / "a")).label.level) == ("private", "internal")
+
+
+async def test_what_force_replaces_is_set_aside_and_restore_is_redo(open_shell, kernel, folder, picture):
+    fill(folder)
+    before, run = picture(folder), await open_shell()
+    await run("echo agent > run.sh; rm -r src link; mkdir new; echo agent > new/file; chmod 0 new")
+    await run.session.call("write_file", path="deep/note", content="agent")
+    (folder / "run.sh").write_text("mine")
+    after = (folder / "new").stat().st_mode
+    undone = await kernel.undo(run.session.id, force=True)
+    assert picture(folder) == before
+    (item,) = {one.set_aside for one in undone}
+    assert "kept" not in {one.outcome for one in await kernel.restore(item)}
+    assert (folder / "new").stat().st_mode == after and not (folder / "src").exists()
+    (folder / "new").chmod(0o700)
+    assert [(folder / name).read_text() for name in ("run.sh", "new/file", "deep/note")] == ["mine", "agent\n", "agent"]
+
+
+async def test_what_was_undone_is_not_undone_again_with_the_rest(open_shell, kernel, folder):
+    run = await open_shell()
+    await run("echo agent > one; mkdir made; echo agent > made/two")
+    (folder / "made/two").write_text("mine")
+    assert [one.outcome for one in await kernel.undo(run.session.id)] == ["kept", "removed"]
+    (folder / "one").write_text("mine")
+    await kernel.undo(run.session.id, force=True)
+    assert [path.name for path in folder.iterdir()] == ["one"]
+
+
+async def test_an_edit_between_two_commands_is_where_undo_stops(open_shell, kernel, folder):
+    run = await open_shell()
+    await run("echo agent > note")
+    (folder / "note").write_text("mine")
+    await run("echo again > note")
+    assert [one.outcome for one in await kernel.undo(run.session.id)] == ["kept"]
+    assert (folder / "note").read_text() == "mine"
+
+
+async def test_a_redacted_secret_comes_back_as_confidential(open_shell, kernel, folder):
+    (folder / "a").write_text("public")
+    run = await open_shell(level="confidential")
+    await run("echo secret > a")
+    redactor = await open_shell(level="confidential")
+    await redactor("echo redacted > a")
+    assert (await kernel.relabel(folder / "a", reset=True)).label.level == "internal"
+    await kernel.undo(redactor.session.id)
+    assert ((folder / "a").read_text(), (await kernel.relabel(folder / "a")).label.level) == (
+        "secret\n",
+        "confidential",
+    )
+
+
+@pytest.mark.parametrize("tool", ["write_file"])
+@pytest.mark.parametrize(
+    ("earlier", "since", "wanted"),
+    [(None, None, "internal"), ("public", None, "public"), (None, "confidential", "confidential")],
+)
+async def test_content_gets_the_label_that_it_had_unless_the_owner_raised_it(
+    open_shell, kernel, folder, tool, earlier, since, wanted
+):
+    (folder / "a").write_text("mine")
+    await kernel.relabel(folder / "a", level=earlier)
+    run = await open_shell(level="confidential")
+    await (run("echo secret > a") if tool == "shell" else run.session.call(tool, path="a", content="secret"))
+    await kernel.relabel(folder / "a", level=since)
+    (undone,) = await kernel.undo(run.session.id)
+    assert ((folder / "a").read_text(), (await kernel.relabel(folder / "a")).label.level) == ("mine", wanted)
+    await kernel.restore(undone.set_aside)
+    assert (await kernel.relabel(folder / "a")).label.level == "confidential"
+
+
+async def test_relabelling_a_link_leaves_its_target(open_shell, kernel, folder):
+    (folder / "target").write_text("text")
+    await (await open_shell(level="confidential"))("ln -s target link; ln -s nowhere dangling")
+    for name in ("link", "dangling"):
+        done = await kernel.relabel(folder / name, level="public")
+        assert (done.path, done.before.level, done.label.level) == (str(folder / name), "confidential", "public")
+    assert (await kernel.relabel(folder / "target")).label.level == "internal"
+    assert (await (await open_shell())("cat link")).text.startswith("text")

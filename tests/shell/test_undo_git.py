@@ -1,0 +1,121 @@
+"""Undo takes a repository back whole or leaves it whole. Git itself is the judge."""
+
+import subprocess
+
+import pytest
+
+COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -qm"
+AGENT = f"echo b > b && git add b && {COMMIT} Agent"
+
+
+@pytest.fixture
+def sandbox():
+    """Undo is the same in both."""
+    return "landlock-4"
+
+
+@pytest.fixture
+async def run(open_shell):
+    shell = await open_shell()
+
+    async def run(command):
+        assert (text := (await shell(command)).text).endswith("[Exit status 0]"), text
+
+    run.session = shell.session
+    return run
+
+
+@pytest.fixture
+def undo(run, kernel, folder):
+    """Gives the reason for each path that was kept, once every repository in the folder has been checked."""
+
+    async def undo(force=False):
+        undone = await kernel.undo(run.session.id, force=force)
+        for pointer in folder.rglob(".git"):
+            checked = subprocess.run(["git", "fsck", "--no-dangling"], cwd=pointer.parent, capture_output=True)
+            assert checked.returncode == 0, checked
+        return {one.path.removeprefix(f"{folder}/"): one.reason for one in undone if one.outcome == "kept"}
+
+    return undo
+
+
+def subjects(git, folder, *words):
+    return git(folder, "log", "--format=%s", *words).split()
+
+
+async def test_a_commit_is_undone_though_the_person_looked_at_it(run, undo, repository, git, kernel):
+    await run(AGENT)
+    (repository / "a.txt").touch()
+    git(repository, "status")
+    await run(f"echo c > c && git add c && {COMMIT} Again")
+    (repository / "a.txt").touch()
+    git(repository, "status")
+    assert await undo() == {}
+    assert (subjects(git, repository), git(repository, "status", "-s")) == (["First"], "")
+    assert "kept" not in {one.outcome for one in await kernel.restore((await kernel.set_aside())[-1].id)}
+    assert (subjects(git, repository), git(repository, "status", "-s")) == (["Again", "Agent", "First"], "")
+
+
+@pytest.mark.parametrize("force", [False, True])
+async def test_a_commit_on_top_keeps_the_repository_as_it_is(run, undo, repository, git, picture, force):
+    await run(AGENT)
+    git(repository, "commit", "-qm", "Mine", "--allow-empty")
+    before = picture(repository / ".git")
+    kept = await undo(force)
+    assert list(kept) == [".git"] and "worked in" in kept[".git"]
+    assert picture(repository / ".git") == before and not (repository / "b").exists()
+
+
+async def test_a_branch_that_the_person_made_keeps_its_objects(run, undo, repository, git):
+    await run(AGENT)
+    git(repository, "branch", "mine")
+    assert await undo() == {}
+    assert (subjects(git, repository), git(repository, "show", "mine:b")) == (["First"], "b\n")
+
+
+@pytest.mark.parametrize("then", [("add", "a.txt"), ("commit", "-qm", "Mine")])
+async def test_what_the_person_staged_or_committed_stays_in_the_index(run, undo, repository, git, then):
+    await run("echo b > b && git add b")
+    (repository / "a.txt").write_text("mine\n")
+    git(repository, *then)
+    before = git(repository, "ls-files", "-s")
+    assert list(await undo()) == [".git"]
+    assert git(repository, "ls-files", "-s") == before
+
+
+async def test_nothing_is_put_back_that_names_a_pruned_object(run, undo, repository, git):
+    (repository / "a.txt").write_text("staged and never committed\n")
+    git(repository, "add", "a.txt")
+    await run("git rm -qf --cached a.txt")
+    git(repository, "prune")
+    assert "removed objects" in (await undo())[".git"]
+
+
+async def test_objects_that_the_command_pruned_come_back(run, undo, repository, git):
+    git(repository, "commit", "-qm", "Packed", "--allow-empty")
+    git(repository, "gc", "-q")
+    git(repository, "commit", "-qm", "Loose", "--allow-empty")
+    await run("git reset -q HEAD~2 && git reflog expire --expire=now --all && git gc -q --prune=now")
+    assert await undo() == {}
+    assert subjects(git, repository) == ["Loose", "Packed", "First"]
+
+
+async def test_objects_that_the_command_spoilt_or_faked_are_mended(run, undo, repository):
+    await run(f"for f in .git/objects/??/*; do rm -f $f; echo x > $f; done; echo x > $(dirname $f)/{'0' * 38}")
+    assert await undo() == {}
+
+
+async def test_a_redo_does_not_drop_a_later_commit(run, undo, repository, git, kernel):
+    await run(AGENT)
+    await undo()
+    git(repository, "commit", "-qm", "Mine", "--allow-empty")
+    redone = await kernel.restore((await kernel.set_aside())[-1].id)
+    assert [one.path for one in redone if one.outcome == "kept"] == [f"{repository}/.git"]
+    assert subjects(git, repository) == ["Mine", "First"] and (repository / "b").exists()
+
+
+async def test_a_folder_of_objects_that_is_no_repository_is_undone_like_any_other(run, undo, folder):
+    for name in ("objects", "refs"):
+        (folder / name).mkdir()
+    await run("touch objects/chair refs/table")
+    assert await undo() == {} and not list(folder.glob("*/*"))
