@@ -97,3 +97,11 @@ def test_health_tests_the_confinement_and_names_a_changed_row(visit_own, portal,
     with sqlite3.connect(state / "state.db") as database:
         database.execute("UPDATE ledger SET kind = 'other' WHERE seq = 1")
     assert "does not verify: row 1 was changed" in health(visitor)
+
+
+def test_the_timeline_says_what_was_set_aside(visitor, agent):
+    session = agent.do(agent.kernel.session, [f"write:{agent.folder}"], folder=agent.folder)
+    agent.do(session.call, "write_file", path="<b>.md", content="text")
+    (undone,) = agent.do(agent.kernel.undo, session.id)
+    assert f"lockgate restore {undone.set_aside} brings it back" in visitor.read(f"sessions/{session.id}")
+    assert "&lt;b&gt;.md" in (page := visitor.get(f"sessions/{session.id}").text) and "<b>.md" not in page

@@ -1,5 +1,6 @@
 """`lockgate approvals`: calls that were held for later, and answers that still stand."""
 
+import functools
 import sys
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Standing
 from lockgate.cli.options import Json, Places, Policy, State, new_app, print_json
 from lockgate.cli.prompt import show_ask
-from lockgate.cli.screen import Screen, complain
+from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import Ask, Kernel, Result, UsageError
 from lockgate.wording import choice_words, cut, local_time, standing_words
@@ -79,7 +80,9 @@ def approve(
     """
     choice = _one_choice({"session": session, "timed": duration is not None, "always": always, "mine": mine})
     time = "1h" if duration is None else duration
-    result = Places(policy, state).query(lambda kernel: kernel.answer(held, choice, duration=time), "for the call")
+    places = Places(policy, state)
+    show = functools.partial(places.show_set_aside, Aside())
+    result = places.query(lambda kernel: kernel.answer(held, choice, duration=time, on_set_aside=show), "for the call")
     if result is None:
         if not as_json:
             print("Approved. The run that was waiting will perform it.")

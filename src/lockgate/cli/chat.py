@@ -54,7 +54,8 @@ def chat(
 
     With no terminal, each line of standard input is a turn in your own words, and calls that would ask are held.
     """
-    places, editing = Places(policy, state), sys.stdin.isatty() and sys.stderr.isatty()
+    places = Places(policy, state, for_owner=audience is None and resume is None)
+    editing = sys.stdin.isatty() and sys.stderr.isatty()
     interrupts = Interrupts()
     with terminal_prompt(Aside(), wanted=editing) as prompt:
 

@@ -96,10 +96,16 @@ def forget(
 ) -> None:
     """Destroy a session's key, and so its content.
 
-    The sessions that it delegated to go too. The chain still verifies. This cannot be undone.
+    The sessions that it delegated to go too, and what they set aside. The chain still verifies. This cannot be undone.
     """
-    for forgotten in Places(policy, state).query(lambda kernel: kernel.forget(session)):
-        print(f"Forgot session {forgotten}.")
+
+    async def work(kernel: Kernel) -> None:
+        items = await kernel.set_aside()
+        for forgotten in await kernel.forget(session):
+            gone = ", ".join(str(item.id) for item in items if item.session == forgotten)
+            print(f"Forgot session {forgotten}{f', and what was set aside as {gone}' if gone else ''}.")
+
+    Places(policy, state).query(work, None)
 
 
 @app.command()

@@ -2,7 +2,9 @@
 
 import signal
 
+from lockgate.capabilities.events import Event, SetAside
 from lockgate.cli.options import Duration, Grants, Level, Places, Policy, State, new_app
+from lockgate.cli.screen import Aside
 from lockgate.client import Kernel
 
 app = new_app()
@@ -16,10 +18,14 @@ def mcp(
 
     The client cannot approve: a call that would ask is held for `lockgate approvals`.
     """
-    places = Places(policy, state).absolute()
+    places = Places(policy, state, for_owner=False).absolute()
+
+    def show(event: Event) -> None:
+        if isinstance(event, SetAside):
+            places.show_set_aside(Aside(), event)
 
     async def connect(kernel: Kernel) -> None:
-        session = await kernel.session(grant, duration=duration, level=level, gateway=True)
+        session = await kernel.session(grant, duration=duration, level=level, gateway=True, on_event=show)
         # Only now, so that a bad policy or grant is reported without waiting for the SDK to load.
         from lockgate.cli.gateway import Gateway
 

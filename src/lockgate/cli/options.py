@@ -59,6 +59,8 @@ def print_json(*values: Value) -> None:
 class Places:
     policy: str | None
     state: str | None
+    for_owner: bool = True
+    """False where someone else may read standard error. What recovery finds is then shown without details."""
 
     def __post_init__(self) -> None:
         # An unset shell variable must not quietly select the default, or the working folder.
@@ -68,14 +70,13 @@ class Places:
 
     def absolute(self) -> "Places":
         """For commands that will be typed in some other folder."""
-        return Places(*(path and os.path.abspath(os.path.expanduser(path)) for path in (self.policy, self.state)))
+        policy, state = (path and os.path.abspath(os.path.expanduser(path)) for path in (self.policy, self.state))
+        return Places(policy, state, self.for_owner)
 
     @contextlib.asynccontextmanager
-    async def start(self, *, for_owner: bool = True) -> AsyncIterator[Kernel]:
-        """Unless standard error is `for_owner`, what recovery finds is shown there without its details."""
-
+    async def start(self) -> AsyncIterator[Kernel]:
         def show(found: Notice | SetAside) -> None:
-            if not for_owner:
+            if not self.for_owner:
                 Aside().entry("recover", "A command was cut short earlier. The ledger says what was found.", "yellow")
                 Aside().command("see", self.command("ledger", "show"))
             elif isinstance(found, SetAside):

@@ -70,7 +70,8 @@ def run(
     if deliver and not job:
         raise UsageError("--deliver needs --job NAME, which becomes the mail's subject")
     check_task(task)
-    places = Places(policy, state).absolute() if deliver else Places(policy, state)
+    places = Places(policy, state, for_owner=audience is None and resume is None)
+    places = places.absolute() if deliver else places
     this = _Run(places, task, read_attachment(attach), grant, as_json, Interrupts())
     with terminal_prompt(Aside(), wanted=not (unattended or deliver)) as prompt:
         opener = functools.partial(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lockgate.capabilities.events import Event, Result
+from lockgate.capabilities.events import Event, Result, SetAside
 from lockgate.cli.arguments import Arguments, arguments_in
 from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.inventory import show_tool
@@ -83,7 +83,9 @@ def call(
         progress = Progress(Screen(sys.stdout), Aside(), attended=bool(prompt))
 
         def show(event: Event) -> None:
-            if not as_json and not isinstance(event, Result):
+            if isinstance(event, SetAside):
+                places.show_set_aside(Aside(), event)
+            elif not as_json and not isinstance(event, Result):
                 progress(event)
 
         async def perform() -> int:

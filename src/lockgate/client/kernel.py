@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 
 from pydantic import JsonValue
 
@@ -139,13 +139,24 @@ class Kernel:
         """The calls that wait for an answer, oldest first."""
         return await self._connection.collect(commands.ListHeld(), events.Ask)
 
-    async def answer(self, held: str, choice: commands.Choice, *, duration: str | float = "1h") -> events.Result | None:
+    async def answer(
+        self,
+        held: str,
+        choice: commands.Choice,
+        *,
+        duration: str | float = "1h",
+        on_set_aside: Callable[[events.SetAside], object] | None = None,
+    ) -> events.Result | None:
         """Answer a held call. Approving decides it again and performs it, at most once.
 
         Returns None if it was refused, or if a run was waiting on it and performs it itself.
         """
         command = build(commands.Answer, id=held, choice=choice, seconds=seconds_in(duration))
-        return next(iter(await self._connection.collect(command, events.Result)), None)
+        found = await self._connection.collect(command, Value)
+        for one in found:
+            if on_set_aside is not None and isinstance(one, events.SetAside):
+                on_set_aside(one)
+        return next((one for one in found if isinstance(one, events.Result)), None)
 
     async def standing(self) -> list[events.Standing]:
         return await self._connection.collect(commands.ListStanding(), events.Standing)
