@@ -61,7 +61,7 @@ class Repositories:
             if self._is_object(path):
                 self._rewind_object(path)
             else:
-                plan.rewind(path, force=forced(path) or os.path.basename(path) in _SCRATCH, same=_same)
+                plan.rewind(path, force=forced(path) or os.path.basename(path) in _SCRATCH, same=self._same)
         faults = [plan.reasons[path] for path in paths if path in plan.reasons]
         if CHANGED_SINCE in faults or any(map(self._has_moved_on, paths)):
             return WORKED_IN
@@ -82,6 +82,22 @@ class Repositories:
             plan.rewind(path, force=False)
             if path in plan.left or (moves and plan.result(path).entry is None):
                 plan.drop(path)
+
+    def _same(self, now: Version, recorded: Version) -> bool:
+        """A mere `git status` rewrites the index, so only its entries count."""
+        if now.matches(recorded):
+            return True
+        if os.path.basename(now.path) != "index" or not (now.entry and recorded.entry and recorded.is_file):
+            return False
+        one, other = read_index(now.read(MAX_READ)), read_index(recorded.read(MAX_READ))
+        if one is None or other is not None:
+            return one is not None and other is not None and one.entries == other.entries
+        # With no copy to compare it with, it must hold nothing new that the session did not put in the repository.
+        history, repository = self._plan.history, self._around(now.path)[0]
+        first = read_index(history[now.path][-1].before.read(MAX_READ))
+        new = {id for _, _, id, _ in set(one.entries).difference(first.entries if first else ())} & one.objects()
+        ours = all(f"{repository}/objects/{id[:2]}/{id[2:]}" in history for id in new)
+        return one.is_a_tree or (ours and now.entry.size == recorded.entry.size)
 
     def _has_moved_on(self, path: str) -> bool:
         """Whether there is later work beside a path, in files that the session did not touch."""
@@ -166,16 +182,6 @@ class Repositories:
             return False
         parts = (f"{folder}/{name}" for name in ("objects", "refs", "HEAD"))
         return os.path.basename(folder) == ".git" or all(any(one.entry for one in versions(part)) for part in parts)
-
-
-def _same(now: Version, recorded: Version) -> bool:
-    """A mere `git status` rewrites the index. Where no copy was kept, one with nothing staged counts as the same."""
-    if now.matches(recorded):
-        return True
-    if os.path.basename(now.path) != "index" or not recorded.is_file or not (one := read_index(now.read(MAX_READ))):
-        return False
-    other = read_index(recorded.read(MAX_READ))
-    return one.is_a_tree if other is None else one.entries == other.entries
 
 
 def _named(version: Version, repository: str) -> set[str]:

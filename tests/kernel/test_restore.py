@@ -1,8 +1,12 @@
 """What undo and restore set aside, and where they will not write."""
 
+import contextlib
+import os
+import signal
 import sqlite3
 
 import pytest
+import trio
 
 import lockgate
 
@@ -72,3 +76,29 @@ async def test_an_item_is_encrypted_and_kept_for_the_full_retention_time(start, 
     (item,) = await kernel.set_aside()
     await kernel.forget(item.session)
     assert await kernel.set_aside() == []
+
+
+async def test_an_undo_that_is_killed_loses_nothing_and_can_be_run_again(start, folder, state):
+    names, kernel = [str(number) for number in range(12)], await start(ASK)
+    session = await kernel.session([f"write:{folder}"], folder=folder)
+    for name in names:
+        (folder / name).write_text("first\n" * 500_000)
+        await session.call("write_file", path=name, content="agent")
+        (folder / name).write_text("mine")
+
+    async def kill_once_it_writes():
+        while (folder / "0").stat().st_size == len("mine"):
+            await trio.lowlevel.checkpoint()
+        os.kill(kernel.pid, signal.SIGKILL)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(kill_once_it_writes)
+        with contextlib.suppress(lockgate.LockgateError):
+            await kernel.undo(session.id, force=True)
+    await trio.to_thread.run_sync(os.waitid, os.P_PID, kernel.pid, os.WEXITED | os.WNOWAIT)
+    survivor = await start(ASK)
+    assert sorted(os.listdir(folder)) == sorted(names)
+    assert [one.text for one in await survivor.set_aside_files(1)] == ["mine"] * len(names)
+    await survivor.undo(session.id, force=True)
+    assert {(folder / name).read_text() for name in names} == {"first\n" * 500_000}
+    assert await survivor.undo() == []

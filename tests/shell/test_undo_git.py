@@ -56,6 +56,13 @@ async def test_a_commit_is_undone_though_the_person_looked_at_it(run, undo, repo
     assert (subjects(git, repository), git(repository, "status", "-s")) == (["Again", "Agent", "First"], "")
 
 
+async def test_what_the_session_staged_is_unstaged_though_the_person_looked_at_it(run, undo, repository, git):
+    await run("echo b > b && git add b")
+    (repository / "a.txt").touch()
+    git(repository, "status")
+    assert await undo() == {} and git(repository, "status", "-s") == ""
+
+
 @pytest.mark.parametrize("force", [False, True])
 async def test_a_commit_on_top_keeps_the_repository_as_it_is(run, undo, repository, git, picture, force):
     await run(AGENT)
