@@ -2,6 +2,7 @@
 
 import base64
 import re
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +122,8 @@ async def test_undo_restores_a_cancelled_event_and_keeps_one_changed_since(accou
     assert [one.outcome for one in await kernel.undo(session.id, force=True)] == ["restored"]
     assert "Theirs" not in account.stored()
     (item,) = set_aside(kernel, session)
+    (restored,) = await kernel.restore(item.id)
+    assert "SUMMARY:Theirs" in Path(restored.path).read_text()
     assert edited in item.reason and (item.label.level, "calendar" in item.label.topics) == ("internal", True)
 
 

@@ -129,6 +129,9 @@ async def test_undo_keeps_a_note_that_the_owner_has_relabelled_and_force_sets_it
     assert [one.outcome for one in await _shared.undo(writer.id, force=True)] == ["removed"]
     (item,) = (one for one in _shared.recovered if one.event == "set_aside" and one.session == writer.id)
     assert (await recalled(writer), note in item.reason, "school" in item.label.topics) == ([], True, True)
+    (restored,) = await _shared.restore(item.id)
+    assert Path(restored.path).read_text() == "open day"
+    assert "school" in (await _shared.relabel(restored.path)).label.topics
 
 
 async def test_the_owner_relabels_a_note(open_session, _shared):
