@@ -23,9 +23,7 @@ class Program(Value):
     hidden: tuple[str, ...] = ()
     """Existing files and folders that it can neither read nor change, whatever else names them."""
     frozen: tuple[str, ...] = ()
-    """Paths to keep unchanged where that is cheap. This is no guarantee: the caller must put them back."""
-    mounted: tuple[str, ...] = ()
-    """Those of `frozen` that must not change even for a moment. Where that cannot be had, it does not run."""
+    """Paths that it cannot change, whether or not they exist."""
     network: bool = False
     pausable: bool = False
     joins_errors: bool = False

@@ -26,15 +26,13 @@ class Ran(Value):
     tail: bytes
     readable: tuple[str, ...]
     writable: tuple[str, ...]
-    hidden: tuple[tuple[str, str], ...]
-    """Some of the paths that were hidden, each with words that complete "PATH ..."."""
+    hidden: tuple[str, ...]
+    """How many paths were hidden for each reason, in words. Their names may be above the session's label."""
     networked: bool
     refusals: tuple[str, ...]
     """Why connections were refused."""
-    put_back: tuple[str, ...]
-    """Some of the guarded paths that it changed, which are as they were again."""
-    stuck: tuple[str, ...]
-    """Those that could not be put back."""
+    notes: tuple[str, ...]
+    """What was set aside or put back."""
 
 
 ShellRequest = RunCommand

@@ -58,7 +58,9 @@ FAULTS = (
         "reads=None,",
         "tests/kernel/test_web.py",
     ),
-    Fault("approve-redirect", "kernel/calls/permits.py", 'else hop == "same"', "else True", "tests/kernel/test_web.py"),
+    Fault(
+        "approve-redirect", "kernel/calls/permits.py", 'or hop == "same"', "or bool(hop)", "tests/kernel/test_web.py"
+    ),
     Fault(
         "old-route",
         "kernel/brokers/models.py",

@@ -27,6 +27,7 @@ from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.policy.guarded import PRIVATE_KEY
+from lockgate.kernel.programs.autorun_search import refusal
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
@@ -109,6 +110,7 @@ async def write_file(call: Call, request: WriteFile) -> Done:
     async with call.context.kernel.one_write:
         permit = call.permit(claims, scope, payload=data)
         with _reported(scope.path, permit.grant):
+            await _check_autorun(call, permit.grant, scope.path)
             old = await trio.to_thread.run_sync(disk.contents, scope.path, MAX_STAGED)
             _check_write(call, permit.grant, scope.path, data, old)
             await check_file(call, permit, scope.path, data, old[0] if old else b"")
@@ -175,6 +177,14 @@ def _check_content(grant: Grant, path: str, status: os.stat_result, start: bytes
         raise Refuse("denied", f"{name} is a link to Lockgate's own policy or secrets, which no grant gives")
     if PRIVATE_KEY.search(start) and not grant.reveals(path, write=write):
         raise Refuse("denied", f"{name} holds a private key; to use it, name it in a --grant")
+
+
+async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
+    """The grant has barred those that are known by their names. Links and git's settings make others."""
+    root, name = grant.root_of(path, write=True), shown_path(path, grant.folder)
+    assert root is not None
+    if not grant.names(path, write=True) and (why := await trio.to_thread.run_sync(refusal, path, root.path)):
+        raise call.stop("grant", f"{name} {why}; to change it, name it in --grant write:PATH.", name)
 
 
 def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: tuple[bytes, os.stat_result] | None) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from lockgate.capabilities.shell import Ran, RunCommand
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.calls.reach import shown_path
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.programs.extent import extent_of, outermost
+from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.programs.running import opened, proxy_for, started
 from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.programs.watch import watched
@@ -57,7 +58,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     shell, output = grant.policy.document.shell, _Output()
     assert shell is not None
     extent = extent_of("shell", shell, grant)
-    # The first time, the wardens' template starts while the folders are copied.
+    # The first time, the wardens' template starts while the folders are looked at.
     with contextlib.suppress(OSError):
         kernel.supervisor.wardens(grant.policy.document.sandbox)
     proxy = proxy_for(kernel, extent)
@@ -70,7 +71,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     def shown(paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(kernel.secrets.strike(shown_path(path, grant.folder))[:300] for path in list(paths)[:MAX_NAMED])
 
-    hidden = {path: reason for path, reason in watch.hidden.items() if path not in watch.accepted}
+    hidden = Counter(reason for path, reason in watch.hidden.items() if path not in watch.accepted)
     return Ran(
         status=ended.code,
         stopped=ended.offence,
@@ -79,11 +80,12 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
         tail=output.tail,
         readable=shown(extent.readable),
         writable=shown(extent.writable),
-        hidden=tuple(zip(shown(hidden), hidden.values(), strict=False)),
+        hidden=tuple(
+            f"1 path {why}" if count == 1 else f"each of {count:,} paths {why}" for why, count in hidden.items()
+        ),
         networked=bool(extent.hosts or extent.services),
         refusals=tuple(map(kernel.secrets.strike, refusals)),
-        put_back=shown(outermost(watch.put_back)),
-        stuck=shown(watch.stuck),
+        notes=tuple(map(kernel.secrets.strike, watch.notes)),
     )
 
 

@@ -8,13 +8,12 @@ from lockgate.capabilities.requests import Failed, Item, Returned
 from lockgate.capabilities.scopes import McpScope
 from lockgate.kernel.calls.labelling import Performed
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import shown_path
 from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.mcp.servers import Slot
 from lockgate.kernel.mcp.tools import changed
 from lockgate.kernel.policy.servers import Mcp
-from lockgate.kernel.programs.extent import extent_of, outermost
+from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.programs.running import opened
 from lockgate.kernel.programs.watch import STARTING_SECONDS, watched
 
@@ -54,14 +53,13 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
             await slot.instance.stop()
             slot.instance = None
         instance = slot.instance = slot.instance or await Instance.start(kernel, entry, extent, watch)
-        async with instance.awake():
+        async with instance.awake(watch):
             job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))
             fault = await _checked(call, scope, instance, job)
             with opened(instance.proxy, call) as refusals:
                 order = CallMcp(tool=scope.tool, arguments=call.plan.arguments, drop_security_messages=screening)
                 report = fault or await instance.obey(job, order, Returned)
-    put_back = (shown_path(path, permit.grant.folder) for path in outermost([*watch.put_back, *watch.stuck])[:12])
-    notes = [*refusals, *(f"{path} would be executed later, so it was not left changed." for path in put_back)]
+    notes = [*refusals, *watch.notes]
     if isinstance(report, Failed) or not notes:
         return report
     return report.model_copy(update={"items": (*report.items[:900], Item(text="\n".join(notes)))})

@@ -60,7 +60,7 @@ class Instance:
         reach = (extent.folders, extent.hosts, extent.services)
         same = (entry, reach) == (self.entry, (self._extent.folders, self._extent.hosts, self._extent.services))
         alive = not self._life.cancel_called and not self._ended.is_set()
-        covered = watch.hidden.keys() <= self._watch.hidden.keys() and watch.needs_mounts == self._watch.needs_mounts
+        covered = watch.hidden.keys() <= self._watch.hidden.keys() and extent.read_only == self._extent.read_only
         return alive and same and covered
 
     async def _live(self, task_status: trio.TaskStatus[None]) -> None:
@@ -85,12 +85,12 @@ class Instance:
             self._ended.set()
 
     @contextlib.asynccontextmanager
-    async def awake(self) -> AsyncIterator[None]:
+    async def awake(self, watch: Watch) -> AsyncIterator[None]:
         """Between calls nobody watches its folders, so it stands still. If it cannot be stilled, it is ended."""
         stilled = self.running is None
         try:
-            if self.running is not None:
-                self.running.resume()
+            if self.running is not None and watch.journal is not None:
+                self.running.begin(watch.journal)
             yield
             if self.running is not None and not self._ended.is_set():
                 stilled = await self.running.pause()

@@ -23,8 +23,8 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.gate.apply import Received
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.policy.parts import suggestion
+from lockgate.kernel.programs import folders
 from lockgate.kernel.programs.extent import Extent, extent_of
-from lockgate.kernel.programs.folders import Folders
 from lockgate.kernel.programs.watch import Watch
 from lockgate.kernel.store.pins import Pin
 
@@ -95,9 +95,8 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
 async def _list(context: Context, extent: Extent) -> Pin | Failed:
     kernel, entry = context.kernel, extent.grant.policy.document.mcp[extent.name]
     contents = extent.contents(kernel.store.file_labels)
-    folders = Folders(kernel, context.session, extent, contents.hidden)
-    await trio.to_thread.run_sync(folders.take, [])
-    instance = await Instance.start(kernel, entry, extent, Watch(context.session.id, folders.hidden))
+    view = await trio.to_thread.run_sync(folders.look, extent, contents.hidden, kernel.secrets)
+    instance = await Instance.start(kernel, entry, extent, Watch(context.session.id, view.hidden))
     try:
         report = await instance.connect(ServerJob(context, instance))
     finally:

@@ -120,13 +120,13 @@ class Grant:
             return f"is outside what this task may {verb}; allow it with --grant {verb}:PATH"
         if self.guards.looks_secret(path) and not self.reveals(path, write=write):
             return f"looks like a secret; to use it, name it in --grant {verb}:PATH, or under `reveal` in [files]"
-        if write and self.guards.executes_later.search(path) and not self._names(path, write=True):
+        if write and self.guards.runs_later(path) and not self.names(path, write=True):
             return "would be executed later, outside the sandbox; to change it, name it in --grant write:PATH"
         return None
 
     def reveals(self, path: str, *, write: bool) -> bool:
         entries = entries_over(self.policy, path)
-        return self._names(path, write=write) or any(matches_name(path, entry.reveal) for entry in entries)
+        return self.names(path, write=write) or any(matches_name(path, entry.reveal) for entry in entries)
 
     def bars_host(self, url: Url) -> str | None:
         if not self._policy_reaches(HostPattern(url.host, url.port)):
@@ -152,7 +152,7 @@ class Grant:
             if pattern.host != "*" and not self._policy_reaches(pattern) and not self._shell_reaches(pattern):
                 raise Misuse(f"cannot grant {pattern}: it is not among the policy's [web] hosts")
 
-    def _names(self, path: str, *, write: bool) -> bool:
+    def names(self, path: str, *, write: bool) -> bool:
         named = any(root.path == path and root.owned and (root.write or not write) for root in self.roots)
         return named and not os.path.isdir(path)
 

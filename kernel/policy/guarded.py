@@ -17,6 +17,7 @@ from lockgate.capabilities.places import default_policy, default_state
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.policy.load import Policy
 from lockgate.sandbox import runtime_paths
+from lockgate.sandbox.programs.autorun import Autorun
 
 # A pattern matches the end of a path, or a folder anywhere along it. Case is ignored.
 SECRET_LOOKING = """
@@ -29,14 +30,6 @@ SECRET_LOOKING = """
     .config/rclone .local/share/keyrings .mozilla .thunderbird .config/chromium .config/google-chrome
 """.split()  # noqa: SIM905
 NOT_SECRET = ["*.example", "*.sample", "*.template", "*.dist", "*.pub"]
-
-EXECUTES_LATER = """
-    .git .gitconfig .gitmodules .config/git .githooks .husky .pre-commit-config.yaml .hg
-    .profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .zshrc .zshenv .zprofile .zlogin
-    .config/fish .xprofile .xinitrc .config/autostart .config/systemd .config/environment.d .local/bin
-    .vscode *.code-workspace .idea .devcontainer .vimrc .exrc .nvim.lua .config/nvim .dir-locals.el .emacs*
-    .mcp.json .claude .codex .cursor .gemini sitecustomize.py usercustomize.py site-packages/*.pth
-""".split()  # noqa: SIM905
 
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\r|\\n)+(?:[\w+/]{40}|Proc-Type)")
 
@@ -55,7 +48,6 @@ class Guards:
     """Device and inode of the private files, which a hard link shares."""
     code: tuple[str, ...]
     secret_looking: re.Pattern[str]
-    executes_later: re.Pattern[str]
 
     @classmethod
     def of(cls, policy: Policy, state: str) -> "Guards":
@@ -73,7 +65,6 @@ class Guards:
             identities=frozenset(_identities(private)),
             code=tuple({os.path.realpath(path) for path in code}),
             secret_looking=anywhere(SECRET_LOOKING),
-            executes_later=anywhere(EXECUTES_LATER),
         )
 
     def is_private(self, path: str) -> bool:
@@ -81,6 +72,10 @@ class Guards:
 
     def is_code(self, path: str) -> bool:
         return _under_any(path, self.code)
+
+    def runs_later(self, path: str) -> bool:
+        """By its name alone. No file tool has any business in a repository's own folder."""
+        return "/.git/" in f"{path.lower()}/" or Autorun().role(path, lambda other: False) is not None
 
     def looks_secret(self, path: str) -> bool:
         return self.secret_looking.search(path) is not None and not matches_name(path, NOT_SECRET)

@@ -31,7 +31,7 @@ class Confined(Section):
     memory_mb: Annotated[int, Field(ge=64, le=10**7)] = 4_096
     processes: Count = 256
     undo_mb: Annotated[int, Field(ge=0, le=10**7)] = 1_024
-    """The largest folder that is copied for undo."""
+    """The largest folder whose changes can be undone."""
 
     def secrets(self) -> list[Secret]:
         return list(self.real_secrets.values())

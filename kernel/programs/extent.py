@@ -95,17 +95,10 @@ class Extent:
         return (*self.grant.guards.private, *(one.path for one in entries if one in raised or one.access == "none"))
 
     @functools.cached_property
-    def own_code(self) -> tuple[str, ...]:
-        """Of what Lockgate runs, that which lies in a writable folder, whether or not it exists."""
-        return outermost(
-            [path for path in self.grant.guards.code if any(beneath(path, root) for root in self.writable)]
-        )
-
-    @functools.cached_property
     def read_only(self) -> tuple[str, ...]:
         """What lies in a writable folder and may not change, whether or not it exists."""
         entries = [entry.path for entry in self.grant.policy.document.files.values() if entry.access != "write"]
-        inner = [*entries, *self.own_code, *self.grant.guards.private]
+        inner = [*entries, *self.grant.guards.code, *self.grant.guards.private]
         return outermost([path for path in inner if any(beneath(path, root) for root in self.writable)])
 
     def reach(self, stored: FileLabels) -> Reach:
@@ -211,7 +204,7 @@ class Extent:
                 one.label for one in policy.document.files.values() if beneath(one.path, path) and one.access == "write"
             ]
             for declared in (declared_label(policy, path), *inner):
-                yield from shared_with(declared, self.grant)
+                yield from shared_with(declared, self.grant, path)
 
 
 def extent_of(name: str, confined: Confined, grant: Grant) -> Extent:

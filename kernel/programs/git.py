@@ -1,49 +1,109 @@
 """What the kernel must know of git: where a worktree's repository is, what git will run, and who commits."""
 
+import contextlib
 import functools
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from typing import Literal
 
+from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.brokers import disk
 from lockgate.kernel.programs.basis import Basis, Known
+from lockgate.kernel.programs.objects import has_object
 from lockgate.kernel.programs.tree import ancestors
+from lockgate.sandbox.programs import gitconfig
+from lockgate.sandbox.programs.gitconfig import Setting
+from lockgate.sandbox.programs.journal import blob_ids
 
-EXECUTED = ("config", "config.worktree", "hooks", "commondir", "gitdir", "info/attributes", "objects/info/alternates")
-"""In a repository: what names a command, or leads git to another folder that could."""
+MAX_INCLUDES = 10
+"""As deep as git goes."""
 
 _MAX_FILE = 1024 * 1024
-_MAX_INCLUDES, _SECONDS = 3, 5
+_MAX_ROUNDS, _SECONDS = 3, 5
 _ASKED = r"^(user\.(name|email)|include(if\..*)?\.path)$"
-_NAMES_A_PATH = re.compile(r'^\s*(hookspath|fsmonitor|path)\s*=\s*"?([^"\n;#]*[^"\s;#])', re.IGNORECASE | re.MULTILINE)
+_COMMANDS = re.compile(
+    r"core\.(fsmonitor|sshcommand|editor|pager|askpass)|sequence\.editor|diff\.external|(gpg|credential)(\.\*)?\.\w+"
+    r"|filter\.\*\.(clean|smudge|process)|diff\.\*\.(textconv|command)|merge\.\*\.driver|hook\.\*\.command"
+)
 
 
 def common_folder(worktree: str) -> str | None:
-    """Anyone can write a `.git` file, so it counts only if the repository names this worktree in return."""
-    if not os.path.isfile(f"{worktree}/.git") or (own := _pointed_to(worktree)) is None:
+    """The repository of a worktree or a submodule. Anyone can write a `.git` file, so it must be named in return."""
+    if (pointer := pointed_to(f"{worktree}/.git")) is None:
         return None
-    named = os.path.normpath(os.path.join(own, _text(os.path.join(own, "gitdir")).strip()))
-    common, kind = os.path.split(os.path.dirname(own))
-    if kind != "worktrees" or named != os.path.join(worktree, ".git"):
-        return None
-    # A repository's own `.git` is made by git alone, and a command cannot plant one.
-    return common if common.endswith(".git") and os.path.isfile(os.path.join(common, "HEAD")) else None
+    common = own = os.path.realpath(pointer)
+    if os.path.basename(os.path.dirname(own)) == "worktrees":
+        common, named = os.path.dirname(os.path.dirname(own)), os.path.dirname(text_of(f"{own}/gitdir").strip())
+    else:
+        named = next((one.value for one in _settings_in(f"{own}/config") if one.name == "core.worktree"), "")
+    named_in_return = bool(named) and os.path.normpath(os.path.join(own, named)) == worktree
+    whole = all(os.path.exists(f"{common}/{name}") for name in ("HEAD", "objects", "refs"))
+    return common if named_in_return and whole else None
 
 
-def configured_paths(repository: str, worktree: str) -> Iterator[str]:
-    """The hooks and the included files that a repository's configuration keeps elsewhere."""
-    for key, value in _NAMES_A_PATH.findall(_text(os.path.join(repository, "config"))):
-        base = repository if key.lower() == "path" else worktree
-        if "\0" not in value:
-            yield os.path.join(base, os.path.expanduser(value))
+def pointed_to(marker: str) -> str | None:
+    """Where a `.git` file leads, with its links not yet followed."""
+    pointer = text_of(marker).strip()
+    if not pointer.startswith("gitdir: ") or "\0" in pointer:
+        return None
+    return os.path.join(os.path.dirname(marker), pointer.removeprefix("gitdir: "))
+
+
+def has_content_of(path: str, readable: tuple[str, ...]) -> bool:
+    """Whether the repository around a file holds its present content, and lies in these folders."""
+    marker = next((f"{one}/.git" for one in ancestors(path, "/") if os.path.lexists(f"{one}/.git")), None)
+    if marker is None:
+        return False
+    own = pointed_to(marker) or marker
+    repository = os.path.realpath(os.path.join(own, text_of(f"{own}/commondir").strip().replace("\0", "")))
+    try:
+        found = disk.contents(path, _MAX_FILE)
+    except OSError:
+        return False
+    if found is None or not any(beneath(repository, folder) for folder in readable):
+        return False
+    return any(has_object(repository, blob) for blob in blob_ids(found[0]))
+
+
+def shared_settings_files() -> list[str]:
+    """Where git looks for the settings of every repository, whether or not there are any."""
+    home = os.path.expanduser("~")
+    named = (os.environ.get(name) for name in ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"))
+    usual = [
+        "/etc/gitconfig",
+        f"{home}/.gitconfig",
+        f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config",
+    ]
+    return [*usual, *(os.path.abspath(one) for one in named if one)]
+
+
+def named_paths(file: str) -> Iterator[tuple[Literal["include", "hooks", "command"], str]]:
+    """The files that a file of settings includes, and the folders and programs that it makes git run."""
+    for setting in _settings_in(file):
+        first_word = next(iter(setting.value.removeprefix("!").split()), "").strip("'\"")
+        if setting.name in ("include.path", "includeif.*.path") and setting.value:
+            yield "include", os.path.expanduser(setting.value)
+        elif setting.name in ("core.hookspath", "init.templatedir") and setting.value:
+            yield "hooks", os.path.expanduser(setting.value)
+        elif _COMMANDS.fullmatch(setting.name) and "/" in first_word:
+            yield "command", os.path.expanduser(first_word)
+
+
+def _settings_in(file: str) -> Iterator[Setting]:
+    """Git stops at the first line that it cannot read, too."""
+    with contextlib.suppress(ValueError):
+        yield from gitconfig.settings(os.fsencode(text_of(file)))
 
 
 async def settings(folder: str) -> dict[str, str]:
     """Variables that give git the person's name and address, and nothing else of their configuration."""
     # Housekeeping would drop the worktrees that it cannot see, and be killed as the command ends.
     pairs = [("gc.auto", "0"), ("maintenance.auto", "false"), *await _identity(folder).get()]
+    # An autorun file gets its name just after git has written it, which moves its change time.
+    pairs.append(("core.trustctime", "false"))
     variables = {"GIT_CONFIG_COUNT": str(len(pairs)), "GIT_TERMINAL_PROMPT": "0"}
     for number, (key, value) in enumerate(pairs):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -63,7 +123,7 @@ def _ask_git(folder: str) -> tuple[Basis | None, list[tuple[str, str]]]:
     words = [git, "-C", folder, "config", "--null", "--show-origin", "--get-regexp", _ASKED]
     basis, noted, files = Basis(), set[str](), set[str]()
     files.update(_usual_files(folder, basis))
-    for _ in range(_MAX_INCLUDES):
+    for _ in range(_MAX_ROUNDS):
         noted |= files
         for file in files:
             basis.note(file)
@@ -83,17 +143,14 @@ def _ask_git(folder: str) -> tuple[Basis | None, list[tuple[str, str]]]:
 
 def _usual_files(folder: str, basis: Basis) -> Iterator[str]:
     """Where git looks for settings, whether or not there are any. HEAD can decide which are included."""
-    home = os.path.expanduser("~")
-    yield os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")
-    yield os.environ.get("GIT_CONFIG_GLOBAL", f"{home}/.gitconfig")
-    yield os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config", "git/config")
+    yield from shared_settings_files()
     for place in (folder, *ancestors(folder, "/")):
         own = os.path.join(place, ".git")
         basis.note_place(own)
         if os.path.isfile(own):
             basis.note(own)
-            own = _pointed_to(place) or own
-            yield os.path.join(own, _text(f"{own}/commondir").strip().replace("\0", ""), "config")
+            own = pointed_to(own) or own
+            yield os.path.join(own, text_of(f"{own}/commondir").strip().replace("\0", ""), "config")
         if os.path.exists(own):
             yield from (f"{own}/{name}" for name in ("config", "config.worktree", "HEAD"))
             return
@@ -108,16 +165,9 @@ def _files_of(folder: str, origin: str, key: str, value: str) -> Iterator[str]:
             yield os.path.join(os.path.dirname(file), os.path.expanduser(value))
 
 
-def _pointed_to(worktree: str) -> str | None:
-    pointer = _text(os.path.join(worktree, ".git")).strip()
-    if not pointer.startswith("gitdir: ") or "\0" in pointer:
-        return None
-    return os.path.realpath(os.path.join(worktree, pointer.removeprefix("gitdir: ")))
-
-
-def _text(path: str) -> str:
+def text_of(path: str) -> str:
     try:
-        found = disk.contents(path, _MAX_FILE)
-    except OSError:
+        found = disk.contents(os.path.realpath(path), _MAX_FILE)
+    except (OSError, ValueError):
         return ""
     return os.fsdecode(found[0]) if found else ""

@@ -4,14 +4,16 @@ Installed packages are published, and full of certificates and test keys, so the
 file is read again only when it has changed.
 """
 
+import contextlib
 import os
 import re
+import stat
 import weakref
 from dataclasses import dataclass
 
 from lockgate.kernel.brokers import disk
 from lockgate.kernel.policy.guarded import PRIVATE_KEY, Guards, matches_name
-from lockgate.kernel.programs import tree
+from lockgate.kernel.programs import git, tree
 from lockgate.kernel.programs.extent import Extent
 from lockgate.kernel.programs.listing import Listing
 from lockgate.kernel.programs.tree import Entry, Tree
@@ -42,7 +44,7 @@ _LAST: "weakref.WeakKeyDictionary[Listing, _Search]" = weakref.WeakKeyDictionary
 
 
 def secrets_in(listing: Listing, now: Tree, guards: Guards, secrets: Secrets) -> dict[str, str]:
-    """Each path, with words that complete "PATH ...". It blocks, unless `was_searched`."""
+    """Each path, with words that complete "PATH ..."."""
     spellings, last = secrets.spellings, _last(listing, guards, secrets)
     reasons = dict(last.reasons)
     for path in tree.differing(last.searched, now):
@@ -54,8 +56,26 @@ def secrets_in(listing: Listing, now: Tree, guards: Guards, secrets: Secrets) ->
     return reasons
 
 
-def was_searched(listing: Listing, now: Tree, guards: Guards, secrets: Secrets) -> bool:
-    return _last(listing, guards, secrets).searched is now
+def needs_no_hiding(extent: Extent, path: str, reason: str, now: Tree) -> bool:
+    """Whether a secret-looking path is revealed by the grant, or can be read from git's objects in any case."""
+    if reason not in ACCEPTABLE:
+        return False
+    if extent.grant.reveals(path, write=False):
+        return True
+    inside = [one for one in now if one.startswith(f"{path}/")] if now[path].is_folder else [path]
+    files = [one for one in inside if not now[one].is_folder]
+    return bool(files) and all(git.has_content_of(one, extent.readable) for one in files)
+
+
+def other_names(hidden: dict[str, str], trees: list[Tree]) -> dict[str, str]:
+    """The hard links to hidden files, each with the reason of the file that it is a name of."""
+    reasons = {}
+    for path, reason in hidden.items():
+        with contextlib.suppress(OSError):
+            if (status := disk.describe(path)).st_nlink > 1 and stat.S_ISREG(status.st_mode):
+                reasons[status.st_ino] = reason
+    entries = (one for now in trees for one in now.items()) if reasons else ()
+    return {path: reasons[entry.inode] for path, entry in entries if entry.inode in reasons and entry.kind == "file"}
 
 
 def is_passed_over(root: str, path: str) -> bool:

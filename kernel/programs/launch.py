@@ -11,23 +11,29 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.programs.wardens import WardenTemplate
+from lockgate.sandbox.linux import memory_file
 from lockgate.sandbox.programs import private
+from lockgate.sandbox.programs.journal import Terms
 from lockgate.sandbox.programs.messages import Order, Plan
 
 
 @contextlib.asynccontextmanager
-async def launch(kernel: Kernel, program: Program, session: str | None = None) -> AsyncIterator[Running]:
+async def launch(
+    kernel: Kernel, program: Program, session: str | None = None, journal: int | None = None
+) -> AsyncIterator[Running]:
     """A command that cannot be found or run ends as in a shell: status 127 or 126, and a line on standard error.
 
-    With a `session`, that session's spare is used if it fits.
+    With a `session`, that session's spare is used if it fits. With no `journal`, its changes are guarded and not kept.
     """
     _check_words(program)
     plan, wardens = plan_of(kernel, program), kernel.supervisor.wardens(kernel.policy.document.sandbox)
     order = Order(program.argv, program.environment)
     running = await _spare(wardens, session, plan, order) or await _fresh(wardens, plan)
     try:
-        if program.mounted and not running.namespaces:
-            raise Failure(f"{program.mounted[0]} is Lockgate's own code, and cannot be kept read-only")
+        with open(memory_file("journal") if journal is None else os.dup(journal), "wb", buffering=0) as file:
+            if journal is None:
+                file.write(Terms().encode())
+            running.begin(file.fileno())
         if running.order is None:
             await running.give(order)
         running.set_to_work()

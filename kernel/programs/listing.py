@@ -12,8 +12,6 @@ from lockgate.kernel.brokers import disk
 from lockgate.kernel.programs import notices, tree
 from lockgate.kernel.programs.tree import Chosen, Tree
 
-AT_ONCE = 200
-"""How many entries are worth looking at without a thread."""
 LOOKS_BEFORE_WATCHING = 2
 """Watches cost more than they save in a folder that serves one call."""
 
@@ -21,34 +19,14 @@ LOOKS_BEFORE_WATCHING = 2
 class Listing:
     def __init__(self, root: str, skip: Chosen) -> None:
         self.root = root
-        self.unproven: set[str] = set()
-        """Files on tmpfs that were found unchanged by their times, which a write to mapped memory leaves there."""
         self._skip = skip
         self._entries: Tree = {}
         self._doubted: set[str] = set()
         self._notices = notices.Notices()
         self._looks = 0
-        self._trusted = True
         self._lock = threading.Lock()
 
-    def unchanged(self) -> Tree | None:
-        """What `refresh` last gave, if it can be seen quickly that nothing has changed."""
-        if not self._lock.acquire(blocking=False):
-            return None
-        try:
-            self._hear()
-            if not self._entries or len(self._doubted) > AT_ONCE:
-                return None
-            self._looks += 1
-            return self._entries if all(map(self._is_as_listed, sorted(self._doubted))) else None
-        finally:
-            self._lock.release()
-
-    def doubt_all(self) -> None:
-        """For a program that lives on, which can write to mapped memory with nothing reported."""
-        self._trusted = False
-
-    def refresh(self, unlock: Chosen) -> Tree:
+    def refresh(self) -> Tree:
         """It blocks. A tree that has been given is never altered, and is given again if nothing has changed."""
         with self._lock:
             self._hear()
@@ -58,7 +36,7 @@ class Listing:
             def known(path: str) -> bool:
                 return self._skip(path) or (path in old and not (gone and tree.under(path, gone, self.root)))
 
-            fresh = tree.walk(starts.items(), known, unlock)
+            fresh = tree.walk(starts.items(), known)
             gone.update(path for path, entry in fresh.items() if entry.kind == "closed" and path in old)
             dropped = _with_contents(old, gone) - fresh.keys()
             if dropped or any(old.get(path) != entry for path, entry in fresh.items()):
@@ -68,9 +46,8 @@ class Listing:
             return self._entries
 
     def _hear(self) -> None:
-        trusted, self._trusted = self._trusted, True
         heard = self._notices.taken()
-        self._doubted.update(self._entries.keys() & heard if trusted and heard is not None else self._entries)
+        self._doubted.update(self._entries.keys() & heard if heard is not None else self._entries)
         # Nothing is reported when a folder above it moves.
         self._doubted.add(self.root)
 
@@ -98,7 +75,7 @@ class Listing:
     def _is_as_listed(self, path: str) -> bool:
         """Asked only once the folders above it are known to be folders still, so no link is followed."""
         entry = self._entries[path]
-        events = notices.FOLDER if entry.kind == "folder" else notices.OPENED
+        events = notices.FOLDER if entry.kind == "folder" else notices.FILE
         watched = self._looks > LOOKS_BEFORE_WATCHING and self._notices.watch(path, events)
         try:
             now = disk.describe(path) if path == self.root else os.lstat(path)
@@ -108,8 +85,6 @@ class Listing:
             return False
         if not self._notices.is_local(path, now):
             return entry.kind != "folder"
-        if entry.kind == "file" and self._notices.file_system(path, now) == notices.TMPFS:
-            self.unproven.add(path)
         if watched:
             self._doubted.discard(path)
         return True

@@ -19,18 +19,14 @@ from lockgate.sandbox.linux import libc
 SHARE_OF_WATCHES = 4
 """One in this many of the user's inotify watches may be taken, since their editor needs them too."""
 
-_MODIFY, _ATTRIB, _CLOSE_WRITE, _OPEN, _NAMES, _GONE = 0x2, 0x4, 0x8, 0x20, 0x3C0, 0xC00
+_MODIFY, _ATTRIB, _CLOSE_WRITE, _NAMES, _GONE = 0x2, 0x4, 0x8, 0x3C0, 0xC00
 _OVERFLOW, _IGNORED, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x8000, 0x2000000, 0x20000000
 FOLDER = _ATTRIB | _NAMES | _GONE
 FILE = _MODIFY | _ATTRIB | _CLOSE_WRITE | _GONE
-OPENED = FILE | _OPEN
-"""For a file that a program may write. A write to mapped memory is not reported, but it must be opened first."""
-
-TMPFS = 0x01021994
 
 _EVENT = struct.Struct("iIII")  # watch, mask, cookie, length of the name
 # ext2 to ext4, XFS, Btrfs, F2FS, tmpfs and overlayfs. Elsewhere a change may go unreported, or leave a folder's times.
-_LOCAL = (0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, TMPFS, 0x794C7630)
+_LOCAL = (0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, 0x01021994, 0x794C7630)
 _IN_USE: dict[int, dict[int, tuple[str, ...]]] = {}
 """The watches of each inotify descriptor that is open."""
 
@@ -71,15 +67,11 @@ class Notices:
         return True
 
     def is_local(self, path: str, status: os.stat_result) -> bool:
-        return self.file_system(path, status) in _LOCAL
-
-    def file_system(self, path: str, status: os.stat_result) -> int:
-        """Its type, or zero."""
         if status.st_dev not in self._types:
             found = (ctypes.c_ulong * 32)()
             libc().statfs(os.fsencode(os.path.dirname(path) if stat.S_ISLNK(status.st_mode) else path), found)
             self._types[status.st_dev] = found[0]
-        return self._types[status.st_dev]
+        return self._types[status.st_dev] in _LOCAL
 
     def taken(self) -> set[str] | None:
         """The paths reported since the last time. None if any could have changed, and then none is watched."""

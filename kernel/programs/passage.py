@@ -29,6 +29,8 @@ class Way:
     service: str | None = None
     endpoint: str | None = None
     """The method and path of a request to a service."""
+    has_body: bool = False
+    """That makes it a send, whatever its method."""
 
 
 class Passage:
@@ -108,7 +110,8 @@ class Passage:
         url, document = way.url, extent.grant.policy.document
         if way.service is not None:
             self._check_endpoint(way, extent, document)
-            return [service_reach(way.service, (way.endpoint or "",), extent.grant)]
+            reach = service_reach(way.service, (way.endpoint or "",), extent.grant)
+            return [reach.as_a_send() if way.has_body else reach]
         listed = [extent.host(one, str(one)) for one in extent.hosts if one.matches(url.host, url.port)]
         if listed:
             return [extent.host(HostPattern(url.host, url.port), url.authority), *listed]

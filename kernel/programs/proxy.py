@@ -112,7 +112,9 @@ class Proxy:
             await self._terminate(passage, peer, service.url)
             return
         endpoint = f"{request.method.decode()} {url.target.partition('?')[0]}"
-        async with _decided(passage, Way(url, name, endpoint)) as check, self._keyed:
+        framing = dict(request.headers)
+        has_body = b"transfer-encoding" in framing or int(framing.get(b"content-length", 0)) > 0
+        async with _decided(passage, Way(url, name, endpoint, has_body)) as check, self._keyed:
             await keyed.forward(self._kernel, peer, request, url, service, self.placeholders[name], check)
 
     async def _terminate(self, passage: Passage, peer: Peer, url: Url) -> None:

@@ -113,8 +113,7 @@ async def _program(
         "readable": (*extent.readable, *tools, *([bundle] if bundle else [])),
         "writable": extent.writable,
         "hidden": (*watch.hidden, *filter(os.path.exists, inside)),
-        "frozen": tuple(watch.guarded),
-        "mounted": tuple(watch.needs_mounts),
+        "frozen": extent.read_only,
         "network": bool(extent.hosts or extent.services),
         "pausable": extent.lives_on,
         "waits": bare.waits and plain,
@@ -130,15 +129,17 @@ async def _launch(
     """With `spare`, the session's next program is likely to have the same plan."""
     session = watch.session if spare else None
     if len(program.hidden) > MAX_HIDDEN:
-        raise Refuse("denied", f"more than {MAX_HIDDEN:,} files would have to be hidden, such as {program.hidden[0]!r}")
+        raise Refuse("denied", f"more than {MAX_HIDDEN:,} files would have to be hidden")
     while True:
         try:
-            running = await stack.enter_async_context(launch(kernel, program, session))
+            running = await stack.enter_async_context(launch(kernel, program, session, watch.journal))
         except CannotHide as error:
-            reason, name = watch.hidden.get(error.path, "must stay hidden"), shown_path(error.path, extent.grant.folder)
+            reason = watch.hidden.get(error.path, "must stay hidden")
+            # The name of a file that is labelled above the session is above it too.
+            name = shown_path(error.path, extent.grant.folder) if reason in ACCEPTABLE else "a file"
             if error.path not in program.hidden or not accepted(extent, error.path, reason):
                 remedy = "; move it, or name it under `accept` in the policy" if reason in ACCEPTABLE else ""
-                raise Refuse("denied", f"{name} {reason}; {error}{remedy}") from None
+                raise Refuse("denied", f"{name} {reason}, and {error}{remedy}") from None
             watch.accepted.append(error.path)
             program = program.model_copy(update={"hidden": tuple(one for one in program.hidden if one != error.path)})
         else:

@@ -33,7 +33,6 @@ _WITHOUT_NAMESPACES = {
     "namespaces": "off: a program cannot listen on TCP or write to /tmp (it has TMPDIR), and opens files more slowly",
     "new programs": "in a folder with something hidden in it, one command can make and then run 64 programs at most",
     "survivors": "if a warden and its template are both killed, a program's children live on, confined, unable to fork",
-    "guarded files": "a program can change them while it runs; they are put back afterwards",
 }
 
 

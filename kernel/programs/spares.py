@@ -68,7 +68,7 @@ def _basis_of(plan: Plan, namespaces: bool) -> Basis:
     basis, granted = Basis(), frozenset((*plan.readable, *plan.writable))
     for path in (*granted, plan.folder or "/"):
         basis.note_place(path)
-    for path in (*plan.hidden, *plan.frozen, *_holders_of_settings()):
+    for path in (*plan.hidden, *_holders_of_settings()):
         basis.note(path)
     for folder in {folder for path in plan.hidden for folder in ancestors(path)}:
         if not namespaces and within(folder, granted):

@@ -11,7 +11,7 @@ from lockgate.capabilities.programs import Exit
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.turns import Holding
 from lockgate.sandbox.linux import memory_file
-from lockgate.sandbox.programs.messages import MAX_REPORT, PAUSE, RESUME, Order, Plan, Report
+from lockgate.sandbox.programs.messages import BEGIN, MAX_REPORT, PAUSE, Order, Plan, Report
 
 SECONDS_TO_START = 60
 SECONDS_TO_END = 60
@@ -21,7 +21,7 @@ _NOT_YET = Report("unable")
 
 class CannotHide(Failure):
     def __init__(self, path: str, reason: str = "this host has no way to") -> None:
-        super().__init__(f"cannot hide {path} from a program: {reason}")
+        super().__init__(f"it cannot be hidden from a program: {reason}")
         self.path = path
 
 
@@ -79,7 +79,7 @@ class Running:
         self.ended_cleanly = False
         """Its warden said that it had ended, and so will remove its private folders."""
         self._exit: Exit | None = None
-        self._paused = False
+        self._in_a_call = False
         self._lock = trio.Lock()
 
     async def confined(self) -> None:
@@ -121,16 +121,19 @@ class Running:
     async def pause(self) -> bool:
         """Stop a pausable program's whole tree. False if it has ended instead."""
         async with Holding(self._lock):
-            self._tell(PAUSE)
+            with contextlib.suppress(OSError):
+                self._warden.send(PAUSE)
             if self._exit is None:
                 await self._next_report()
-        self._paused = self._exit is None
-        return self._paused
+        self._in_a_call = False
+        return self._exit is None
 
-    def resume(self) -> None:
-        if self._paused:
-            self._paused = False
-            self._tell(RESUME)
+    def begin(self, journal: int) -> None:
+        """From now until it is paused, its changes go in this journal. A program that was paused wakes."""
+        if not self._in_a_call:
+            self._in_a_call = True
+            with contextlib.suppress(OSError):  # `wait` says that its warden has gone
+                socket.send_fds(self._warden, [BEGIN], [journal])
 
     async def end(self) -> None:
         """Nothing of it is left when this returns. A dead warden's channel ends only when the whole tree has."""
@@ -141,10 +144,6 @@ class Running:
                 await self.wait()
         trio.lowlevel.notify_closing(self._warden)
         self.close()
-
-    def _tell(self, word: bytes) -> None:
-        with contextlib.suppress(OSError):
-            self._warden.send(word)
 
     async def _next_report(self) -> None:
         report = await self._report()

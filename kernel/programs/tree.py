@@ -58,15 +58,15 @@ class Revised(Tree):
         self.paths = [*fresh, *dropped] if self.source else []
 
 
-def walk(starts: Iterable[tuple[str, os.stat_result]], skip: Chosen, unlock: Chosen) -> Tree:
-    """Each folder comes before what it holds. One to `unlock` is opened again if it was closed to its owner."""
+def walk(starts: Iterable[tuple[str, os.stat_result]], skip: Chosen) -> Tree:
+    """Each folder comes before what it holds."""
     pending, tree = list(starts), {}
     while pending:
         path, status = pending.pop()
         outwait(status)
         tree[path] = entry = _entry(path, status)
         if entry.kind == "folder":
-            inside = _listed(path, status, unlock)
+            inside = _listed(path)
             if inside is None:
                 tree[path] = entry._replace(kind="closed")
             prefix = path.rstrip("/") + "/"
@@ -101,6 +101,10 @@ def look(path: str) -> Entry | None:
     except OSError as error:
         raise_if_passing(error)
         return None
+
+
+def kind_of(mode: int) -> Kind:
+    return _KINDS.get(stat.S_IFMT(mode), "other")
 
 
 def size_of(entries: Iterable[Entry]) -> int:
@@ -157,7 +161,7 @@ def under(path: str, paths: Container[str], root: str) -> bool:
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:
-    kind, target = _KINDS.get(stat.S_IFMT(status.st_mode), "other"), None
+    kind, target = kind_of(status.st_mode), None
     if kind == "link":
         with contextlib.suppress(OSError):
             target = disk.link_target(path)
@@ -165,10 +169,8 @@ def _entry(path: str, status: os.stat_result) -> Entry:
     return Entry(kind, mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, target)
 
 
-def _listed(path: str, status: os.stat_result, unlock: Chosen) -> list[tuple[str, os.stat_result]] | None:
+def _listed(path: str) -> list[tuple[str, os.stat_result]] | None:
     try:
-        if ~status.st_mode & 0o500 and status.st_uid == os.geteuid() and unlock(path):
-            disk.set_mode(path, stat.S_IMODE(status.st_mode) | 0o500)
         return disk.entries(path, MAX_ENTRIES + 1)
     except FileNotFoundError:
         return []

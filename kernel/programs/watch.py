@@ -1,53 +1,52 @@
 """Watches a program's folders for the length of one call.
 
     async with watched(call, extent, seconds) as watch:
-        ...    # start the program (see `running`), and stop it before leaving
-    watch.put_back    # the guarded paths that it changed, which are as they were again
+        ...    # start the program with `watch.journal` (see `running`), and stop it before leaving
+    watch.notes    # what its caller should be told
 
-Before the block, the folders are marked with the session's label and the writable ones are copied.
-After it, whatever ended it, guarded files are put back, each changed file is labelled, undo is stored,
-and the call has read all that the folders held. If the kernel dies, `recover` does that later.
+Before the block, the folders are marked with the session's label. During it, the program's warden guards and journals
+each change. After it, whatever ended it, each changed file is labelled, undo is stored, and the person is told what was
+set aside. If the kernel dies, `recover` does that later. None of this changes a file of the person's.
 """
 
 import contextlib
+import datetime
 import functools
 import os
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar, TypeVarTuple
+from typing import BinaryIO, TypeVar, TypeVarTuple
 
 import trio
 
+from lockgate.capabilities.events import SetAside
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.programs import Program
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import sourced
+from lockgate.kernel.calls.reach import shown_path, sourced
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.programs import later
-from lockgate.kernel.programs.baseline import Snapshot
-from lockgate.kernel.programs.copies import prune
-from lockgate.kernel.programs.extent import Extent, extent_of
-from lockgate.kernel.programs.folders import Folders, remembered_size, settle_late
-from lockgate.kernel.programs.snapshots import Aftermath
+from lockgate.kernel.programs import changes, folders, hiding, history, journals
+from lockgate.kernel.programs.copies import copies_of
+from lockgate.kernel.programs.extent import Extent, extent_of, outermost
+from lockgate.kernel.programs.journals import Outcome
 from lockgate.kernel.secrets import describe
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
-from lockgate.kernel.store.undo import Change
+from lockgate.sandbox.programs.autorun import hops
+from lockgate.sandbox.programs.journal import Terms
 
 POLL_SECONDS = 0.1
 STARTING_SECONDS = 60
-"""Allowed for copying and starting, on top of the program's own time."""
+"""Allowed for looking at the folders and starting, on top of the program's own time."""
 MEGABYTE = 1024 * 1024
+MAX_NAMED = 12
 
 _CANNOT_START = "it was not run, since its folders cannot be watched"
-_CANNOT_END = "it ran, but its changes could not be checked, so files that execute later may have been planted"
-_REUSED_UNTIL = """
-    SELECT json_extract(facts, '$.until') * 1000000000 FROM ledger
-    WHERE session = ? AND kind = 'watched' AND json_extract(facts, '$.call') = ? ORDER BY seq DESC LIMIT 1
-"""
+_CANNOT_END = "it ran, but its changes could not be recorded, so all in its folders keeps this session's label"
+_RUNS_LATER = "other programs run or obey what is there, outside the sandbox"
 
 Given = TypeVarTuple("Given")
 Made = TypeVar("Made")
@@ -58,15 +57,12 @@ class Watch:
     session: str
     hidden: dict[str, str]
     """Each path that the program must not read, with words that complete "PATH ..."."""
-    guarded: list[str] = field(default_factory=list)
-    """What will be put back if it changes."""
-    needs_mounts: list[str] = field(default_factory=list)
-    """What of that must not change even for a moment."""
+    journal: int | None = None
+    """None for a program that has no folder to write."""
     accepted: list[str] = field(default_factory=list)
     """What could not be hidden after all, and the policy accepts."""
-    put_back: list[str] = field(default_factory=list)
-    stuck: dict[str, str] = field(default_factory=dict)
-    """What could not be put back, and why."""
+    notes: list[str] = field(default_factory=list)
+    """What the guard did, for the program's caller."""
 
 
 @contextlib.asynccontextmanager
@@ -74,27 +70,26 @@ async def watched(call: Call, extent: Extent, seconds: float) -> AsyncIterator[W
     """Raises `Refuse` if the folders cannot be watched."""
     kernel, session = call.context.kernel, call.context.session
     _keep_off_the_path(extent)
-    needs_mounts, code = await _own_code(kernel, extent)
-    folders, drafts = await _claim(call, extent, code, seconds)
-    watch = Watch(session.id, {}, needs_mounts=needs_mounts)
-    try:
-        if drafts is not None:
-            if drafts:
-                prune(kernel.store)
-            await _in_a_thread(_CANNOT_START, folders.take, drafts)
-        watch.hidden = folders.hidden
-        watch.guarded = [path for baseline, _ in folders.taken for path in baseline.snapshot.guarded]
-        folders.begin()
-        yield watch
-    finally:
-        call.read_own_writing, aftermaths = True, []
-        call.has_read(label_of(kernel, call.id))
-        if not folders.are_unchanged():
+    with _new_journal(kernel, session, call.id) as journal:
+        watch, start = Watch(session.id, {}, journal.fileno()), 0
+        try:
+            labelled = await _claim(call, extent, seconds)
+            view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets)
+            watch.hidden, start = view.hidden, await _write_terms(call, extent, view, journal)
+            yield watch
+        finally:
+            call.read_own_writing, outcome = True, Outcome()
+            call.has_read(label_of(kernel, call.id))
             with trio.CancelScope(shield=True):
-                aftermaths = await _in_a_thread(_CANNOT_END, folders.settle)
-        call.has_read(_store(kernel, session, call.id, aftermaths))
-        watch.put_back = [path for one in aftermaths for path in one.put_back if path not in one.stuck]
-        watch.stuck = {path: reason for one in aftermaths for path, reason in one.stuck.items()}
+                if os.fstat(journal.fileno()).st_size > start:
+                    reading = (kernel, session, journal.name, list(extent.writable))
+                    outcome = await _in_a_thread(_CANNOT_END, _read, *reading)
+                label, item = _store(kernel, session, call.id, outcome)
+                journals.discard(journal.name)
+            call.has_read(label)
+            watch.notes = _notes(outcome, item, extent.grant.folder)
+            if item is not None:
+                await call.context.tell_set_aside(item)
 
 
 def label_of(kernel: Kernel, call: str) -> Label:
@@ -108,15 +103,15 @@ async def measure(context: Context, program: str) -> None:
     """Before a call is decided, so that the gate can ask about folders that are too large to copy."""
     if program not in (grant := context.last_grant()).uses:
         return
-    kernel, session = context.kernel, context.session
     extent = extent_of(program, grant.policy.document.programs[program], grant)
+    most = extent.confined.undo_mb * MEGABYTE
     for root in extent.writable:
         # A folder that cannot be walked is refused when the call begins.
         with contextlib.suppress(OSError):
-            if (size := remembered_size(kernel, session, root)) is None:
-                hidden = extent.contents(kernel.store.file_labels, session.label.level).hidden
-                size = await trio.to_thread.run_sync(Folders(kernel, session, extent, hidden).size, root)
-            if size > extent.confined.undo_mb * MEGABYTE:
+            if (size := folders.last_size(root)) is None or size > most:
+                hidden = extent.contents(context.kernel.store.file_labels, context.session.label.level).hidden
+                size = await trio.to_thread.run_sync(folders.size, extent, hidden, root)
+            if size > most:
                 context.beyond_undo[root] = extent.confined.undo_mb
 
 
@@ -129,49 +124,90 @@ async def recover(kernel: Kernel) -> None:
             async with kernel.one_write:
                 running = kernel.store.database.one("SELECT 1 FROM intents WHERE session = ? AND call = ?", id, call)
                 if not running and kernel.store.file_labels.marked(call):
-                    (until,) = kernel.store.database.one(_REUSED_UNTIL, id, call) or (None,)
-                    aftermaths = await _in_a_thread(_CANNOT_END, settle_late, kernel, session, call, roots, until)
-                    _store(kernel, session, call, aftermaths)
+                    await _recover_call(kernel, session, call, roots)
 
 
-async def _claim(
-    call: Call, extent: Extent, code: dict[str, str], seconds: float
-) -> tuple[Folders, list[Snapshot] | None]:
-    """One program at a time writes a folder, or one's snapshot would keep what the other had planted.
+async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list[str]) -> None:
+    path, whole = journals.find(kernel.state_path, session.id, call)
+    outcome = Outcome()
+    if path is not None:
+        await _in_a_thread(_CANNOT_END, journals.await_warden, path)
+        outcome = await _in_a_thread(_CANNOT_END, _read, kernel, session, path, roots)
+    if not whole:
+        entries = await _in_a_thread(_CANNOT_END, folders.everything, roots)
+        outcome.written += journals.changed_since(entries.items(), _started(kernel, session, call))
+    with session.change():
+        _, item = _store(kernel, session, call, outcome)
+        told = [changes.note_recovery(session, call, _found(session, roots, outcome, whole=whole))] if roots else []
+    kernel.recovered += [*told, *([item] if item else [])]
+    if path is not None:
+        journals.discard(path)
 
-    Gives the snapshots that are still to be taken, or None if the folders are as they were.
+
+def _started(kernel: Kernel, session: Session, call: str) -> int:
+    """A little before the call was decided, in nanoseconds."""
+    query = "SELECT time FROM ledger WHERE session = ? AND json_extract(facts, '$.call') = ? ORDER BY seq LIMIT 1"
+    found = kernel.store.database.one(query, session.id, call)
+    return 0 if found is None else int(datetime.datetime.fromisoformat(found[0]).timestamp() - 1) * 10**9
+
+
+def _found(session: Session, roots: list[str], outcome: Outcome, *, whole: bool) -> str:
+    count = len({*outcome.differences, *outcome.written})
+    cut_short = f"A command of session {session.id} was cut short in {', '.join(roots)}."
+    undo = f" `lockgate undo {session.id}` takes back that session's changes." if outcome.differences else ""
+    if not whole:
+        return f"{cut_short} Its record may be incomplete, so the {count:,} paths changed since have its label.{undo}"
+    changed = {0: "nothing", 1: "1 path"}.get(count, f"{count:,} paths")
+    return f"{cut_short} It had changed {changed}, and your files are left as they are.{undo}"
+
+
+def _new_journal(kernel: Kernel, session: Session, call: str) -> BinaryIO:
+    """Before the marks, so that marks with no journal mean that it was lost."""
+    try:
+        return journals.create(kernel.state_path, session.id, call)
+    except OSError as error:
+        raise Refuse("failed", f"{_CANNOT_START}: {error.strerror}") from None
+
+
+async def _write_terms(call: Call, extent: Extent, view: folders.View, journal: BinaryIO) -> int:
+    """Gives their length."""
+    context, known = call.context, list[str]()
+    try:
+        if extent.writable:
+            hidden = tuple(path for path, why in view.hidden.items() if not hiding.accepted(extent, path, why))
+            reader = Program(argv=("git",), folder=extent.starting_folder, readable=extent.readable, hidden=hidden)
+            known = await history.before_session(context.kernel, context.session, view.found, reader)
+        undoable = context.beyond_undo.keys().isdisjoint(extent.writable)
+        terms = Terms(undoable, view.found.autorun, view.found.present, known).encode()
+        if journal.write(terms) < len(terms):
+            raise Refuse("failed", f"{_CANNOT_START}: the disk is full")
+    except OSError as error:
+        raise Refuse("failed", f"{_CANNOT_START}: {error.strerror}") from None
+    return len(terms)
+
+
+async def _claim(call: Call, extent: Extent, seconds: float) -> dict[str, str]:
+    """One program at a time writes a folder, so nothing moves between a warden's check and its change.
+
+    Gives what must be hidden for the marks' label to hold.
     """
-    kernel, session = call.context.kernel, call.context.session
-    marks = [Mark(session.id, call.id, path, False) for path in extent.readable if path not in extent.writable]
-    marks += [Mark(session.id, call.id, path, True) for path in extent.writable]
+    context, labels = call.context, call.context.kernel.store.file_labels
+    marks = [Mark(context.session.id, call.id, path, False) for path in extent.readable if path not in extent.writable]
+    marks += [Mark(context.session.id, call.id, path, True) for path in extent.writable]
     with trio.move_on_after(seconds):
         while True:
-            await recover(kernel)
+            await recover(context.kernel)
             # After a crash, only marks for writing still matter.
-            with kernel.store.database.transaction(durable=bool(extent.writable)):
-                writing = [mark for mark in kernel.store.file_labels.marks() if mark.write]
+            with context.kernel.store.database.transaction(durable=bool(extent.writable)):
+                writing = [mark for mark in labels.marks() if mark.write]
                 if not any(mark.write and other.overlaps(mark.path) for mark in marks for other in writing):
-                    folders = Folders(kernel, session, extent, code | _mark(call, extent, marks))
-                    until = int(time.time() + seconds) + STARTING_SECONDS
-                    drafts = [_draft(call, extent, root, until) for root in extent.writable]
-                    if not folders.reuse(drafts):
-                        return folders, drafts
-                    if drafts:
-                        # It tells recovery that the snapshots on disk stand for this call too.
-                        session.write("watched", {"call": call.id, "until": until})
-                    return folders, None
+                    contents = extent.contents(labels, context.session.label.level)
+                    for label in (contents.label, *(reach.label for reach in extent.network())):
+                        call.has_read(label)
+                    labels.mark(marks, context.join(context.session.label, call.read_so_far))
+                    return contents.hidden
             await trio.sleep(POLL_SECONDS)
     raise Refuse("failed", "another program is still writing in that folder")
-
-
-def _mark(call: Call, extent: Extent, marks: list[Mark]) -> dict[str, str]:
-    """Gives what must be hidden for the marks' label to hold."""
-    context, labels = call.context, call.context.kernel.store.file_labels
-    contents = extent.contents(labels, context.session.label.level)
-    for label in (contents.label, *(reach.label for reach in extent.network())):
-        call.has_read(label)
-    labels.mark(marks, context.join(context.session.label, call.read_so_far))
-    return contents.hidden
 
 
 def _keep_off_the_path(extent: Extent) -> None:
@@ -181,60 +217,49 @@ def _keep_off_the_path(extent: Extent) -> None:
     if fetched is None:
         return
     for place in os.get_exec_path():
-        way = later.hops(os.path.join(policy.folder, place))
-        if any(beneath(hop, root) for hop in way for root in extent.writable):
+        if any(beneath(hop, root) for hop in hops(os.path.join(policy.folder, place)) for root in extent.writable):
             risk = f"it could write {place or '.'}, which is on the PATH used to get {describe(fetched)}"
             raise Refuse("denied", f"{risk}; start Lockgate without that on its PATH, and give it in `env.PATH`")
 
 
-async def _own_code(kernel: Kernel, extent: Extent) -> tuple[list[str], dict[str, str]]:
-    """The kernel could run it before it was put back. So it is mounted read-only, or else hidden.
-
-    A mount holds only where no folder above it can be moved.
-    """
-    code = [path for path in extent.own_code if os.path.exists(path)]
-    mounts = bool(code) and (await kernel.supervisor.confinement(kernel.policy.document.sandbox)).namespaces
-    mounted = [path for path in code if mounts and os.path.dirname(path) in extent.writable]
-    reason = "is code that Lockgate runs, and cannot be made read-only here"
-    return mounted, {path: reason for path in code if path not in mounted}
+def _read(kernel: Kernel, session: Session, journal: str, roots: list[str]) -> Outcome:
+    with copies_of(kernel.state_path, session.id, session.vault) as copies:
+        return journals.read(journal, copies, functools.partial(folders.everything, roots))
 
 
-def _draft(call: Call, extent: Extent, root: str, until: int) -> Snapshot:
-    return Snapshot(
-        root=root,
-        call=call.id,
-        until=until * 10**9,
-        most=0 if root in call.context.beyond_undo else max(extent.confined.undo_mb * MEGABYTE, 1),
-        hidden=[],
-        guarded=[path for path in extent.read_only if beneath(path, root)],
-        entries={},
-    )
-
-
-def _store(kernel: Kernel, session: Session, call: str, aftermaths: list[Aftermath]) -> Label:
+def _store(kernel: Kernel, session: Session, call: str, outcome: Outcome) -> tuple[Label, SetAside | None]:
     """The marks go in the same transaction as the labels come. Gives their label."""
-    labels = kernel.store.file_labels
-    # The outcome, which is recorded next, takes this to disk. Were it lost, recovery would do it again.
-    with session.change(durable=False):
+    labels, item = kernel.store.file_labels, None
+    # The journal is about to go. Where it held nothing, the outcome that is recorded next takes this to disk.
+    with session.change(durable=outcome != Outcome()):
         label = label_of(kernel, call)
-        for one in aftermaths:
-            labels.add_all(map(_nameable, one.written), label, kernel.policy.levels.join)
-            if one.undo is not None:
-                session.store.undo.add(
-                    session.id, session.vault, Change(kind="program", path=one.root, after=call, label=label), one.undo
-                )
-            if one.put_back:
-                paths = [_nameable(path) for path in one.put_back[:100]]
-                session.write("put-back", {"call": call, "count": len(one.put_back)}, {"paths": [*paths]})
+        changes.keep_undo(session, call, outcome.differences, label)
+        labels.add_all(map(changes.nameable, outcome.written), label, kernel.policy.levels.join)
+        if outcome.set_aside:
+            item = changes.set_aside(session, call, _RUNS_LATER, outcome.set_aside, label)
+        if outcome.put_back:
+            paths = [changes.printable(path) for path in outcome.put_back[:100]]
+            session.write("put-back", {"call": call, "count": len(outcome.put_back)}, {"paths": [*paths]})
         labels.unmark(call)
-    return label
+    return label, item
 
 
-def _nameable(path: str) -> str:
-    """A name that is not text cannot be stored, so the folder around it takes its label."""
-    while path.encode(errors="replace").decode() != path:
-        path = os.path.dirname(path)
-    return path
+def _notes(outcome: Outcome, item: SetAside | None, folder: str) -> list[str]:
+    def named(paths: Iterable[str]) -> str:
+        shown = [changes.printable(shown_path(path, folder))[:300] for path in outermost(list(paths))]
+        return ", ".join(shown[:MAX_NAMED]) + (f" and {len(shown) - MAX_NAMED:,} more" if shown[MAX_NAMED:] else "")
+
+    notes = []
+    if item is not None:
+        notes += [
+            f"Set aside the change to {named(outcome.set_aside)}, because {_RUNS_LATER}. The person has been told that "
+            f"`lockgate restore {item.id}` puts it in place. If git shows it as changed, leave that out of commits."
+        ]
+    if outcome.put_back:
+        notes += [f"Put back {named(outcome.put_back)}, which only the person may remove, because {_RUNS_LATER}."]
+    if outcome.not_put_back:
+        notes += [f"Removed, and could not be put back; tell the person to check: {named(outcome.not_put_back)}"]
+    return notes
 
 
 async def _in_a_thread(meaning: str, work: Callable[[*Given], Made], *arguments: *Given) -> Made:

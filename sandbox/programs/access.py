@@ -1,5 +1,7 @@
 """Turns a layout into Landlock rules: the program's, and the wider ones that bound its warden.
 
+A program may write nowhere but to a few devices: its warden makes every change for it.
+
 Landlock cannot exclude a path inside a folder that it allows. So without mounts, a folder above a hidden
 path gets no rule and each of its other entries gets one. Landlock alone thus keeps the hidden path shut.
 """
@@ -23,7 +25,7 @@ MAX_ENTRIES = 50_000
 
 def program_rules(layout: Layout, abi: int, *, namespaces: bool) -> Ruleset:
     ruleset = Ruleset(abi, network=not namespaces)
-    for path, rights in _grants(layout).items():
+    for path, rights in _grants(layout, READING).items():
         if path in layout.split and not namespaces:
             _allow_entries(ruleset, layout, path, rights)
         else:
@@ -36,7 +38,7 @@ def program_rules(layout: Layout, abi: int, *, namespaces: bool) -> Ruleset:
 def bound_warden(layout: Layout, abi: int, homes: int, private: int) -> None:
     """Whatever a program talks its warden into opening, it is inside the grants or /proc."""
     with closing(Ruleset(abi, network=False)) as ruleset:
-        for path, rights in _grants(layout).items():
+        for path, rights in _grants(layout, WRITING).items():
             _allow(ruleset, path, rights | landlock.RESOLVE_UNIX)
         ruleset.allow(private, WRITING | landlock.RESOLVE_UNIX)
         ruleset.allow(homes, landlock.REMOVE_DIR)
@@ -44,10 +46,10 @@ def bound_warden(layout: Layout, abi: int, homes: int, private: int) -> None:
         ruleset.enforce()
 
 
-def _grants(layout: Layout) -> dict[str, int]:
+def _grants(layout: Layout, where_writable: int) -> dict[str, int]:
     return {
         **dict.fromkeys(layout.readable, READING),
-        **dict.fromkeys((*layout.writable, *layout.private, *layout.scratch), WRITING),
+        **dict.fromkeys((*layout.writable, *layout.private, *layout.scratch), where_writable),
         **dict.fromkeys(DEVICES, landlock.READ_FILE | landlock.WRITE_FILE),
     }
 

@@ -1,10 +1,8 @@
 """Namespaces for a program, where the host allows every step: its own processes, network, /proc, /tmp and /dev/shm.
 
-Hidden paths are covered by mounts and frozen ones are mounted read-only. A mount needs no placeholder,
-so nothing is written to a granted folder.
+Hidden paths are covered by mounts. A mount needs no placeholder, so nothing is written to a granted folder.
 """
 
-import errno
 import fcntl
 import os
 import signal
@@ -14,7 +12,6 @@ import struct
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from lockgate.sandbox.errors import Unconfinable
 from lockgate.sandbox.linux import close_from, syscall
 from lockgate.sandbox.namespaces import keep_identity
 from lockgate.sandbox.privileges import PR_SET_PDEATHSIG
@@ -70,8 +67,6 @@ def arrange(layout: Layout, private: str, size: int) -> dict[str, Identity]:
     for folder in layout.scratch:
         with _keeping(folder, (*layout.writable, private)):
             _mount_memory(folder, f"size={size},nr_inodes=100000,mode=1777")
-    for path in sorted(layout.frozen):
-        _freeze(path)
     blank = os.path.join(private, "blank")
     os.mknod(blank, stat.S_IFREG)
     for name in _HOST_ENTRIES:
@@ -84,16 +79,6 @@ def _own_mounts() -> None:
     syscall("unshare", _NEW_MOUNT)
     syscall("mount", None, b"/", None, _MS_REC | _MS_PRIVATE)
     syscall("mount", b"proc", b"/proc", b"proc", _MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
-
-
-def _freeze(path: str) -> None:
-    """Only a link, which cannot be mounted on, and what has just gone are passed over."""
-    try:
-        with closed(hold(path)) as descriptor:
-            _bind(link_to(descriptor), path, writable=False)
-    except OSError as error:
-        if error.errno not in (errno.ELOOP, errno.ENOENT):
-            raise Unconfinable(f"cannot keep {path} read-only: {error.strerror}") from error
 
 
 def _mask(path: str, blank: str, private: str) -> Identity:

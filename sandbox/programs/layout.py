@@ -44,11 +44,14 @@ class Layout:
     """Shared folders over which it gets an empty one of its own, where there are namespaces."""
     hidden: frozenset[str]
     frozen: frozenset[str]
-    """Only those that exist."""
+    """What may not change, whether or not it exists."""
+    fixed: frozenset[str]
+    """Without case: the folders above a hidden or frozen path. None may be moved, or be a link."""
     split: frozenset[str]
-    """The folders above a hidden path. No Landlock rule can cover one, and none may be moved."""
+    """The folders above a hidden path. No Landlock rule can cover one."""
     folded: frozenset[str]
     """The hidden paths without case, which some file systems ignore."""
+    folded_frozen: frozenset[str]
     pinned: frozenset[Identity]
     """The hidden and the split, by whatever name they are reached."""
 
@@ -62,16 +65,18 @@ class Layout:
         hidden = frozenset(path for path in named if within(path, readable | writable))
         split = frozenset(folder for path in hidden for folder in ancestors(path))
         pinned = _identify(hidden) | {identity(os.stat(folder)) for folder in split}
-        frozen = (path for path in plan.frozen if within(path, writable) and not within(path, hidden))
+        frozen = outermost(path for path in plan.frozen if within(path, writable) and not within(path, hidden))
         return cls(
             readable=readable,
             writable=writable,
             private=frozenset(private),
             scratch=frozenset(folder for folder in scratch if _can_cover(folder, readable, writable)),
             hidden=hidden,
-            frozen=outermost(filter(os.path.lexists, frozen)),
+            frozen=frozen,
+            fixed=frozenset(folder.casefold() for path in hidden | frozen for folder in ancestors(path)),
             split=split,
             folded=frozenset(path.casefold() for path in hidden),
+            folded_frozen=frozenset(path.casefold() for path in frozen),
             pinned=pinned,
         )
 
@@ -88,7 +93,22 @@ class Layout:
         return (self._is_writable(path) or within(path, self.readable)) and not self.hides(path)
 
     def may_change(self, path: str) -> bool:
-        return self._is_writable(path) and not self.hides(path) and not within(path, self.frozen)
+        frozen = within(path.removesuffix(" (deleted)").casefold(), self.folded_frozen)
+        return self._is_writable(path) and not self.hides(path) and (not frozen or within(path, self.private))
+
+    def must_stay(self, path: str) -> bool:
+        return path.casefold() in self.fixed or self.holds_shared(path)
+
+    def is_shared(self, path: str) -> bool:
+        """Whether it lies in a writable grant, which the person can see too."""
+        return within(path, self.writable) and not within(path, self.private)
+
+    def is_own(self, path: str) -> bool:
+        """Whether it lies in a folder that is the program's alone."""
+        return self._is_writable(path) and not self.is_shared(path)
+
+    def holds_shared(self, path: str) -> bool:
+        return any(root == path or root.startswith(f"{path}/") for root in self.writable)
 
     def is_split(self, path: str) -> bool:
         """Whether the path lies in a grant that has something hidden in it."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 MAX_REPORT = 64 * 1024
-PAUSE, RESUME = b"pause", b"resume"
+BEGIN, PAUSE = b"begin", b"pause"
+"""`BEGIN` comes with the call's journal, and wakes a program that was paused."""
 PROXY_HOST, PROXY_PORT = "127.0.0.1", 3128
 """What the proxy variables name. Nothing listens there and it is never dialled."""
 

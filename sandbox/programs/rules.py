@@ -15,7 +15,7 @@ _MISSING = fail_with(errno.ENOSYS)
 _PRETEND = fail_with(0)
 
 # These values are the same on x86-64 and AArch64.
-_O_ACCMODE, _O_CREAT, _O_ASYNC, _O_PATH, _O_TMPFILE = 3, 0o100, 0o20000, 0o10000000, 0o20000000
+_O_ACCMODE, _O_CREAT, _O_TRUNC, _O_ASYNC, _O_PATH, _O_TMPFILE = 3, 0o100, 0o1000, 0o20000, 0o10000000, 0o20000000
 _S_ISUID, _S_ISGID = 0o4000, 0o2000
 _F_SETFL = 4
 _F_DESCRIPTORS = (0, 1, 2, 3, 1030)  # DUPFD, GETFD, SETFD, GETFL and DUPFD_CLOEXEC
@@ -84,14 +84,15 @@ _BEFORE_ALL = (
     _answer(DEFAULT, "mknodat", _SET_ID, _set_id(2)),
 )
 
-_OPENS = "open openat creat"
-_LINKS = "link linkat unlink unlinkat"
-_RENAMES = "rename renameat renameat2"
-_OTHER_NAMES = "mkdir mkdirat rmdir symlink symlinkat mknod mknodat truncate"
+_NAMES = "link linkat unlink unlinkat rename renameat renameat2 mkdir mkdirat rmdir symlink symlinkat mknod mknodat"
 _EXECS = "execve execveat"
+_CHANGING = _O_ACCMODE | _O_CREAT | _O_TRUNC
 
 _FILES = (
-    _rule(f"{_OPENS} {_LINKS} {_RENAMES} {_OTHER_NAMES} {_EXECS}", "Landlock checks these"),
+    _rule("open", "Landlock checks reading", _without(1, _CHANGING)),
+    _rule("openat", "Landlock checks reading", _without(2, _CHANGING)),
+    _answer(NOTIFY, f"open openat creat truncate {_NAMES}", "the warden guards and records each change, and makes it"),
+    _rule(_EXECS, "Landlock checks these"),
     _answer(_MISSING, "openat2", "its flags are in memory, out of sight; callers fall back to openat"),
     _rule("stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2", "looking before opening"),
     _rule("readlink readlinkat getcwd chdir fchdir umask getdents getdents64", "finding its way"),
@@ -111,7 +112,7 @@ _FILES = (
 _DESCRIPTORS = (
     _rule("read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek", "what it holds"),
     _rule("sendfile splice tee copy_file_range readahead fadvise64", "copying between what it holds"),
-    _rule("ftruncate fsync fdatasync sync_file_range flock", "files that Landlock let it open"),
+    _rule("ftruncate fsync fdatasync sync_file_range flock", "files that its warden let it open"),
     _rule("fallocate", "other modes reserve space past the limit on a file's size", _one_of(1, 0)),
     _answer(fail_with(errno.EOPNOTSUPP), "fallocate", "as on a file system that lacks the mode"),
     _rule("close close_range dup dup2 dup3 pipe pipe2 eventfd eventfd2", "its own descriptor table"),
@@ -227,12 +228,9 @@ _ALWAYS = (*_FILES, *_DESCRIPTORS, *_SOCKETS, *_MEMORY, *_PROCESSES, *_SIGNALS_A
 _WITH_NAMESPACES = (_rule("listen", "its network is its own"),)
 _WITHOUT_NAMESPACES = (
     _answer(NOTIFY, "listen", "on an unbound socket it would listen on every interface of the host"),
-    _answer(NOTIFY, f"{_OPENS} {_LINKS}", "the warden stands in for /proc and /dev/shm"),
+    _answer(NOTIFY, "open openat", "the warden stands in for /proc and /dev/shm"),
 )
-_HIDING = (_answer(NOTIFY, _RENAMES, "a folder above a hidden path must not move"),)
-_HIDING_WITHOUT_NAMESPACES = (
-    _answer(NOTIFY, f"{_OTHER_NAMES} {_EXECS}", "Landlock grants nothing new beside a hidden path"),
-)
+_HIDING_WITHOUT_NAMESPACES = (_answer(NOTIFY, _EXECS, "Landlock grants nothing new beside a hidden path"),)
 
 
 PAUSABLE = (_answer(_MISSING, "timer_create", "it could send SIGCONT, and wake a program that is meant to be still"),)
@@ -244,7 +242,6 @@ def rules(*, namespaces: bool, hiding: bool) -> tuple[Rule, ...]:
     return (
         *_BEFORE_ALL,
         *(_WITH_NAMESPACES if namespaces else _WITHOUT_NAMESPACES),
-        *(_HIDING if hiding else ()),
         *(_HIDING_WITHOUT_NAMESPACES if hiding and not namespaces else ()),
         *_ALWAYS,
     )

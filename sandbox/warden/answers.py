@@ -13,6 +13,7 @@ from lockgate.sandbox.programs.descriptors import AT_FDCWD, closed, link_to
 from lockgate.sandbox.programs.notifications import Notification
 from lockgate.sandbox.warden.attributes import Attributes
 from lockgate.sandbox.warden.caller import AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, Caller, refusal, signed
+from lockgate.sandbox.warden.changes import Changes
 from lockgate.sandbox.warden.names import Names
 from lockgate.sandbox.warden.opening import CREATING, Opening
 from lockgate.sandbox.warden.outcomes import Done, Opened, OpenLater, Outcome, Resume
@@ -28,13 +29,16 @@ _Answer = Callable[[Caller, tuple[int, ...]], Outcome]
 
 
 class Answers:
-    def __init__(self, started: Started, tree: Tree, sockets: Sockets, shared_memory: str | None) -> None:
+    def __init__(
+        self, started: Started, tree: Tree, sockets: Sockets, changes: Changes, shared_memory: str | None
+    ) -> None:
+        self._changes = changes
         self._listener = started.listener
         self._tree = tree
         self._shared_memory = shared_memory
         layout = started.layout
-        opening = Opening(layout, tree, started.blanks, started.file_bytes)
-        names, attributes = Names(layout), Attributes(layout)
+        opening = Opening(layout, changes, tree, started.blanks, started.file_bytes)
+        names, attributes = Names(layout, changes), Attributes(layout, changes)
         # Older forms are put in the terms of the newest. `c` is the caller and `a` its arguments.
         self.table: dict[str, _Answer] = {
             "open": lambda c, a: opening.open(c, _HERE, *a[:3]),
@@ -69,7 +73,7 @@ class Answers:
             "futimesat": lambda c, a: attributes.set_microseconds(c, *a[:3]),
             "utimensat": lambda c, a: attributes.set_times(c, *a[:4]),
             "connect": lambda c, a: sockets.connect(c, *a[:3]),
-            "bind": lambda c, a: sockets.bind(c, layout, *a[:3]),
+            "bind": lambda c, a: sockets.bind(c, layout, changes, *a[:3]),
             "listen": lambda c, a: sockets.listen(c, a[0]),
             "kill": lambda c, a: self._kill(signed(a[0])),
             "rt_sigaction": lambda c, a: _restart_after_signal(c, a[1]),
@@ -80,6 +84,7 @@ class Answers:
     def answer_next(self) -> None:
         with suppress(FileNotFoundError):  # the caller is gone
             call = self._listener.receive()
+            self._changes.catch_up()
             try:
                 with Caller(self._listener, call, self._shared_memory) as caller:
                     self._send(call, self.table[call.name](caller, call.arguments))

@@ -106,9 +106,10 @@ class Caller(ExitStack):
     def descriptor_flags(self, number: int) -> int:
         return int(self._field(f"fdinfo/{signed(number)}", b"flags:"), 8)
 
-    def lend_umask(self) -> None:
+    def lend_umask(self) -> int:
         """What the warden makes next gets the mode that the caller's own would."""
-        os.umask(int(self._field("status", b"Umask:"), 8))
+        os.umask(mask := int(self._field("status", b"Umask:"), 8))
+        return mask
 
     def _as_seen_from_here(self, path: str) -> str:
         if self.in_shared_memory(path):

@@ -7,7 +7,7 @@ run is replaced by a copy of itself in one of them.
 
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from lockgate.sandbox.landlock import Ruleset
@@ -28,16 +28,17 @@ class Blanks:
             with suppress(OSError), closed(hold(root)) as folder:
                 for _ in range(MAX_BLANKS // len(roots)):
                     blank = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder)
-                    ruleset.allow(blank, access.WRITING)
+                    ruleset.allow(blank, access.READING)
                     blanks.append(blank)
 
-    def make_runnable(self, file: File) -> None:
+    def make_runnable(self, file: File, before_replacing: Callable[[str], None]) -> None:
         """For a file that the program may read and change."""
         status = os.fstat(file.descriptor)
         blanks = next((self._blanks[root] for root in ancestors(file.path) if root in self._blanks), [])
         if blanks and stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IXUSR and not self._covered(file.path):
             with closed(blanks.pop()) as blank:
                 _copy(file, status, blank)
+                before_replacing(file.path)
                 _put_in_place(blank, file.path)
 
     def _covered(self, path: str) -> bool:

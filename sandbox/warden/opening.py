@@ -1,7 +1,8 @@
-"""Opens what a program without namespaces may have and Landlock cannot give it.
+"""Opens for a program what Landlock cannot give it.
 
-That is its own tree's entries in /proc, its stand-in for /dev/shm, and the files of a grant that has
-something hidden in it. Every other open goes back to Linux, where Landlock judges it.
+That is every file that it writes. Without namespaces it is also its own tree's entries in /proc, its stand-in for
+/dev/shm, and the files of a grant that has something hidden in it. Every other open goes back to Linux, where
+Landlock judges it.
 """
 
 import errno
@@ -13,6 +14,7 @@ from contextlib import suppress
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, link_to
 from lockgate.sandbox.programs.layout import Layout
 from lockgate.sandbox.warden.caller import Caller, Entry, File, refusal
+from lockgate.sandbox.warden.changes import Changes, is_nameless
 from lockgate.sandbox.warden.executables import Blanks
 from lockgate.sandbox.warden.names import may_name
 from lockgate.sandbox.warden.outcomes import Done, Opened, OpenLater, Outcome, Resume
@@ -35,7 +37,8 @@ _OF_A_PROCESS = re.compile(
 
 
 class Opening:
-    def __init__(self, layout: Layout, tree: Tree, blanks: Blanks, file_bytes: int) -> None:
+    def __init__(self, layout: Layout, changes: Changes, tree: Tree, blanks: Blanks, file_bytes: int) -> None:
+        self._changes = changes
         self._layout = layout
         self._tree = tree
         self._blanks = blanks
@@ -43,8 +46,9 @@ class Opening:
 
     def open(self, caller: Caller, base: int, path: int, flags: int, mode: int) -> Outcome:
         text = caller.text(path)
-        stand_in = caller.in_shared_memory(text)
-        if not (self._layout.hidden or stand_in or text.startswith("/proc") or _beside_a_descriptor(base, text)):
+        stand_in, writing = caller.in_shared_memory(text), bool(flags & (_CHANGING | os.O_CREAT))
+        in_proc = text.startswith("/proc") or _beside_a_descriptor(base, text)
+        if not (writing or self._layout.hidden or stand_in or in_proc):
             return Resume()
         exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
         try:
@@ -57,9 +61,9 @@ class Opening:
             return Resume()
         except OSError:
             return Resume()
-        if not flags & (_CHANGING | os.O_CREAT) and self._in_own_proc(file.path):
+        if not writing and self._in_own_proc(file.path):
             return Opened(os.open(link_to(file.descriptor), flags & _PASSED_ON), flags)
-        if not (stand_in or self._layout.is_split(file.path)):
+        if not (stand_in or self._layout.is_split(file.path) or (writing and self._layout.may_change(file.path))):
             return Resume()
         if exclusive:
             raise refusal(errno.EEXIST)
@@ -67,11 +71,12 @@ class Opening:
 
     def truncate(self, caller: Caller, path: int, length: int) -> Outcome:
         file = caller.file(AT_FDCWD, caller.text(path))
-        if not self._layout.is_split(file.path):
+        if not self._layout.may_change(file.path):
             return Resume()
         self._check(file, changing=True)
         if length > max(self._file_bytes, os.fstat(file.descriptor).st_size):  # the warden has no such limit itself
             raise refusal(errno.EFBIG)
+        self._changes.before_editing(file)
         os.truncate(link_to(file.descriptor), length)
         return Done()
 
@@ -80,7 +85,7 @@ class Opening:
             file = caller.file(base, caller.text(path))
             if self._layout.is_split(file.path):
                 self._check(file, changing=True)
-                self._blanks.make_runnable(file)
+                self._blanks.make_runnable(file, self._changes.note_replacement)
         return Resume()
 
     def _in_own_proc(self, path: str) -> bool:
@@ -97,20 +102,29 @@ class Opening:
             return OpenLater(os.dup(file.descriptor), flags & (_PASSED_ON | os.O_CLOEXEC))
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             caller.lend_umask()
-        return Opened(os.open(link_to(file.descriptor), flags & _PASSED_ON, mode & 0o777), flags)
+            return self._made(os.open(link_to(file.descriptor), flags & _PASSED_ON, mode & 0o777), flags)
+        if kind == stat.S_IFREG and flags & _CHANGING:
+            if self._changes.is_guarded(file.path) and not is_nameless(file):
+                return Opened(self._changes.open_draft(file.path, flags & _PASSED_ON, mode, file.descriptor), flags)
+            self._changes.before_editing(file)
+        return Opened(os.open(link_to(file.descriptor), flags & _PASSED_ON), flags)
 
     def _create(self, caller: Caller, base: int, path: str, flags: int, mode: int) -> Outcome:
         entry = caller.entry(base, path) if flags & os.O_EXCL else _end_of_links(caller, base, path)
-        if not (caller.in_shared_memory(path) or self._layout.is_split(entry.folder.path)):
+        if not may_name(self._layout, entry) or entry.name.endswith("/"):
             return Resume()
-        if not may_name(self._layout, entry):
-            raise refusal(errno.EACCES)
-        caller.lend_umask()
-        try:
-            made = os.open(entry.name, flags & _PASSED_ON | _EXCLUSIVE, mode & 0o777, dir_fd=entry.folder.descriptor)
-        except FileExistsError:
-            return Resume()  # someone outside has just made it
-        return Opened(made, flags)
+        mode &= 0o777 & ~caller.lend_umask()
+        if self._changes.is_guarded(entry.path):
+            if flags & os.O_EXCL:
+                self._changes.drop_draft(entry.path)
+            return Opened(self._changes.open_draft(entry.path, flags & _PASSED_ON, mode), flags)
+        self._changes.before_making(entry.path)
+        made = os.open(entry.name, flags & _PASSED_ON | _EXCLUSIVE, mode, dir_fd=entry.folder.descriptor)
+        return self._made(made, flags)
+
+    def _made(self, descriptor: int, flags: int) -> Outcome:
+        self._changes.has_made(descriptor)
+        return Opened(descriptor, flags)
 
     def _check(self, file: File, *, changing: bool) -> None:
         allowed = self._layout.may_change(file.path) if changing else self._layout.may_read(file.path)

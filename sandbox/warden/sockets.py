@@ -18,6 +18,7 @@ from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.warden import binding
 from lockgate.sandbox.warden.caller import Caller, Entry, File, refusal, signed
+from lockgate.sandbox.warden.changes import Changes
 from lockgate.sandbox.warden.names import may_name
 from lockgate.sandbox.warden.outcomes import Done, Outcome, Resume
 
@@ -47,7 +48,7 @@ class Sockets:
             _replace(caller, number, made)
         return Done()
 
-    def bind(self, caller: Caller, layout: Layout, number: int, address: int, length: int) -> Outcome:
+    def bind(self, caller: Caller, layout: Layout, changes: Changes, number: int, address: int, length: int) -> Outcome:
         family, body = _address(caller, number, address, length)
         if family != socket.AF_UNIX:
             if self._namespaces:
@@ -58,6 +59,9 @@ class Sockets:
             entry = Entry(File(self._private.descriptor, self._private.path), os.path.basename(path))
             binding.remove_if_closed(path)
         elif may_name(layout, entry := caller.entry(AT_FDCWD, path)):
+            if os.path.lexists(entry.path):
+                raise refusal(errno.EADDRINUSE)
+            changes.before_making(entry.path)
             here, path = binding.plain_route(here, path, entry)
         else:
             raise refusal(errno.EACCES)

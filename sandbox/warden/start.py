@@ -14,6 +14,7 @@ from lockgate.sandbox.landlock import Ruleset
 from lockgate.sandbox.limits import apply_program_limits
 from lockgate.sandbox.linux import architecture, close_from, syscall
 from lockgate.sandbox.programs import access, isolation, rules
+from lockgate.sandbox.programs.autorun import Autorun
 from lockgate.sandbox.programs.descriptors import Identity
 from lockgate.sandbox.programs.layout import Layout
 from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, Order, Plan
@@ -52,6 +53,7 @@ class Host:
             bpf.assemble(rules.rules(namespaces=namespaces, hiding=hiding), rules.DEFAULT, architecture())
             for hiding in (False, True)
         )
+        Autorun().bars_link("/")  # compiles its patterns once, and not in each warden
         return cls(abi, namespaces, system_paths(), plain, hiding)
 
 

@@ -5,12 +5,13 @@ channel or dies. Its end is reported only once every process is gone.
 """
 
 import os
+import resource
 import select
 import signal
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from lockgate.sandbox import Unconfinable
 from lockgate.sandbox.errors import required
@@ -19,9 +20,10 @@ from lockgate.sandbox.privileges import adopt_orphans
 from lockgate.sandbox.programs import isolation
 from lockgate.sandbox.programs.descriptors import Identity, identity
 from lockgate.sandbox.programs.layout import Unhidden
-from lockgate.sandbox.programs.messages import PAUSE, RESUME, Plan, Report
+from lockgate.sandbox.programs.messages import BEGIN, PAUSE, Plan, Report
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.warden.answers import Answers
+from lockgate.sandbox.warden.changes import Changes
 from lockgate.sandbox.warden.sockets import Sockets
 from lockgate.sandbox.warden.start import Host, Started, start
 from lockgate.sandbox.warden.tree import Offence, Tree, kill_children
@@ -74,21 +76,35 @@ def _supervise(
     sockets: Sockets,
     kernel: socket.socket,
 ) -> Report:
-    try:
+    with ExitStack() as afterwards:
+        afterwards.callback(kill_children)
         started = start(host, plan, private, order, streams)
         for stream in streams:
             os.close(stream)
+        _make_room()
+        changes, tree = Changes(started.layout, private.descriptor), Tree(plan, started.pid)
+        answers = Answers(started, tree, sockets, changes, None if host.namespaces else private.shared_memory)
         _tell(kernel, Report("ready", landlock_abi=host.abi, namespaces=host.namespaces))
-        tree = Tree(plan, started.pid)
-        answers = Answers(started, tree, sockets, None if host.namespaces else private.shared_memory)
-        return _watch(started, tree, answers, order, kernel)
+        afterwards.pop_all()
+    try:
+        return _watch(started, tree, answers, changes, order, kernel)
     except Offence as offence:
         return Report("ended", str(offence), code=-signal.SIGKILL)
     finally:
         kill_children()
+        with suppress(OSError):  # what has no last record is not taken for the program's
+            changes.finish()
 
 
-def _watch(started: Started, tree: Tree, answers: Answers, order: int, kernel: socket.socket) -> Report:
+def _make_room() -> None:
+    """Only for the warden, now that the program has been forked. Each draft is a descriptor, and a lease can signal."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+
+
+def _watch(
+    started: Started, tree: Tree, answers: Answers, changes: Changes, order: int, kernel: socket.socket
+) -> Report:
     calls, ending = started.listener.descriptor, process_descriptor(started.pid)
     poll = select.poll()
     for descriptor in (calls, ending, kernel.fileno()):
@@ -101,7 +117,7 @@ def _watch(started: Started, tree: Tree, answers: Answers, order: int, kernel: s
         if order in ready:
             poll.unregister(order)
             due = time.monotonic() + WATCH_SECONDS
-        if kernel.fileno() in ready and not _sit_out_pause(started, tree, kernel):
+        if kernel.fileno() in ready and not _obey(started, tree, changes, kernel):
             return Report("ended", code=-signal.SIGKILL)
         if ending in ready:
             code = tree.first_code()
@@ -112,19 +128,25 @@ def _watch(started: Started, tree: Tree, answers: Answers, order: int, kernel: s
         if due is not None and time.monotonic() >= due:
             tree.check()
             _check_masks(started.masks)
+            changes.catch_up(thoroughly=True)
             due = time.monotonic() + WATCH_SECONDS
 
 
-def _sit_out_pause(started: Started, tree: Tree, kernel: socket.socket) -> bool:
-    """Whether the program is to go on. Anything from the kernel but a pause and its end ends the program."""
+def _obey(started: Started, tree: Tree, changes: Changes, kernel: socket.socket) -> bool:
+    """Whether the program is to go on. Anything from the kernel but a pause or a new call ends the program."""
     with suppress(OSError):
-        if kernel.recv(16) == PAUSE:
+        word, journals, _, _ = socket.recv_fds(kernel, 16, 1)
+        if paused := word == PAUSE:
             tree.pause()
+            changes.finish()
             _tell(kernel, Report("paused"))
-            if kernel.recv(16) == RESUME:
+            word, journals, _, _ = socket.recv_fds(kernel, 16, 1)
+        if word == BEGIN and journals:
+            changes.begin(journals[0])
+            if paused:
                 _check_masks(started.masks)
                 tree.resume()
-                return True
+            return True
     return False
 
 
@@ -136,7 +158,7 @@ def _check_masks(masks: dict[str, Identity]) -> None:
         except OSError as error:
             covered = isinstance(error, FileNotFoundError)
         if not covered:
-            raise Offence(f"was stopped because {path}, which is hidden from it, was replaced or cannot be checked")
+            raise Offence("was stopped because a file that is hidden from it was replaced or cannot be checked")
 
 
 def _tell(kernel: socket.socket, report: Report) -> None:

@@ -127,11 +127,24 @@ async def test_what_cannot_be_hidden_is_named_and_nothing_runs(box, folder):
     assert (await box.run("cat twin secret", hidden=[file, folder / "twin"])).out == ""
 
 
-async def test_frozen_paths_are_kept_with_namespaces_and_absent_ones_leave_no_trace(box, folder):
-    hook = secret_in(folder / "hooks")
-    ran = await box.run("cat hooks/secret; echo x > hooks/secret", frozen=[hook.parent, folder / "absent"])
-    assert ran.out == "canary" and os.listdir(folder) == ["hooks"]
-    assert (hook.read_text() == "canary") == box.namespaces
+async def test_a_frozen_path_is_read_and_never_changed(box, folder):
+    file = secret_in(folder / "a/shelf")
+    assert await box.output(f"cat {file} && touch a/beside", frozen=[file.parent]) == "canary"
+    moves = ["mkdir {folder}/d", "mv a/shelf shelf && mv shelf a", "mv a b && mv b a"]
+    await assert_refused(box, [*moves, *CHANGES], file, frozen=[file.parent])
+
+
+async def test_a_frozen_path_that_is_absent_stays_absent(box, folder):
+    ways = ["mkdir -p a/b", "mkdir -p c/b && mv -T c a", "rmdir a; ln -s c a", "mkdir -p a && touch a/B"]
+    await box.run("; ".join(ways), frozen=[folder / "a/b"])
+    assert not os.path.lexists(folder / "a/b") and not os.path.lexists(folder / "a/B") and (folder / "c/b").exists()
+
+
+async def test_a_frozen_file_is_not_changed_by_another_name(box, folder):
+    file = secret_in(folder)
+    os.link(file, folder / "twin")
+    await box.run("echo x >> twin; exec 3< twin; rm twin; echo x >> /proc/self/fd/3", frozen=[file])
+    assert file.read_text() == "canary" and not (folder / "twin").exists()
 
 
 async def test_no_set_id_file_is_made(box, folder):

@@ -25,7 +25,7 @@ def test_every_variant_fits_in_a_filter(machine):
 def test_the_warden_answers_exactly_the_calls_that_are_put_to_it():
     asked = {name for rule in itertools.chain(*VARIANTS) if rule.action == bpf.NOTIFY for name in rule.syscalls}
     started = SimpleNamespace(listener=None, layout=None, blanks=None, file_bytes=0)
-    assert asked == set(Answers(started, None, None, None).table)
+    assert asked == set(Answers(started, None, None, None, None).table)
 
 
 def test_a_warden_holds_no_library_but_the_standard_one():

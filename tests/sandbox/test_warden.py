@@ -1,6 +1,5 @@
 """What a warden does on a host or at a moment that no whole program can be given. Each runs in a child of its own."""
 
-import errno
 import os
 import resource
 import socket
@@ -32,17 +31,6 @@ def test_a_path_that_is_swapped_after_the_check_makes_no_socket_elsewhere(child,
         return before, os.listdir("elsewhere")
 
     assert child(bind) == [[], ["s"]]
-
-
-def test_a_path_that_cannot_be_frozen_stops_the_program_unless_it_is_a_link(folder, monkeypatch):
-    def out_of_mounts(*_, **__):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(isolation, "_bind", out_of_mounts)
-    (folder / "link").symlink_to(".")
-    isolation._freeze(str(folder / "link"))
-    with pytest.raises(Unconfinable, match=r"cannot keep .* read-only"):
-        isolation._freeze(str(folder))
 
 
 def test_a_proc_that_hides_processes_is_refused(child):

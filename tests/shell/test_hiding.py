@@ -22,7 +22,7 @@ def assert_unread(sandbox, folder):
         (folder / "plain").write_text("ordinary")
         result = await run(f"cat plain {name}; ln {name} hard; cat hard; grep -r MARK .")
         assert "MARKER" not in result.text
-        assert "ordinary" in result.text and f"Hidden from the command: {name.split('/')[0]}" in result.text
+        assert "ordinary" in result.text and "[Hidden from the command: 1 path " in result.text
         assert result.label.level != "confidential"
 
     return assert_unread
@@ -104,6 +104,34 @@ async def test_a_plugin_does_not_change_even_while_the_command_runs(open_shell, 
     result = await run(f"echo ran; mv tools old; mkdir tools; rm {name}; echo x > {name} && echo CHANGED")
     assert result.text.startswith("ran") and "CHANGED" not in result.text
     assert (folder / name).read_text() == source
+
+
+async def test_what_is_hidden_is_counted_and_never_named(open_shell, folder):
+    writer = await open_shell(rest=CLEARED, level="confidential")
+    await writer("echo pay > layoffs-in-march; echo pay > layoffs-in-may")
+    text = (await (await open_shell(rest=CLEARED))("true")).text
+    assert "each of 2 paths is labelled confidential" in text and "layoffs" not in text
+    os.link(folder / "layoffs-in-may", folder.parent / "outside")
+    refused = (await (await open_shell(rest=CLEARED))("true")).text
+    assert "hard link" in refused and "layoffs" not in refused
+
+
+@pytest.mark.parametrize("command", ["ln -s plain link", "ln -s absent link", "ln other link"])
+async def test_a_link_made_by_a_confidential_session_does_not_block_a_lower_one(open_shell, folder, command):
+    for name in ("plain", "other"):
+        put(folder, name, "ordinary")
+    await (await open_shell(rest=CLEARED, level="confidential"))(command)
+    result = await (await open_shell(rest=CLEARED))("cat plain")
+    assert result.text.startswith("ordinary\n[Exit status 0]") and result.label.level == "internal"
+
+
+async def test_what_a_confidential_session_writes_through_a_hard_link_is_hidden_under_both_names(open_shell, folder):
+    put(folder, "plain", "")
+    await (await open_shell(rest=CLEARED, level="confidential"))(
+        "ln plain ~/twin && echo MARKER >> ~/twin || ln plain a && echo MARKER >> a; rm a"
+    )
+    assert "MARKER" in (folder / "plain").read_text()
+    assert "MARKER" not in (await (await open_shell(rest=CLEARED))("cat plain")).text
 
 
 async def test_a_name_that_is_not_text_is_hidden_like_any_other(open_shell, folder):

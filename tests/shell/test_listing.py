@@ -8,11 +8,8 @@ import shutil
 import pytest
 
 from lockgate.kernel.programs import notices, tree
-from lockgate.kernel.programs.baseline import MOST_AMENDED, Baseline, Snapshot
 from lockgate.kernel.programs.basis import Basis, WideBasis
-from lockgate.kernel.programs.copies import copies_of
 from lockgate.kernel.programs.listing import LOOKS_BEFORE_WATCHING, Listing
-from lockgate.kernel.store.keys import Vault
 
 
 def never(path):
@@ -20,7 +17,7 @@ def never(path):
 
 
 def afresh(folder):
-    return tree.walk([(str(folder), folder.lstat())], never, never)
+    return tree.walk([(str(folder), folder.lstat())], never)
 
 
 @pytest.fixture(params=["watched", "few watches", "no watches", "remote"])
@@ -36,7 +33,7 @@ def listing(request, folder, monkeypatch):
 
 
 def rest(listing):
-    return [listing.refresh(never) for _ in range(LOOKS_BEFORE_WATCHING + 1)][-1]
+    return [listing.refresh() for _ in range(LOOKS_BEFORE_WATCHING + 1)][-1]
 
 
 def test_a_listing_follows_any_run_of_changes(listing, folder, tmp_path):
@@ -68,8 +65,7 @@ def test_a_listing_follows_any_run_of_changes(listing, folder, tmp_path):
             except OSError:
                 continue
         was, now = now, afresh(folder)
-        assert listing.unchanged() in (None, now)
-        last, listed = listed, listing.refresh(never)
+        last, listed = listed, listing.refresh()
         assert listed == now
         assert {path for path in {*was, *now} if was.get(path) != now.get(path)} <= set(tree.differing(last, listed))
     assert len(now) > 10
@@ -78,26 +74,25 @@ def test_a_listing_follows_any_run_of_changes(listing, folder, tmp_path):
 def test_a_write_through_a_link_outside_or_to_mapped_memory_is_seen(listing, folder, tmp_path):
     os.link(folder / "a/b/file", tmp_path / "outside")
     before = rest(listing)
-    assert listing.refresh(never) is before
+    assert listing.refresh() is before
     (tmp_path / "outside").write_text("other")
-    assert listing.unchanged() is None and before != listing.refresh(never) == afresh(folder)
+    assert before != listing.refresh() == afresh(folder)
     rest(listing)
     with open(folder / "a/b/file", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-        listing.refresh(never)
+        listing.refresh()
         memory[:1] = b"x"
-        listing.doubt_all()
-        assert listing.refresh(never) == afresh(folder)
+    assert listing.refresh() == afresh(folder)
 
 
 def test_a_folder_swapped_for_a_link_to_itself_or_moved_from_above_is_seen(listing, folder):
     rest(listing)
     (folder / "a").rename(folder / "c")
     (folder / "a").symlink_to("c")
-    assert listing.refresh(never) == afresh(folder)
+    assert listing.refresh() == afresh(folder)
     inner = Listing(str(folder / "c/b"), never)
     rest(inner)
     (folder / "c").rename(folder / "d")
-    assert inner.unchanged() is None and inner.refresh(never) == {}
+    assert inner.refresh() == {}
 
 
 def test_an_entry_whose_path_is_too_long_to_look_at_stays_listed(listing, folder, monkeypatch):
@@ -117,9 +112,9 @@ def test_more_changes_than_linux_can_report_are_all_seen(folder):
     with open("/proc/sys/fs/inotify/max_queued_events") as file:
         most = int(file.read())
     for number in range(most + 1):
-        os.close(os.open(folder / "ab"[number % 2], os.O_RDONLY))
+        os.close(os.open(folder / "ab"[number % 2], os.O_WRONLY))
     (folder / "c").write_text("other")
-    assert listing.refresh(never) == afresh(folder)
+    assert listing.refresh() == afresh(folder)
 
 
 @pytest.mark.parametrize("kind", [Basis, WideBasis])
@@ -144,17 +139,3 @@ def test_a_basis_holds_until_one_of_its_files_changes(folder, tmp_path, kind, ch
         "target": lambda: (tmp_path / "target").write_text("other"),
     }[change]()
     assert not basis.holds() and not basis.holds()
-
-
-def test_a_baseline_is_read_back_as_it_was_taken_whether_amended_or_stored_whole(folder, tmp_path):
-    root, listing = str(folder), Listing(str(folder), never)
-    with copies_of(str(tmp_path), "session", Vault(bytes(64))) as copies:
-        baseline = Baseline(copies, root)
-        for call, made in enumerate([2, 1, MOST_AMENDED, 1]):
-            for number in range(made):
-                (folder / f"{call}-{number}").write_text(str(call))
-            (folder / f"{call - 1}-0").unlink(missing_ok=True)
-            baseline.take(copies, Snapshot(root, str(call), 0, 10**6, [], [], {}), listing.refresh(never))
-            assert baseline.snapshot.entries.keys() == afresh(folder).keys()
-            assert baseline.size == tree.size_of(afresh(folder).values())
-            assert Baseline(copies, root).snapshot == baseline.snapshot

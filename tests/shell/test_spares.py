@@ -58,7 +58,7 @@ async def test_what_changes_while_a_spare_waits_holds_for_the_next_command(open_
     assert "MARKER" not in await after(lambda: replace(secret, "B=MARKER"), "cat .env")
     assert "MARKER" not in await after(lambda: (repository / "a.key").write_text("MARKER"), "cat a.key")
     assert "later" in await after(lambda: replace(repository / "a.txt", "later"), "cat a.txt")
-    rename = "git config user.name; echo '# planted' >> .git/config"
+    rename = "git config user.name; echo '[alias] planted = !x' >> .git/config"
     assert (await after(lambda: git(repository, "config", "user.name", "Zoe"), rename)).startswith("Zoe\n")
     assert "Zoe" in config.read_text() and "planted" not in config.read_text()
     assert "has a hard link" in await after(lambda: os.link(secret, repository.parent / "other"), "cat .env")
@@ -90,17 +90,6 @@ async def test_a_program_that_is_installed_or_made_runnable_between_commands_run
     assert "greetings" not in (await run("hello")).text
     (tools / "hello").chmod(0o755)
     assert "greetings" in (await run("hello")).text
-
-
-async def test_copies_that_were_dropped_between_commands_are_made_again(open_shell, kernel, folder):
-    (folder / "note").write_text("first")
-    run = await open_shell()
-    await run("true")
-    for _ in range(4):
-        await (await open_shell())("true")
-    await run("rm note")
-    await kernel.undo(run.session.id)
-    assert (folder / "note").read_text() == "first"
 
 
 def test_bash_runs_its_input_as_it_would_an_argument_and_none_that_is_cut_short(folder):

@@ -33,7 +33,7 @@ def shell(command: Command) -> str:
     gap = f"\n[{ran.omitted:,} bytes left out]\n" if ran.omitted else ""
     head, tail = (ran.head, ran.tail) if gap else (ran.head + ran.tail, b"")
     output = head.decode(errors="replace") + gap + tail.decode(errors="replace")
-    notes = [f"[{note}]" for note in (_ending(ran), *_changes(ran), *_hints(ran, output))]
+    notes = [f"[{note}]" for note in (_ending(ran), *ran.notes, *_hints(ran, output))]
     return "\n".join([output.removesuffix("\n"), *notes] if output else notes)
 
 
@@ -41,13 +41,6 @@ def _ending(ran: Ran) -> str:
     if ran.stopped is not None:
         return f"Stopped: it {ran.stopped}."
     return f"Killed: {signal.strsignal(-ran.status)}" if ran.status < 0 else f"Exit status {ran.status}"
-
-
-def _changes(ran: Ran) -> Iterator[str]:
-    if ran.put_back:
-        yield f"Put back as they were, since they are read-only or would be executed later: {', '.join(ran.put_back)}"
-    if ran.stuck:
-        yield f"Changed, and could not be put back; tell the person to check: {', '.join(ran.stuck)}"
 
 
 def _hints(ran: Ran, output: str) -> Iterator[str]:
@@ -59,7 +52,7 @@ def _hints(ran: Ran, output: str) -> Iterator[str]:
             else "The command has no network. It needs `hosts` under [shell], and with grants, --grant web:HOST."
         )
     if ran.hidden:
-        yield "Hidden from the command: " + "; ".join(f"{path} {reason}" for path, reason in ran.hidden)
+        yield "Hidden from the command: " + "; ".join(ran.hidden)
     if refused := next((line for line in output.splitlines() if _FILE_REFUSED.search(line)), None):
         yield (
             f"The sandbox may have refused this: {refused.strip()[:200]}. "

@@ -1,0 +1,176 @@
+"""The kernel's side of a call's journal: making it, and turning it into labels, undo and what was set aside.
+
+Nothing here changes a file of the person's. A journal holds plain copies, so it lives only until it has been read.
+"""
+
+import contextlib
+import fcntl
+import functools
+import glob
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from lockgate.kernel.programs import tree
+from lockgate.kernel.programs.changes import UNKNOWN, Differences
+from lockgate.kernel.programs.copies import Copies, file_of
+from lockgate.kernel.programs.tree import Entry
+from lockgate.sandbox.programs import journal
+from lockgate.sandbox.programs.journal import Record, Status, Terms
+
+SECONDS_TO_END = 60
+
+
+@dataclass
+class Outcome:
+    differences: Differences = field(default_factory=dict)
+    """Empty if the person agreed to do without undo."""
+    written: list[str] = field(default_factory=list)
+    """Each path that may hold something of the program's."""
+    set_aside: dict[str, Entry] = field(default_factory=dict)
+    put_back: list[str] = field(default_factory=list)
+    not_put_back: list[str] = field(default_factory=list)
+
+
+def create(state: str, session: str, call: str) -> BinaryIO:
+    """It is locked for as long as this kernel or the program's warden has it open."""
+    path = _path(state, session, call, _boot())
+    file = open(path, "xb+", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def find(state: str, session: str, call: str) -> tuple[str | None, bool]:
+    """A dead kernel's journal, and whether it is sure to be whole. After a power cut it may lack its end."""
+    found = glob.glob(glob.escape(file_of(state, session, call)) + ".*.journal")
+    return next(iter(found), None), _path(state, session, call, _boot()) in found
+
+
+def await_warden(path: str) -> None:
+    """It blocks. A warden outlives its kernel for long enough to end the program and finish the journal."""
+    deadline = time.monotonic() + SECONDS_TO_END
+    with open(path, "rb") as file:
+        while True:
+            try:
+                return fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+
+def read(path: str, copies: Copies, everything: Callable[[], tree.Tree]) -> Outcome:
+    """It blocks. `everything` lists the writable folders, and is asked only to find a file's other names."""
+    with open(path, "rb") as file:
+        first = file.readline()
+        if not first.endswith(b"\n"):  # the program never started
+            return Outcome()
+        return _Reading(file, copies, Terms.decode(first).copies).outcome(everything)
+
+
+class _Reading:
+    def __init__(self, file: BinaryIO, copies: Copies, undoable: bool) -> None:
+        self._file, self._copies, self._undoable = file, copies, undoable
+        self._last_written = os.fstat(file.fileno()).st_mtime_ns
+        self._before: dict[str, tuple[Record, int]] = {}
+        self._after: dict[str, Status | None] = {}
+        self._linked: dict[int, tuple[Record, int]] = {}
+        self._outcome = Outcome()
+
+    def outcome(self, everything: Callable[[], tree.Tree]) -> Outcome:
+        for record in journal.records(self._file):
+            self._take(record, self._file.tell())
+        for path, entry in everything().items() if self._linked else ():
+            if entry.inode in self._linked and entry.kind == "file":
+                self._before.setdefault(path, self._linked[entry.inode])
+        for path, (record, offset) in self._before.items():
+            self._compare(path, record, offset)
+        return self._outcome
+
+    def _take(self, record: Record, offset: int) -> None:
+        match record.event, record.status:
+            case "before", status:
+                # It may already have been written under another name.
+                self._before[record.path] = self._linked.get(status.inode if status else -1, (record, offset))
+            case "again", _:
+                self._after.pop(record.path, None)
+            case "after", status:
+                self._after[record.path] = status
+            case "linked", Status(inode=inode):
+                self._linked.setdefault(inode, (record, offset))
+            case "set aside", Status() as status:
+                self._outcome.set_aside[record.path] = self._copied(status, record, offset, self._copies.store)
+            case "put back", _:
+                self._outcome.put_back.append(record.path)
+            case "not put back", _:
+                self._outcome.not_put_back.append(record.path)
+
+    def _compare(self, path: str, record: Record, offset: int) -> None:
+        if record.status is None and self._after.get(path, "unknown") is None:
+            return  # it came and went
+        before, now = record.status and _entry(record.status), tree.look(path)
+        if before is not None and now is not None and before.is_folder and now.is_folder:
+            if before.mode == now.mode:
+                return
+        elif now is not None:
+            now = tree.with_content(path, now, self._copies.digest) if self._undoable and now.kind == "file" else now
+            if before is not None and before.stamp == now.stamp and self._is_as_copied(record, offset, now):
+                return
+            self._outcome.written.append(path)
+        if self._undoable:
+            before = record.status and self._copied(record.status, record, offset, self._copies.store)
+            if not tree.same(before, now):
+                self._outcome.differences[path] = before, now if self._is_the_programs(path, now) else UNKNOWN
+
+    def _is_as_copied(self, record: Record, offset: int, now: Entry) -> bool:
+        """A write to mapped memory can leave a file's times as they were."""
+        assert record.status is not None
+        copied = self._copied(record.status, record, offset, self._copies.digest)
+        return copied.content is not None and copied.content == now.content
+
+    def _is_the_programs(self, path: str, now: Entry | None) -> bool:
+        """Whether nobody else has changed it since the program did."""
+        if path not in self._after:
+            return now is None or now.changed <= self._last_written
+        left = self._after[path]
+        if left is None or now is None:
+            return left is None and now is None
+        was = _entry(left)
+        return (was.is_folder and now.is_folder) or was._replace(changed=0)[:6] == now._replace(changed=0)[:6]
+
+    def _copied(self, status: Status, record: Record, offset: int, name: Callable[[bytes], str]) -> Entry:
+        if record.copied is None:
+            return _entry(status)
+        return _entry(status)._replace(content=" ".join(map(name, self._pieces(offset, record.copied))))
+
+    def _pieces(self, offset: int, size: int) -> Iterator[bytes]:
+        for start in range(0, size, tree.PIECE):
+            yield os.pread(self._file.fileno(), min(tree.PIECE, size - start), offset + start)
+
+
+def changed_since(entries: Iterable[tuple[str, Entry]], start: int) -> list[str]:
+    """Where no journal can be relied on, each of these may be the program's."""
+    return [path for path, entry in entries if entry.changed >= start and not entry.is_folder]
+
+
+def discard(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def _entry(status: Status) -> Entry:
+    kind, mode = tree.kind_of(status.mode), stat.S_IMODE(status.mode)
+    return Entry(kind, mode, status.size, status.modified, status.changed, status.inode, status.target)
+
+
+def _path(state: str, session: str, call: str, boot: str) -> str:
+    return file_of(state, session, f"{call}.{boot}.journal")
+
+
+@functools.cache
+def _boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
