@@ -144,9 +144,8 @@ def make_link(path: str, target: str) -> None:
         os.symlink(target, name, dir_fd=folder)
 
 
-def make_file(path: str, pieces: Iterable[bytes], mode: int, modified_ns: int, temporary: str | None = None) -> None:
+def make_file(path: str, pieces: Iterable[bytes], mode: int, modified_ns: int, temporary: str) -> None:
     """Atomic, and in bounded memory. It keeps the owner of a file that it replaces."""
-    temporary = temporary or f".lockgate-{os.urandom(8).hex()}"
     with _unlocked_parent(path) as (folder, name):
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         try:
@@ -172,7 +171,7 @@ def discard(path: str, *, is_folder: bool) -> None:
 
 @contextlib.contextmanager
 def _unlocked_parent(path: str) -> Iterator[tuple[int, str]]:
-    """A program cannot keep what it planted by making the folder around it read-only."""
+    """A folder that a program made read-only does not stand in the way of undo."""
     parent = os.path.dirname(path)
     found = describe(parent)
     with contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""A folder as a table of entries, and putting entries back. No link is ever followed.
+"""A folder as a table of entries. No link is ever followed.
 
 All of it blocks, so it runs in a thread.
 """
@@ -8,7 +8,7 @@ import errno
 import os
 import stat
 import weakref
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from lockgate.kernel.brokers import disk
@@ -132,24 +132,6 @@ def same(one: Entry | None, other: Entry | None) -> bool:
     return (one.kind, one.mode, one.content) == (other.kind, other.mode, other.content)
 
 
-def put_back(wanted: Mapping[str, Entry | None], pieces: Callable[[str], Iterable[bytes]]) -> dict[str, str]:
-    """Make each path as wanted, or absent. Gives the reason for each that could not be."""
-    faults: dict[str, str] = {}
-    inward = sorted(wanted)
-    for path in reversed(inward):
-        with _noted(faults, path):
-            _clear(path, wanted[path])
-    for path in inward:
-        if (entry := wanted[path]) is not None and path not in faults:
-            with _noted(faults, path):
-                _make(path, entry, pieces)
-    for path in reversed(inward):
-        if (entry := wanted[path]) is not None and entry.is_folder and path not in faults:
-            with _noted(faults, path):
-                disk.set_mode(path, entry.mode)
-    return faults
-
-
 def ancestors(path: str, root: str) -> Iterator[str]:
     """Innermost first, ending with `root`."""
     while len(path) > len(root):
@@ -177,30 +159,3 @@ def _listed(path: str) -> list[tuple[str, os.stat_result]] | None:
     except OSError as error:
         raise_if_passing(error)
         return None
-
-
-def _clear(path: str, wanted: Entry | None) -> None:
-    if wanted is not None and not wanted.is_folder and wanted.content is None:
-        raise OSError(errno.ENOENT, "no copy of it was kept")
-    now = look(path)
-    stays = now and wanted and ((now.is_folder and wanted.is_folder) or now.kind == wanted.kind == "file")
-    if now is not None and not stays:
-        disk.discard(path, is_folder=now.is_folder)
-
-
-def _make(path: str, entry: Entry, pieces: Callable[[str], Iterable[bytes]]) -> None:
-    if entry.is_folder:
-        with contextlib.suppress(FileExistsError):
-            disk.make_folder(path)
-    elif entry.kind == "link":
-        disk.make_link(path, entry.content or "")
-    else:
-        disk.make_file(path, pieces(entry.content or ""), entry.mode, entry.modified)
-
-
-@contextlib.contextmanager
-def _noted(faults: dict[str, str], path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        faults[path] = str(error.strerror)

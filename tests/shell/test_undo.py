@@ -154,7 +154,7 @@ async def test_a_redacted_secret_comes_back_as_confidential(open_shell, kernel, 
     )
 
 
-@pytest.mark.parametrize("tool", ["write_file"])
+@pytest.mark.parametrize("tool", ["shell", "write_file"])
 @pytest.mark.parametrize(
     ("earlier", "since", "wanted"),
     [(None, None, "internal"), ("public", None, "public"), (None, "confidential", "confidential")],

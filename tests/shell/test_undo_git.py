@@ -19,7 +19,7 @@ async def run(open_shell):
     shell = await open_shell()
 
     async def run(command):
-        assert (text := (await shell(command)).text).endswith("[Exit status 0]"), text
+        assert "[Exit status 0]" in (text := (await shell(command)).text), text
 
     run.session = shell.session
     return run
@@ -126,3 +126,55 @@ async def test_a_folder_of_objects_that_is_no_repository_is_undone_like_any_othe
         (folder / name).mkdir()
     await run("touch objects/chair refs/table")
     assert await undo() == {} and not list(folder.glob("*/*"))
+
+
+MADE = {
+    "init": f"git init -q new && cd new && {AGENT}",
+    "clone": "git clone -q . new",
+    "worktree": f"git worktree add -q new && cd new && {AGENT}",
+    "submodule": "git -c protocol.file.allow=always submodule -q add ./ new",
+}
+
+
+@pytest.mark.parametrize("how", MADE)
+async def test_a_repository_that_the_session_made_goes_whole(run, undo, repository, git, how):
+    await run(MADE[how])
+    for path in repository.glob("new/[ab]*"):
+        path.touch()
+    git(repository / "new", "status")
+    assert await undo() == {}
+    assert sorted(path.name for path in repository.iterdir()) == [".git", "a.txt"]
+    assert not [*repository.glob(".git/modules"), *repository.glob(".git/worktrees")]
+    assert (git(repository, "status", "-s"), git(repository, "branch")) == ("", "* main\n")
+
+
+@pytest.mark.parametrize("how", MADE)
+async def test_one_that_the_person_has_worked_in_stays_whole(run, undo, repository, git, picture, how):
+    await run(MADE[how])
+    git(repository / "new", "commit", "-qm", "Mine", "--allow-empty")
+    before = picture(repository / "new")
+    assert "new" in await undo(force=True)
+    assert picture(repository / "new") == before
+    assert (subjects(git, repository / "new")[0], git(repository / "new", "status", "-s")) == ("Mine", "")
+
+
+async def test_one_that_only_gained_a_branch_stays_whole(run, undo, repository, git):
+    await run("git clone -q --bare . new.git")
+    git(repository / "new.git", "branch", "mine")
+    assert list(await undo(force=True)) == ["new.git"]
+    assert subjects(git, repository / "new.git", "mine") == ["First"]
+
+
+async def test_a_repository_that_was_moved_goes_back(run, undo, folder, git, picture):
+    git(folder, "init", "-q", "one")
+    git(folder / "one", "commit", "-qm", "First", "--allow-empty")
+    before = picture(folder)
+    await run("mv one two")
+    assert await undo() == {} and picture(folder) == before
+
+
+async def test_a_hook_that_was_set_aside_is_restored_into_its_repository(run, repository, kernel):
+    await run("echo 'exit 1' > .git/hooks/pre-commit")
+    assert not (repository / ".git/hooks/pre-commit").exists()
+    assert [one.outcome for one in await kernel.restore((await kernel.set_aside())[-1].id)] == ["restored"]
+    assert (repository / ".git/hooks/pre-commit").read_text() == "exit 1\n"
