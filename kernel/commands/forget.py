@@ -12,6 +12,7 @@ from lockgate.kernel import parts
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
+from lockgate.kernel.programs.copies import prune
 from lockgate.kernel.store.keys import destroy_key
 
 SECONDS_BETWEEN_SWEEPS = 3_600
@@ -35,6 +36,7 @@ async def retain(kernel: Kernel) -> None:
 
 
 def sweep(kernel: Kernel) -> None:
+    prune(kernel.store)
     if (days := kernel.rules()[0].document.ledger.keep_days) is None:
         return
     oldest = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=days)
@@ -56,8 +58,6 @@ def sweep(kernel: Kernel) -> None:
 
 def _forget(kernel: Kernel, id: str, why: str) -> list[str]:
     """The sessions that it delegated to go too, since they began as copies of it."""
-    from lockgate.kernel.programs.copies import prune
-
     store, database = kernel.store, kernel.store.database
     children = [child for (child,) in database.all("SELECT id FROM sessions WHERE parent = ? AND forgotten = 0", id)]
     with kernel.sessions.exclusive(id):

@@ -54,10 +54,12 @@ def file_of(state: str, session: str, kind: str) -> str:
 
 
 def prune(store: Store) -> None:
-    """Drop the files of forgotten sessions."""
+    """Drop the files of forgotten sessions, and the whole copies of folders that Lockgate 0.1.0 no longer needed."""
+    busy = {mark.session for mark in store.file_labels.marks()}
     with contextlib.suppress(FileNotFoundError):
         for name in os.listdir(_folder(store.folder)):
-            if not os.path.exists(store.key_path(name.partition(".")[0])):
+            session, _, kind = name.partition(".")
+            if not os.path.exists(store.key_path(session)) or (kind == "baseline" and session not in busy):
                 os.unlink(os.path.join(_folder(store.folder), name))
 
 

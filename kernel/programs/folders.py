@@ -25,6 +25,8 @@ class View:
     hidden: dict[str, str]
     """Each path that the program must not read, with words that complete "PATH ..."."""
     found: Found
+    in_history: list[str]
+    """The secret-looking files that are not hidden, because git's history shows them."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,24 @@ class _LastSearch:
 _SUMMARIES: "weakref.WeakKeyDictionary[Listing, _Summary]" = weakref.WeakKeyDictionary()
 
 
-def look(extent: Extent, labelled: dict[str, str], secrets: Secrets) -> View:
+def look(extent: Extent, labelled: dict[str, str], secrets: Secrets, edited: dict[str, str]) -> View:
     """`labelled` is what must be hidden whatever it holds, if it exists."""
     present = _present(labelled)
     listings = _listings(extent, present)
     now = {root: listing.refresh() for root, listing in listings.items()}
-    hidden = dict(present)
+    hidden, in_history = dict(present), list[str]()
     for root in extent.readable:
         for path, reason in hiding.secrets_in(listings[root], now[root], extent.grant.guards, secrets).items():
-            if not hiding.needs_no_hiding(extent, path, reason, now[root]):
+            if reason not in hiding.ACCEPTABLE:
+                hidden[path] = reason
+            elif shown := hiding.files_in_history(extent, path, now[root], edited):
+                in_history += shown
+            elif not extent.grant.reveals(path, write=False):
                 hidden[path] = reason
     hidden |= hiding.other_names(hidden, list(now.values()))
     summaries = [_summary(listings[root], now[root]) for root in listings]
     found = _search(extent, tuple(one.notable for one in summaries)) if extent.writable else Found(Autorun(), (), ())
-    return View({path: hidden[path] for path in outermost(list(hidden))}, found)
+    return View({path: hidden[path] for path in outermost(list(hidden))}, found, in_history)
 
 
 def size(extent: Extent, labelled: dict[str, str], root: str) -> int:

@@ -56,15 +56,12 @@ def secrets_in(listing: Listing, now: Tree, guards: Guards, secrets: Secrets) ->
     return reasons
 
 
-def needs_no_hiding(extent: Extent, path: str, reason: str, now: Tree) -> bool:
-    """Whether a secret-looking path is revealed by the grant, or can be read from git's objects in any case."""
-    if reason not in ACCEPTABLE:
-        return False
-    if extent.grant.reveals(path, write=False):
-        return True
+def files_in_history(extent: Extent, path: str, now: Tree, edited: dict[str, str]) -> list[str]:
+    """The files at a secret-looking path, if git's objects show them all in any case, or did until a program's edit."""
     inside = [one for one in now if one.startswith(f"{path}/")] if now[path].is_folder else [path]
     files = [one for one in inside if not now[one].is_folder]
-    return bool(files) and all(git.has_content_of(one, extent.readable) for one in files)
+    shown = (edited.get(one) == repr(now[one].stamp) or git.has_content_of(one, extent.readable) for one in files)
+    return files if all(shown) else []
 
 
 def other_names(hidden: dict[str, str], trees: list[Tree]) -> dict[str, str]:

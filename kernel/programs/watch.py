@@ -28,14 +28,15 @@ from lockgate.kernel.calls.reach import shown_path, sourced
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.programs import changes, folders, hiding, history, journals
-from lockgate.kernel.programs.copies import copies_of
+from lockgate.kernel.programs import changes, folders, hiding, history, journals, old_snapshots
+from lockgate.kernel.programs.copies import copies_of, file_of
 from lockgate.kernel.programs.extent import Extent, extent_of, outermost
 from lockgate.kernel.programs.journals import Outcome
+from lockgate.kernel.programs.tree import Tree
 from lockgate.kernel.secrets import describe
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
-from lockgate.sandbox.programs.autorun import hops
+from lockgate.sandbox.programs.autorun import Autorun, hops
 from lockgate.sandbox.programs.journal import Terms
 
 POLL_SECONDS = 0.1
@@ -71,11 +72,13 @@ async def watched(call: Call, extent: Extent, seconds: float) -> AsyncIterator[W
     kernel, session = call.context.kernel, call.context.session
     _keep_off_the_path(extent)
     with _new_journal(kernel, session, call.id) as journal:
-        watch, start = Watch(session.id, {}, journal.fileno()), 0
+        watch, start, in_history = Watch(session.id, {}, journal.fileno()), 0, list[str]()
         try:
             labelled = await _claim(call, extent, seconds)
-            view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets)
-            watch.hidden, start = view.hidden, await _write_terms(call, extent, view, journal)
+            edited = kernel.store.edited_secrets.all()
+            view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets, edited)
+            watch.hidden, in_history = view.hidden, view.in_history
+            start = await _write_terms(call, extent, view, journal)
             yield watch
         finally:
             call.read_own_writing, outcome = True, Outcome()
@@ -85,6 +88,9 @@ async def watched(call: Call, extent: Extent, seconds: float) -> AsyncIterator[W
                     reading = (kernel, session, journal.name, list(extent.writable))
                     outcome = await _in_a_thread(_CANNOT_END, _read, *reading)
                 label, item = _store(kernel, session, call.id, outcome)
+                for path in in_history:
+                    if (left := outcome.differences.get(path, (None, None))[1]) and changes.nameable(path) == path:
+                        kernel.store.edited_secrets.put(path, repr(left.stamp))
                 journals.discard(journal.name)
             call.has_read(label)
             watch.notes = _notes(outcome, item, extent.grant.folder)
@@ -136,6 +142,8 @@ async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list
     if not whole:
         entries = await _in_a_thread(_CANNOT_END, folders.everything, roots)
         outcome.written += journals.changed_since(entries.items(), _started(kernel, session, call))
+        if path is None:
+            outcome.differences = await _in_a_thread(_CANNOT_END, _read_old, kernel, session, roots, entries)
     with session.change():
         _, item = _store(kernel, session, call, outcome)
         told = [changes.note_recovery(session, call, _found(session, roots, outcome, whole=whole))] if roots else []
@@ -156,7 +164,9 @@ def _found(session: Session, roots: list[str], outcome: Outcome, *, whole: bool)
     cut_short = f"A command of session {session.id} was cut short in {', '.join(roots)}."
     undo = f" `lockgate undo {session.id}` takes back that session's changes." if outcome.differences else ""
     if not whole:
-        return f"{cut_short} Its record may be incomplete, so the {count:,} paths changed since have its label.{undo}"
+        doubted = f"{cut_short} Its record is incomplete, so the {count:,} paths changed since are taken for its work."
+        autorun = [path for path in outcome.written if Autorun().role(path)][:MAX_NAMED]
+        return doubted + (f" Other programs run these, so check them: {', '.join(autorun)}." if autorun else "") + undo
     changed = {0: "nothing", 1: "1 path"}.get(count, f"{count:,} paths")
     return f"{cut_short} It had changed {changed}, and your files are left as they are.{undo}"
 
@@ -225,6 +235,15 @@ def _keep_off_the_path(extent: Extent) -> None:
 def _read(kernel: Kernel, session: Session, journal: str, roots: list[str]) -> Outcome:
     with copies_of(kernel.state_path, session.id, session.vault) as copies:
         return journals.read(journal, copies, functools.partial(folders.everything, roots))
+
+
+def _read_old(kernel: Kernel, session: Session, roots: list[str], now: Tree) -> changes.Differences:
+    file, found = file_of(kernel.state_path, session.id, "baseline"), changes.Differences()
+    with copies_of(kernel.state_path, session.id, session.vault) as copies:
+        for root in roots:
+            inside = {path: entry for path, entry in now.items() if beneath(path, root)}
+            found |= old_snapshots.differences(file, session.vault, copies, root, inside)
+    return found
 
 
 def _store(kernel: Kernel, session: Session, call: str, outcome: Outcome) -> tuple[Label, SetAside | None]:

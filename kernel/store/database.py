@@ -62,6 +62,7 @@ MIGRATIONS = (
     );
     """,
     "ALTER TABLE standing ADD COLUMN format INTEGER NOT NULL DEFAULT 1;",
+    "CREATE TABLE edited_secrets (path TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;",
 )
 
 

@@ -6,6 +6,7 @@ import sqlite3
 from lockgate.kernel.errors import Failure, Misuse
 from lockgate.kernel.store.classifications import Classifications
 from lockgate.kernel.store.database import Database
+from lockgate.kernel.store.edited_secrets import EditedSecrets
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.held import HeldCalls
 from lockgate.kernel.store.keys import Vault, read_key
@@ -41,6 +42,7 @@ class Store:
         self.notes = KeptNotes(self.database, folder)
         self.standing = StandingAnswers(self.database)
         self.classifications = Classifications(self.database)
+        self.edited_secrets = EditedSecrets(self.database)
         self.pins = Pins(self.database)
         self.held = HeldCalls(self.database)
         self.undo = UndoCopies(self.database)

@@ -1,9 +1,12 @@
 """What a release stored works in today's code. Only the public API and commands are used, and the model is scripted."""
 
 import json
+import subprocess
 import sys
 
+import psutil
 import pytest
+import trio
 
 import lockgate
 from tests.compatibility.releases import install
@@ -129,3 +132,19 @@ async def test_the_export_verifies_and_todays_ledger_carries_it_on(past, kernel)
     assert now[: len(then)] == then and len(now) > len(then) > 0
     rows = [entry async for entry in kernel.ledger(past.told["talk"], detail=True)]
     assert any("When is the launch?" in str(entry.detail) for entry in rows)
+
+
+async def test_a_command_that_the_release_crashed_in_is_reported_and_can_be_undone(past, tmp_path):
+    (folder := tmp_path.resolve() / "work").mkdir()
+    (folder / "note").write_text("mine")
+    command = "command=rm note; echo planted > .profile; touch started; sleep 60"
+    words = ["tools", "call", "shell", command, "--grant", "write:.", "--grant", "use:shell", "--state", "../state"]
+    with subprocess.Popen([past.release.python, "-m", "lockgate", *words], cwd=folder) as released:
+        while not (folder / "started").exists():
+            await trio.sleep(0.02)
+        psutil.Process(released.pid).children()[0].kill()
+    async with lockgate.start(None, tmp_path / "state") as kernel:
+        assert f"check them: {folder}/.profile" in kernel.recovered[0].text
+        await kernel.undo()
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"note": "mine"}
+    assert not list((tmp_path / "state/snapshots").glob("*.baseline"))

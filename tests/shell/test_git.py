@@ -95,6 +95,8 @@ async def test_a_secret_that_history_shows_is_not_hidden_and_one_that_it_does_no
     run = await open_shell()
     work = "echo two >> a.txt && git diff --stat && git stash -q && git stash pop -q && git add -A && git commit -qam B"
     assert (await run(work)).text.endswith("[Exit status 0]")
+    await run("echo B=2 >> .env.test")
+    assert "+A=1B=2" in (await (await open_shell())("git diff")).text
     (project / ".env.test").write_text("A=MARKER")
     assert "MARKER" not in (await run("cat .env.test; git diff")).text
 
