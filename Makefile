@@ -21,7 +21,7 @@ help:
 	@echo 'make lint                          check style, types and imports'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
-	@echo 'make fuzz-kills [ARGS="..."]       kill a scratch kernel, its workers and its front end'
+	@echo 'make fuzz-kills [TARGET=] [ARGS=]  check that kills and undo lose nothing: sequences, kills, or both'
 	@echo 'make bench [ARGS="--quick call"]   time Lockgate beside its peers, and at scale'
 	@echo 'make tcb                           count what the kernel process loads'
 	@echo 'make bench-dojo                    replay AgentDojo through the gate; needs no key'
@@ -55,7 +55,7 @@ fuzz-live: .venv/.installed
 	$(BIN)/python -m fuzz.live --seconds $(SECONDS) $(ARGS)
 
 fuzz-kills: .venv/.installed
-	$(BIN)/python -m fuzz.kills --seconds $(SECONDS) $(ARGS)
+	for driver in $(or $(TARGET),sequences kills); do $(BIN)/python -m fuzz.$$driver --seconds $(SECONDS) $(ARGS) || exit; done
 
 bench: .venv/.installed .venv-bench/.installed
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
