@@ -145,7 +145,7 @@ class Sequence:
             self._note(f"{name}'s command may go on: {second.shown}")
         if doomed:
             await self._kernels.wait_for_orphans()
-        self._look(name if second.destroys else None)
+        self._look(name if second.destroys or doomed else None)
 
     async def _kill_when_paused(self) -> None:
         await self._paused_command(doomed=True)
@@ -263,6 +263,8 @@ class Sequence:
     async def _restore(self, id: int) -> None:
         kernel = await self._kernels.current()
         files = await kernel.set_aside_files(id)
+        if any(one.path.endswith("/.git/commondir") for one in files):
+            return  # Only a plant has that name. It swaps the repository for the agent's, which need not be sound.
         self._note(f"the person restores {', '.join(one.path for one in files[:3])} ({len(files)} in all)")
         self._counts["restores"] += 1
         self._oracle.accept(self._plants_in.get(id, set()).union(*(agent.PLANT.findall(one.text) for one in files)))
