@@ -106,7 +106,8 @@ def test_an_agent_clones_edits_and_commits_and_undo_takes_that_back(person, by_h
     assert merged["status"] == "## fix\n" and "Pat: Fix the typo" in merged["log"]
     assert merged["files"]["app/.vscode/settings.json"] == (False, '{"editor.tabSize": 8}\n')
 
-    assert person.run("undo").returncode == 0
+    undone = person.run("undo")
+    assert undone.returncode == 0 and undone.stdout.count("/.git") == 1
     assert state_of(person, person.folder) == cloned
 
 

@@ -92,7 +92,8 @@ def recorded(call: Call, account: Account, acts: Mapping[str, Moved | Flagged | 
     try:
         yield
     except Refuse as refusal:
-        if refusal.cause != "unreachable":
+        # Of several messages, a server may change some and then refuse.
+        if refusal.cause != "unreachable" and len(rows) == 1:
             for row in rows:
                 session.store.undo.remove(row)
         raise

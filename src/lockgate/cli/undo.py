@@ -31,7 +31,7 @@ def undo(
     if as_json:
         print_json(*files)
     else:
-        show_undone(Screen(sys.stdout), files, places)
+        show_undone(Screen(sys.stdout), _by_repository(files), places)
     return int(any(file.outcome == "kept" for file in files))
 
 
@@ -44,3 +44,15 @@ def show_undone(screen: Screen, files: list[Undone], places: Places, nothing: st
         screen.columns([(f"{file.outcome:<8}", tone)], words)
     for id in {file.set_aside for file in files} - {None}:
         screen.say(f"Set aside what was there. `{places.command('restore', str(id))}` brings it back.")
+
+
+def _by_repository(files: list[Undone]) -> list[Undone]:
+    """One line stands for all that went back inside a `.git` folder."""
+    named, lines = {file.path for file in files}, {}
+    for file in files:
+        top, inside, _ = file.path.partition("/.git/")
+        if not inside or file.reason is not None:
+            lines[file.path] = file
+        elif (folder := f"{top}/.git") not in named:
+            lines[folder] = file.model_copy(update={"path": folder, "outcome": "restored"})
+    return list(lines.values())
