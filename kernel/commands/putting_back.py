@@ -146,7 +146,7 @@ def _raise_labels(
         if wanted is None or (found and found.is_folder and wanted.is_folder):
             continue
         now = labels.settled(name)
-        had = Left(changes[id].label) if record.labels is None else record.labels.get(path)
+        had = Left(changes[id].label) if record.labels is None else record.labels.get(ready.origins[path])
         if _bare(now) == _bare(had):
             continue
         raised = Left(join(file_label(grant, name, now), file_label(grant, name, had)), now.overrides if now else None)

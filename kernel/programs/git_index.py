@@ -16,8 +16,6 @@ class Index:
     """Name, mode, object and flags."""
     trees: list[str]
     """The trees that it remembers having been written as."""
-    is_a_tree: bool
-    """Nothing has been staged since it was last committed or checked out."""
 
     def objects(self) -> set[str]:
         """Without the entries that need none: submodules, and those marked sparse or only to be added."""
@@ -59,7 +57,7 @@ def _parse(data: bytes, size: int) -> Index:
         trees = _trees(data[at - length : at], size) if kind == b"TREE" else trees
     if at != len(data) - size:
         raise ValueError("not an index")
-    return Index(entries, [id for id in trees if id], bool(trees and trees[0]))
+    return Index(entries, [id for id in trees if id])
 
 
 def _trees(data: bytes, size: int) -> list[str | None]:

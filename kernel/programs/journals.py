@@ -23,6 +23,8 @@ from lockgate.sandbox.programs import journal
 from lockgate.sandbox.programs.journal import Record, Status, Terms
 
 SECONDS_TO_END = 60
+_READ_BY_UNDO = ("index", "packed-refs")
+"""Git's files of which undo needs the entries that a program left, and not only a digest."""
 
 
 @dataclass
@@ -117,7 +119,8 @@ class _Reading:
             if before.mode == now.mode:
                 return
         elif now is not None:
-            now = tree.with_content(path, now, self._copies.digest) if self._undoable and now.kind == "file" else now
+            name = self._copies.store if os.path.basename(path) in _READ_BY_UNDO else self._copies.digest
+            now = tree.with_content(path, now, name) if self._undoable and now.kind == "file" else now
             if before is not None and before.stamp == now.stamp and self._is_as_copied(record, offset, now):
                 return
             self._outcome.written.append(path)

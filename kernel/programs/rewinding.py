@@ -33,7 +33,9 @@ Same = Callable[[Version, Version], bool]
 @dataclass
 class Plan:
     history: dict[str, list[Move]]
-    """Newest first."""
+    """The moves to take back, newest first."""
+    standing: dict[str, list[Move]] = field(default_factory=dict)
+    """The older ones, which are not to be taken back."""
     disk: Disk = field(default_factory=Disk)
     wanted: dict[str, Move] = field(default_factory=dict)
     """For each path that is to change, the oldest move that is taken back. Its `before` is what the path gets."""
@@ -59,7 +61,7 @@ class Plan:
             if now.matches(move.before):
                 continue
             if not (force or same(now, move.after) or (now.is_folder and move.before.is_folder)):
-                if same(found, moves[-1].before):  # by the person, or by an undo that was cut short
+                if last is None and same(found, moves[-1].before):  # by the person, or by an undo that was cut short
                     return
                 self.left[path], self.reasons[path] = move.step, CHANGED_SINCE
                 break
@@ -87,9 +89,31 @@ class Plan:
     def result(self, path: str) -> Version:
         return self.wanted[path].before if path in self.wanted else self.disk[path]
 
-    def was_made(self, path: str) -> bool:
-        """It is a folder, and was none before the oldest move."""
-        return path in self.history and self.disk[path].is_folder and not self.history[path][-1].before.is_folder
+    def stop(self, path: str, step: int) -> bool:
+        """Let its moves up to that step stand. If there are any, the path is to be planned anew."""
+        later = [move for move in self.history[path] if move.step > step]
+        if not (earlier := self.history[path][len(later) :]):
+            return False
+        self.drop(path)
+        self.standing[path] = earlier + self.standing.get(path, [])
+        self.history[path] = later
+        if not later:
+            del self.history[path]
+        return True
+
+    def remove(self, path: str, step: int) -> None:
+        self.drop(path)
+        if self.disk[path].entry is not None:
+            self.wanted[path] = Move(step, Version(path, None), self.disk[path])
+
+    def moves(self, path: str) -> list[Move]:
+        """Newest first, with those that stand."""
+        return self.history.get(path, []) + self.standing.get(path, [])
+
+    def made_by(self, path: str) -> int | None:
+        """The step of its oldest move, if that made it a folder."""
+        move = self.history[path][-1] if path in self.history else None
+        return move.step if move and move.after.is_folder and not move.before.is_folder else None
 
 
 def inside(paths: Iterable[str], folders: Collection[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lockgate.kernel.brokers import disk
 from lockgate.kernel.programs.repositories import Repositories
-from lockgate.kernel.programs.rewinding import NO_COPY, Move, Plan, Step
+from lockgate.kernel.programs.rewinding import NO_COPY, Move, Plan, Step, inside
 from lockgate.kernel.programs.tree import MAX_ENTRIES, Entry
 from lockgate.kernel.programs.versions import UNKNOWN, Differences, Pieces, Version, above, unlocked
 
@@ -19,6 +19,8 @@ class Prepared:
     """Each path as it is and as it is to be, both with their content in the copies."""
     sources: dict[str, int]
     """The step from which each new version comes."""
+    origins: dict[str, str]
+    """The path that each new version had."""
     left: dict[str, int]
     """For each path that does not go all the way back, the newest step that still stands."""
     reasons: dict[str, str]
@@ -33,13 +35,20 @@ def prepare(
     plan = Plan.of(steps)
     unsaid = {path for step in steps for path in step.incidental}
     unsaid -= {path for step in steps for path in step.differences if path not in step.incidental}
+
+    def rewind(path: str) -> None:
+        plan.rewind(path, force=force and path not in unsaid)
+
     with unlocked(plan.history, plan.disk):
-        repositories = Repositories(plan)
+        forced = {path for path, moves in plan.history.items() if restoring and moves[0].after.entry == UNKNOWN}
+        repositories = Repositories(plan, forced.__contains__)
         in_units = {path for paths in repositories.units.values() for path in paths}
         for path in plan.history.keys() - in_units:
-            plan.rewind(path, force=force and path not in unsaid)
-        _keep_only_copies(plan)
-        repositories.rewind(lambda path: restoring and plan.history[path][0].after.entry == UNKNOWN)
+            rewind(path)
+        repositories.rewind(rewind, copies)
+        _keep_only_copies(plan, in_units)
+        if restoring:
+            _put_elsewhere(plan, repositories.units, private)
         _keep_off(plan, private)
         swaps = _copy(plan, copies)
         _keep_full_folders(plan, lambda path: path in unsaid or (path in in_units and plan.result(path).entry is None))
@@ -48,10 +57,31 @@ def prepare(
         plan.drop(path)
     swaps = {path: swaps[path] for path in plan.wanted} | dict.fromkeys(made, (None, _NEW_FOLDER))
     sources = {path: move.step for path, move in plan.wanted.items()}
-    return Prepared(swaps, sources, plan.left, plan.reasons, unsaid | made)
+    origins = {path: move.before.path for path, move in plan.wanted.items()}
+    left = {path: moves[0].step for path, moves in plan.standing.items() if path not in unsaid} | plan.left
+    return Prepared(swaps, sources, origins, left, plan.reasons, unsaid | made)
 
 
-def _keep_only_copies(plan: Plan) -> None:
+def _put_elsewhere(plan: Plan, units: Collection[str], private: Collection[str]) -> None:
+    """A file that cannot have its place goes into its repository's `lockgate` folder, or beside what blocks it."""
+    for path in sorted({*plan.history, *plan.standing}):
+        move = plan.moves(path)[-1]
+        if move.before.entry is None or move.before.is_folder or not move.before.can_be_made or inside([path], private):
+            continue
+        ways = [folder for folder in above(path) if plan.result(folder).entry and not plan.result(folder).is_folder]
+        if path in plan.standing and not (path in plan.wanted or plan.disk[path].matches(move.before)):
+            place = next((folder for folder in above(path) if folder in units), path)
+        elif path in plan.wanted and (ways or (plan.disk[path].is_folder and not _will_be_empty(plan, path))):
+            place = ways[-1] if ways else path
+        else:
+            continue
+        is_repository = place in units and plan.result(place).is_folder
+        other = f"{place}/lockgate/restored-{move.step}" if is_repository else f"{place}.restored-{move.step}"
+        if plan.disk[copy := other + path.removeprefix(place)].entry is None:
+            plan.wanted[copy] = move
+
+
+def _keep_only_copies(plan: Plan, in_units: Collection[str]) -> None:
     """A file that was moved, and of which no copy was kept, must not go from its new place too."""
 
     def identity(entry: Entry | None) -> object:
@@ -59,7 +89,8 @@ def _keep_only_copies(plan: Plan) -> None:
 
     lost = {identity(plan.history[path][-1].before.entry) for path, why in plan.reasons.items() if why == NO_COPY}
     for path in [path for path in plan.wanted if plan.disk[path].is_file and identity(plan.disk[path].entry) in lost]:
-        plan.keep(path, "it was moved here, and no other copy of it was kept")
+        if path not in in_units:
+            plan.keep(path, "it was moved here, and no other copy of it was kept")
 
 
 def _keep_off(plan: Plan, private: Collection[str]) -> None:
@@ -91,8 +122,10 @@ def _whole(move: Move) -> Version:
 
 def _keep_full_folders(plan: Plan, is_incidental: Callable[[str], bool]) -> None:
     explained = {folder for path in plan.reasons for folder in above(path)}
+    filled = {folder for path in plan.wanted if plan.result(path).entry for folder in above(path)}
     for path in sorted(plan.wanted, reverse=True):
-        if plan.disk[path].is_folder and not plan.result(path).is_folder and not _will_be_empty(plan, path):
+        goes = plan.disk[path].is_folder and not plan.result(path).is_folder
+        if goes and (path in filled or not _will_be_empty(plan, path)):
             if is_incidental(path):
                 plan.drop(path)
             else:

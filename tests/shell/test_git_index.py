@@ -16,12 +16,12 @@ def test_an_index_is_read_as_git_lists_it(folder, git, hashing, version):
     git(folder, "add", ".")
     git(folder, "update-index", "--index-version", version)
     git(folder, "commit", "-qm", "First")
-    assert read().is_a_tree and read().trees[0] == git(folder, "rev-parse", "HEAD^{tree}").strip()
+    assert read().trees[0] == git(folder, "rev-parse", "HEAD^{tree}").strip()
     needed = read().objects() - {read().trees[0]}
     (folder / "later").write_text("later")
     git(folder, "add", "--intent-to-add", "later")
     listed = [f"{mode:o} {id} 0\t{name.decode()}" for name, mode, id, _ in read().entries]
     assert listed == git(folder, "ls-files", "-s").splitlines()
-    assert not read().is_a_tree and read().objects() == needed
+    assert read().objects() == needed
     data = (folder / ".git/index").read_bytes()
     assert [read_index(data[:size]) for size in (0, 8, 50, 200)] == [None] * 4

@@ -70,7 +70,8 @@ async def test_a_commit_on_top_keeps_the_repository_as_it_is(run, undo, reposito
     before = picture(repository / ".git")
     kept = await undo(force)
     assert list(kept) == [".git"] and "worked in" in kept[".git"]
-    assert picture(repository / ".git") == before and not (repository / "b").exists()
+    assert before.items() <= picture(repository / ".git").items() and not (repository / "b").exists()
+    assert subjects(git, repository, "--glob=refs/lockgate") == ["First"] and "refs/lockgate" in kept[".git"]
 
 
 async def test_a_branch_that_the_person_made_keeps_its_objects(run, undo, repository, git):
@@ -119,6 +120,7 @@ async def test_a_redo_does_not_drop_a_later_commit(run, undo, repository, git, k
     redone = await kernel.restore((await kernel.set_aside())[-1].id)
     assert [one.path for one in redone if one.outcome == "kept"] == [f"{repository}/.git"]
     assert subjects(git, repository) == ["Mine", "First"] and (repository / "b").exists()
+    assert subjects(git, repository, "--glob=refs/lockgate") == ["Agent", "First"]
 
 
 async def test_a_folder_of_objects_that_is_no_repository_is_undone_like_any_other(run, undo, folder):
@@ -178,3 +180,132 @@ async def test_a_hook_that_was_set_aside_is_restored_into_its_repository(run, re
     assert not (repository / ".git/hooks/pre-commit").exists()
     assert [one.outcome for one in await kernel.restore((await kernel.set_aside())[-1].id)] == ["restored"]
     assert (repository / ".git/hooks/pre-commit").read_text() == "exit 1\n"
+
+
+def commit(git, folder, subject):
+    git(folder, "commit", "-qm", subject, "--allow-empty")
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize("last", ["rm -rf one/.git", "rm -rf one", "mv one two"])
+async def test_a_repository_goes_back_to_just_after_the_persons_last_work(run, undo, folder, git, last, force):
+    git(folder, "init", "-q", "one")
+    commit(git, folder / "one", "First")
+    await run("git -C one checkout -qb x")
+    commit(git, folder / "one", "Mine")
+    await run(f"cd one && {AGENT}")
+    await run(last)
+    for _ in range(2):
+        assert list(await undo(force)) == ["one/.git"]
+        assert (subjects(git, folder / "one"), git(folder / "one", "status", "-s")) == (["Mine", "First"], "")
+    assert not (folder / "two").exists()
+
+
+@pytest.mark.parametrize("work", [("branch", "mine"), ("checkout", "-qb", "mine")])
+@pytest.mark.parametrize("last", ["rm -rf in/new", "rm -rf in"])
+async def test_so_does_one_that_the_session_made_and_removed(run, undo, repository, git, work, last):
+    await run("git clone -q . in/new")
+    git(repository / "in/new", *work)
+    await run(last)
+    assert "in/new" in await undo(force=True)
+    assert (subjects(git, repository / "in/new", "mine"), git(repository / "in/new", "status", "-s")) == (["First"], "")
+
+
+async def test_undoing_two_sessions_in_turn_removes_the_clone(run, undo, repository, open_shell, kernel):
+    await run("git clone -q . new")
+    second = await open_shell()
+    assert "[Exit status 0]" in (await second(f"cd new && {AGENT}")).text
+    assert "kept" not in {one.outcome for one in await kernel.undo(second.session.id)}
+    assert await undo() == {} and not (repository / "new").exists()
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("then", [("commit", "-qm", "Later", "--allow-empty"), ("gc", "-q")])
+async def test_commits_that_the_session_unlinked_get_a_ref_again(run, undo, repository, git, packed, then):
+    git(repository, "checkout", "-qb", "other")
+    commit(git, repository, "Other")
+    git(repository, "checkout", "-q", "main")
+    commit(git, repository, "Second")
+    if packed:
+        git(repository, "gc", "-q")
+    await run(f"git branch -qD other && {COMMIT} Amended --amend --allow-empty")
+    git(repository, *then)
+    tip = git(repository, "rev-parse", "main")
+    assert "refs/lockgate" in (await undo())[".git"]
+    assert (subjects(git, repository, "other"), git(repository, "rev-parse", "main")) == (["Other", "First"], tip)
+    assert subjects(git, repository, "--glob=refs/lockgate") == ["Second", "First"]
+
+
+@pytest.mark.parametrize("how", ["clear", "drop -q 'stash@{1}'"])
+async def test_stashes_come_back_to_a_repository_that_stays(run, undo, repository, git, how):
+    for text in ("one", "two"):
+        (repository / "a.txt").write_text(text)
+        git(repository, "stash", "-q")
+    stashes = git(repository, "log", "-g", "--format=%H", "stash").split()
+    await run(f"git stash {how} && {AGENT}")
+    commit(git, repository, "Mine")
+    await undo()
+    listed = git(repository, "stash", "list", "--format=%H") + git(repository, "rev-parse", "--glob=refs/lockgate")
+    assert set(stashes) <= set(listed.split())
+
+
+async def test_a_repository_made_anew_gains_the_history_and_hooks_of_the_old_one(run, undo, repository, git):
+    (repository / ".git/hooks/post-merge").write_text("mine")
+    await run("rm -rf .git")
+    git(repository, "init", "-qb", "main")
+    commit(git, repository, "Anew")
+    assert list(await undo()) == [".git"]
+    assert (subjects(git, repository), subjects(git, repository, "--glob=refs/lockgate")) == (["Anew"], ["First"])
+    assert (repository / ".git/hooks/post-merge").read_text() == "mine"
+
+
+async def test_restore_yields_what_cannot_have_its_place_in_a_repository(run, undo, repository, git, kernel):
+    await run(f"git remote add far /far && {AGENT}")
+    await undo()
+    commit(git, repository, "Mine")
+    item = (await kernel.set_aside())[-1].id
+    copy = repository / f".git/lockgate/restored-{item}/config"
+    assert str(copy) in {one.path for one in await kernel.restore(item)} and "/far" in copy.read_text()
+    assert list(await undo()) == [] and git(repository, "remote") == ""
+
+
+async def test_restore_yields_a_file_whose_folder_has_become_a_file(run, undo, folder, kernel):
+    (folder / "in").mkdir()
+    await run("echo b > in/b")
+    await undo()
+    (folder / "in").rmdir()
+    (folder / "in").write_text("mine")
+    await kernel.restore(item := (await kernel.set_aside())[-1].id)
+    assert ((folder / "in").read_text(), (folder / f"in.restored-{item}/b").read_text()) == ("mine", "b\n")
+
+
+async def test_a_table_of_commits_goes_with_a_damaged_pack(run, undo, repository):
+    await run(f"{AGENT} && git gc -q && cd .git/objects/pack && chmod u+w *.pack && truncate -s 40 *.pack")
+    assert await undo() == {}
+
+
+async def test_staging_that_only_changes_a_mode_is_work(run, undo, repository, git):
+    await run("echo b > b && git add b")
+    git(repository, "update-index", "--chmod=+x", "b")
+    assert list(await undo()) == [".git"] and "100755" in git(repository, "ls-files", "-s", "b")
+
+
+SPOILING = {
+    "damaged": "chmod u+w *.pack && echo x >> *.pack",
+    "faked": "echo x > pack-a.pack && echo x > pack-a.idx",
+    "half faked": "cp *.idx pack-a.idx && echo x > pack-a.pack",
+    "mismatched": "cp *.idx pack-a.idx && git pack-objects --stdout < /dev/null > pack-a.pack",
+    "made and damaged": "git gc -q && chmod u+w *.pack && truncate -s 40 *.pack",
+}
+
+
+@pytest.mark.parametrize("worked", [False, True])
+@pytest.mark.parametrize("how", SPOILING)
+async def test_a_pack_that_the_command_spoilt_or_faked_is_mended(run, undo, repository, git, how, worked):
+    git(repository, "gc", "-q")
+    await run(f"git remote add far /far && {AGENT}")
+    await run(f"cd .git/objects/pack && {SPOILING[how]}")
+    if worked:
+        git(repository, "config", "user.name", "Me")
+    assert list(await undo()) == [".git"] * worked
+    assert subjects(git, repository)[-1] == "First"
