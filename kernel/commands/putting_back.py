@@ -147,6 +147,8 @@ def _raise_labels(
             continue
         now = labels.settled(name)
         had = Left(changes[id].label) if record.labels is None else record.labels.get(ready.origins[path])
+        if ready.origins[path] != path:  # the policy may give its new place a lower label
+            had = Left(file_label(grant, nameable(ready.origins[path]), had))
         if _bare(now) == _bare(had):
             continue
         raised = Left(join(file_label(grant, name, now), file_label(grant, name, had)), now.overrides if now else None)

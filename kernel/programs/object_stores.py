@@ -7,7 +7,7 @@ import re
 from lockgate.kernel.brokers import disk
 from lockgate.kernel.programs.git_index import read_index
 from lockgate.kernel.programs.objects import has_object, is_damaged, lists_object
-from lockgate.kernel.programs.rewinding import Move, Plan
+from lockgate.kernel.programs.rewinding import Plan
 from lockgate.kernel.programs.tree import walk
 from lockgate.kernel.programs.versions import Version
 

@@ -101,10 +101,9 @@ def _put_back_whole(plan: Plan, repository: str) -> None:
 
 def _add(plan: Plan, path: str, move: Move) -> None:
     is_free = plan.result(path).entry is None and plan.disk[path].entry is None
-    in_the_way = (plan.result(folder) for folder in above(path))
-    if is_free and move.before.entry and move.before.can_be_made:
-        if all(one.is_folder or one.entry is None for one in in_the_way):
-            plan.wanted[path] = move
+    is_blocked = any(one.entry and not one.is_folder for one in map(plan.result, above(path)))
+    if is_free and not is_blocked and move.before.entry and move.before.can_be_made:
+        plan.wanted[path] = move
 
 
 def _refs(plan: Plan, repository: str) -> dict[str, str]:

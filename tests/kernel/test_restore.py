@@ -53,6 +53,7 @@ async def test_nothing_is_restored_through_a_link(configure, undone, folder, tmp
     (folder / "inner").symlink_to(tmp_path / "outside")
     (folder / "note").symlink_to(tmp_path / "outside/note")
     assert [one.outcome for item in (behind, over) for one in await configure(ASK).restore(item)] == [
+        "restored",
         "kept",
         "restored",
     ]
