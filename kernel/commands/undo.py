@@ -17,11 +17,14 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.copies import copies_of
+from lockgate.kernel.programs.rewinding import CHANGED_SINCE
 from lockgate.kernel.programs.tree import PIECE, Entry
 from lockgate.kernel.programs.versions import ANY_MODE, WHOLE, Differences
 from lockgate.kernel.sessions import Session, new_id
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
+
+MAX_ROUNDS = 100
 
 _BROKERS = {"mail": mail.put_back, "calendar": calendar.put_back, "memory": memory.put_back}
 
@@ -38,15 +41,23 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
             writer: stack.enter_context(kernel.sessions.use(writer)) for writer in kernel.store.undo.writers(id)
         }
         async with kernel.one_write:
-            changes = [(*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id, one.vault)]
-            changes.sort(key=lambda found: -found[0])
-            files = await _undo_files(kernel, sessions[id], changes, force=command.force)
+            files: dict[str, Undone] = {}
+            # Each round of a forced undo goes back to one more version of the person's, and the next sets that aside.
+            for _ in range(MAX_ROUNDS):
+                changes = [
+                    (*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id, one.vault)
+                ]
+                changes.sort(key=lambda found: -found[0])
+                undone = await _undo_files(kernel, sessions[id], changes, force=command.force)
+                files |= {one.path: one for one in undone}
+                if not command.force or not any(one.reason == CHANGED_SINCE for one in undone):
+                    break
             for row, change, session in changes:
                 later = outcomes.get(change.path)
                 if change.kind in _BROKERS and (later is None or later.outcome != "kept"):
                     with trio.CancelScope(shield=True):
                         outcomes[change.path] = await _undo_one(kernel, session, row, change, force=command.force)
-    await report(front, [*files, *outcomes.values()])
+    await report(front, [*files.values(), *outcomes.values()])
 
 
 async def _undo_files(

@@ -54,13 +54,16 @@ class Plan:
         return cls(history)
 
     def rewind(self, path: str, *, force: bool, same: Same = Version.matches) -> None:
-        """Take back moves for as long as each left the path as the next one found it."""
+        """Take back moves for as long as each left the path as the next one found it.
+
+        `force` passes over a change that is on disk, since that is set aside. An earlier one waits for the next round.
+        """
         now = found = self.disk[path]
         moves, last = self.history[path], None
         for move in moves:
             if now.matches(move.before):
                 continue
-            if not (force or same(now, move.after) or (now.is_folder and move.before.is_folder)):
+            if not ((force and last is None) or same(now, move.after) or (now.is_folder and move.before.is_folder)):
                 if last is None and same(found, moves[-1].before):  # by the person, or by an undo that was cut short
                     return
                 self.left[path], self.reasons[path] = move.step, CHANGED_SINCE

@@ -181,3 +181,14 @@ async def test_relabelling_a_link_leaves_its_target(open_shell, kernel, folder):
         assert (done.path, done.before.level, done.label.level) == (str(folder / name), "confidential", "public")
     assert (await kernel.relabel(folder / "target")).label.level == "internal"
     assert (await (await open_shell())("cat link")).text.startswith("text")
+
+
+async def test_force_sets_aside_each_version_that_the_person_wrote_between_the_sessions(open_shell, kernel, folder):
+    run = await open_shell()
+    for version in ("first", "second", "third"):
+        (folder / "note").write_text(version)
+        await run("echo the agent > note")
+    assert [one.outcome for one in await kernel.undo(run.session.id, force=True)] == ["restored"]
+    items = [one.id for one in await kernel.set_aside() if one.session == run.session.id]
+    kept = {file.text for id in items for file in await kernel.set_aside_files(id)}
+    assert (folder / "note").read_text() == "first" and {"second", "third"} <= kept
