@@ -48,7 +48,9 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
     assert entry is not None
     _check_addressed(call, entry, scope)
     extent = extent_of(scope.server, entry, permit.grant)
-    async with watched(call, extent, 2 * entry.seconds) as watch:
+    # A tool that is declared to read was not decided as a write, so it may not write where that would have asked.
+    reads = (entry.tool(scope.tool).effect or entry.effect) == "read"
+    async with watched(call, extent, 2 * entry.seconds, extent.asking_folders() if reads else ()) as watch:
         if slot.instance is not None and not slot.instance.fits(entry, extent, watch):
             await slot.instance.stop()
             slot.instance = None

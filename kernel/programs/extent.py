@@ -115,6 +115,11 @@ class Extent:
         also = tuple(one for one in others if one is not None)
         return Reach(destination=first, label=label, also=also, mixes=True)
 
+    def asking_folders(self) -> tuple[str, ...]:
+        """Those in which a write could need the person's answer: the working folder, and any that others read."""
+        stores = {one.shared or one.exact for one in self._stores() if one.confirm or one.kind == "person"}
+        return tuple(one.path for one in self.folders if one.write and one.stands_for in stores)
+
     def network(self) -> list[Reach]:
         services = self.grant.policy.document.services
         reaches = [service_reach(name, tuple(services[name].allow), self.grant) for name in self.services]

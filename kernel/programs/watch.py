@@ -67,8 +67,8 @@ class Watch:
 
 
 @contextlib.asynccontextmanager
-async def watched(call: Call, extent: Extent, seconds: float) -> AsyncIterator[Watch]:
-    """Raises `Refuse` if the folders cannot be watched."""
+async def watched(call: Call, extent: Extent, seconds: float, read_only: tuple[str, ...] = ()) -> AsyncIterator[Watch]:
+    """Raises `Refuse` if the folders cannot be watched. `read_only` are those that this call may not change."""
     kernel, session = call.context.kernel, call.context.session
     _keep_off_the_path(extent)
     with _new_journal(kernel, session, call.id) as journal:
@@ -78,7 +78,7 @@ async def watched(call: Call, extent: Extent, seconds: float) -> AsyncIterator[W
             edited = kernel.store.edited_secrets.all()
             view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets, edited)
             watch.hidden, in_history = view.hidden, view.in_history
-            start = await _write_terms(call, extent, view, journal)
+            start = await _write_terms(call, extent, view, journal, read_only)
             yield watch
         finally:
             call.read_own_writing, outcome = True, Outcome()
@@ -179,7 +179,9 @@ def _new_journal(kernel: Kernel, session: Session, call: str) -> BinaryIO:
         raise Refuse("failed", f"{_CANNOT_START}: {error.strerror}") from None
 
 
-async def _write_terms(call: Call, extent: Extent, view: folders.View, journal: BinaryIO) -> int:
+async def _write_terms(
+    call: Call, extent: Extent, view: folders.View, journal: BinaryIO, read_only: tuple[str, ...]
+) -> int:
     """Gives their length."""
     context, known = call.context, list[str]()
     try:
@@ -188,7 +190,7 @@ async def _write_terms(call: Call, extent: Extent, view: folders.View, journal: 
             reader = Program(argv=("git",), folder=extent.starting_folder, readable=extent.readable, hidden=hidden)
             known = await history.before_session(context.kernel, context.session, view.found, reader)
         undoable = context.beyond_undo.keys().isdisjoint(extent.writable)
-        terms = Terms(undoable, view.found.autorun, view.found.present, known).encode()
+        terms = Terms(undoable, view.found.autorun, view.found.present, known, read_only).encode()
         if journal.write(terms) < len(terms):
             raise Refuse("failed", f"{_CANNOT_START}: the disk is full")
     except OSError as error:

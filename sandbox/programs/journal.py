@@ -26,6 +26,8 @@ class Terms:
     """The outermost autorun files and folders that exist."""
     history: Sequence[str] = ()
     """The `fingerprint` of each autorun file that git's history held before the session began."""
+    read_only: Sequence[str] = ()
+    """Writable folders that this one call may not change."""
 
     def encode(self) -> bytes:
         return json.dumps({"version": VERSION, **asdict(self)}).encode() + b"\n"

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from lockgate.sandbox.programs.descriptors import Identity, identity
 from lockgate.sandbox.programs.journal import Record, Status, Terms
-from lockgate.sandbox.programs.layout import Layout
+from lockgate.sandbox.programs.layout import Layout, within
 from lockgate.sandbox.warden.caller import File, refusal
 from lockgate.sandbox.warden.guard import Guard, walk
 from lockgate.sandbox.warden.recorder import Recorder
@@ -34,6 +34,7 @@ class _Call:
         self.guard = Guard(Vetting(terms, layout), self.recorder, private)
         self.made: set[Identity] = set()
         """The files that the program has made. It can have no way to change one unnoticed."""
+        self.read_only = frozenset(terms.read_only)
         self._protected = (*terms.present, *layout.frozen)
 
     @functools.cached_property
@@ -82,7 +83,7 @@ class Changes:
                     self._current.recorder.settle()
 
     def is_guarded(self, path: str) -> bool:
-        return self._layout.is_shared(path) and self._call.guard.role(path) is not None
+        return self._may_change_shared(path) and self._call.guard.role(path) is not None
 
     def draft_at(self, path: str) -> int | None:
         draft = self._current.guard.drafts.get(path) if self._current else None
@@ -105,7 +106,7 @@ class Changes:
             if nameless:  # it could be any file, under another name
                 raise refusal(errno.EACCES)
             self._call.recorder.note_linked(file.descriptor)
-        if self._layout.is_shared(file.path) and not nameless:
+        if self._may_change_shared(file.path) and not nameless:
             if not (is_folder or harmless) and self.is_guarded(file.path):
                 raise refusal(errno.EACCES)
             self._call.recorder.note(file.path)
@@ -114,7 +115,7 @@ class Changes:
         """Anything but a draft."""
         if os.path.lexists(path):
             raise refusal(errno.EEXIST)
-        if self._layout.is_shared(path):
+        if self._may_change_shared(path):
             if link is not None:
                 self._call.guard.check_link(path, link)
             elif not is_folder and self.is_guarded(path):
@@ -143,7 +144,7 @@ class Changes:
     @contextmanager
     def removing(self, path: str) -> Iterator[None]:
         is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
-        if shared := self._layout.is_shared(path):
+        if shared := self._may_change_shared(path):
             self._call.guard.note_removal(path)
             self._call.recorder.note(path)
         yield
@@ -154,7 +155,7 @@ class Changes:
     def moving(self, source: str, target: str) -> Iterator[None]:
         """A link or a folder, or a file to a path that is not guarded."""
         mode, inside = os.lstat(source).st_mode, list[str]()
-        leaves, arrives = self._layout.is_shared(source), self._layout.is_shared(target)
+        leaves, arrives = self._may_change_shared(source), self._may_change_shared(target)
         if leaves or arrives:
             inside = walk(source)
         if arrives:
@@ -172,6 +173,12 @@ class Changes:
         yield
         if leaves and stat.S_ISDIR(mode):
             self._call.guard.follow_folder(source, target if arrives else None)
+
+    def _may_change_shared(self, path: str) -> bool:
+        """False for a path of the program's own. It raises for a shared one that this call may not change."""
+        if (shared := self._layout.is_shared(path)) and within(path, self._call.read_only):
+            raise refusal(errno.EROFS)
+        return shared
 
     @property
     def _call(self) -> _Call:

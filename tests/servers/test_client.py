@@ -208,3 +208,23 @@ async def test_a_url_that_a_tool_sends_to_is_not_a_fetch(open_session, server, n
         assert [(one.effect, one.only) for ask in asks for one in ask.covers] == [
             ("send", site.url + path) for path in ("/a", "/b")
         ]
+
+
+async def test_a_tool_that_is_declared_to_read_cannot_write_where_a_write_would_ask(configure, server, name, folder):
+    kernel = configure('working_folder = "ask"', server(more='folders = ["."]\neffect = "read"'))
+    (folder / "note").write_text("mine")
+    call = (await kernel.session(folder=folder)).call
+    assert (await call(f"{name}__act", code="pathlib.Path('note').read_text()")).text == "mine"
+    assert "Read-only" in (await call(f"{name}__act", code="pathlib.Path('note').write_text('x')")).text
+    assert (folder / "note").read_text() == "mine"
+
+
+async def test_a_file_that_a_server_keeps_open_is_undone_after_each_call(open_session, _shared, server, name, folder):
+    (folder / "log").write_text("mine,")
+    session = await open_session(server(more='folders = ["work"]'))
+    await session.call(f"{name}__act", code="setattr(sys, 'log', open('log', 'ab', 0))")
+    for word in ("one,", "two"):
+        await session.call(f"{name}__act", code=f"sys.log.write(b'{word}')")
+    assert (folder / "log").read_text() == "mine,one,two"
+    await _shared.undo(session.id)
+    assert (folder / "log").read_text() == "mine,"
