@@ -72,11 +72,6 @@ def size(extent: Extent, labelled: dict[str, str], root: str) -> int:
     return _summary(listing, listing.refresh()).size
 
 
-def last_size(root: str) -> int | None:
-    """As the last look found it. This does not block."""
-    return next((one.size for listing, one in list(_SUMMARIES.items()) if listing.root == root), None)
-
-
 def everything(roots: list[str]) -> Tree:
     return {path: entry for root in roots for path, entry in Listing(root, lambda path: False).refresh().items()}
 

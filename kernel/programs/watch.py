@@ -114,10 +114,8 @@ async def measure(context: Context, program: str) -> None:
     for root in extent.writable:
         # A folder that cannot be walked is refused when the call begins.
         with contextlib.suppress(OSError):
-            if (size := folders.last_size(root)) is None or size > most:
-                hidden = extent.contents(context.kernel.store.file_labels, context.session.label.level).hidden
-                size = await trio.to_thread.run_sync(folders.size, extent, hidden, root)
-            if size > most:
+            hidden = extent.contents(context.kernel.store.file_labels, context.session.label.level).hidden
+            if await trio.to_thread.run_sync(folders.size, extent, hidden, root) > most:
                 context.beyond_undo[root] = extent.confined.undo_mb
 
 
