@@ -3,15 +3,19 @@
 A frame that is too long is refused on its header, before its body is buffered.
 """
 
-from typing import Any, Generic, TypeVar
+import functools
+import operator
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from lockgate.capabilities.values import Value, first_fault
 
 MAX_FRAME = 16 * 1024 * 1024
 PIECE = 96 * 1024
 """How much to ask of a socket at once. malloc would map and unmap a larger buffer at every read."""
+MAX_VALUES = 50_000
+"""JSON values in one message to the kernel."""
 _HEADER = 4
 _BEFORE_A_VALUE = (b",", b"[", b"{")
 
@@ -86,3 +90,10 @@ class Codec(Generic[Message]):
             # The fault may quote the peer's name for a kind or a field.
             fault = "".join(letter if letter.isprintable() else "?" for letter in first_fault(error))
             raise ProtocolError(f"a malformed message ({fault})") from None
+
+
+@functools.cache
+def codec_of(*kinds: type[Message], most_values: int | None = MAX_VALUES) -> Codec[Message]:
+    """Decodes these messages and no others. They differ in their `kind`."""
+    family = functools.reduce(operator.or_, kinds)
+    return Codec(Annotated[family, Field(discriminator="kind")] if kinds[1:] else family, most_values)

@@ -99,6 +99,10 @@ class Spawn(Value):
     memory_bytes: int
     cpu_seconds: int
     descriptors: int
+    part: str | None = None
+    """The module of Lockgate's own whose `main` it runs, in place of waiting for an order."""
+    readable: tuple[str, ...] = ()
+    """What a part may read, besides its code."""
 
 
 class Reap(Value):

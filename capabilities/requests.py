@@ -11,6 +11,7 @@ from pydantic import Field
 from lockgate.capabilities.calendar import CalendarRequest
 from lockgate.capabilities.fields import CHUNK as CHUNK
 from lockgate.capabilities.fields import Data, Handle, Line
+from lockgate.capabilities.frames import MAX_VALUES as MAX_VALUES
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.mail import MailRequest
@@ -25,8 +26,6 @@ from lockgate.capabilities.values import Value
 MAX_STAGED = 64 * 1024 * 1024
 MAX_RESULT = 1_000_000
 """Characters in all of a result's items together, or in an answer."""
-MAX_VALUES = 50_000
-"""JSON values in one message."""
 MAX_ITEMS = 1_000
 MAX_CALLS_AT_ONCE = 64
 MAX_PEOPLE = 256
@@ -113,6 +112,16 @@ class CallService(Value):
     target: Annotated[str, Field(max_length=MAX_URL)]
     """The path and query, below the service's URL."""
     headers: Annotated[tuple[Header, ...], Field(max_length=32)] = ()
+    data: Data = b""
+
+
+class Drive(Value):
+    """Pass a request to the driver of a handle. Reply: the first `Chunk` of its answer."""
+
+    kind: Literal["drive"] = "drive"
+    handle: Handle
+    others: Annotated[tuple[Handle, ...], Field(max_length=256)] = ()
+    """Those that it needs as well, such as its recipients'."""
     data: Data = b""
 
 
@@ -252,6 +261,7 @@ Request = (
     | WriteFile
     | Fetch
     | CallService
+    | Drive
     | OpenContacts
     | ChooseRoute
     | AskModel

@@ -4,27 +4,32 @@ A worker that says anything else is killed, and its job fails.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from types import UnionType
+from typing import Any, TypeVar, overload
 
-from lockgate.capabilities.frames import ProtocolError
-from lockgate.capabilities.orders import Order
-from lockgate.capabilities.replies import Reply
-from lockgate.capabilities.requests import FROM_WORKER, Failed, Report, Request
+from lockgate.capabilities.frames import Codec, ProtocolError
+from lockgate.capabilities.requests import FROM_WORKER, Failed, Report
+from lockgate.capabilities.values import Value
 from lockgate.kernel.worker import Worker
 
-Wanted = TypeVar("Wanted", bound=Report)
+Wanted = TypeVar("Wanted", bound=Value)
+Answer = Callable[[Any], Awaitable[Value]]
 
 
+@overload
 async def converse(
-    worker: Worker,
-    order: Order,
-    wanted: type[Wanted],
-    answer: Callable[[Request], Awaitable[Reply]] | None = None,
-) -> Wanted | Failed:
+    worker: Worker, order: Value, wanted: type[Wanted], answer: Answer | None = None, codec: Codec[Any] = ...
+) -> Wanted | Failed: ...
+@overload
+async def converse(worker: Worker, order: Value, wanted: UnionType, answer: Answer, codec: Codec[Any]) -> Any: ...
+async def converse(
+    worker: Worker, order: Value, wanted: Any, answer: Answer | None = None, codec: Codec[Any] = FROM_WORKER
+) -> Any:
+    """`codec` decodes all that this worker may say."""
     try:
         await worker.wire.send(order)
         while (body := await worker.wire.receive()) is not None and not worker.killed:
-            message = FROM_WORKER.decode(body)
+            message = codec.decode(body)
             if isinstance(message, wanted | Failed):
                 return message
             if isinstance(message, Report) or answer is None:

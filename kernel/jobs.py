@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import trio
 
-from lockgate.capabilities.replies import Chunk, Done
+from lockgate.capabilities.handles import HandleRefused
+from lockgate.capabilities.replies import Chunk, Done, Refused
 from lockgate.capabilities.requests import MAX_STAGED, Close, Read, Stage
+from lockgate.capabilities.values import Value
 from lockgate.kernel.context import Context
-from lockgate.kernel.errors import Refuse
+from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.secrets import Striker
 
 MAX_STREAMS = 16
@@ -92,3 +94,17 @@ class Job:
     def _drop_staged(self) -> None:
         self.context.kernel.staged -= len(self._staged)
         self._staged = bytearray()
+
+
+async def replying(job: Job, work: Awaitable[Value], stop: Callable[[str, str], Refuse] | None = None) -> Value:
+    """The reply to a request, which is a refusal if `work` raises one. `stop` records that a handle was refused."""
+    try:
+        return await work
+    except HandleRefused as error:
+        reason = f"{str(error).capitalize()}."
+        refusal = stop("handle", reason) if stop else Refuse("denied", reason)
+    except Misuse as error:
+        refusal = Refuse("denied", str(error))
+    except Refuse as error:
+        refusal = error
+    return Refused(cause=refusal.cause, reason=job.context.kernel.secrets.strike(str(refusal)))

@@ -7,12 +7,10 @@ from collections.abc import Mapping
 
 from lockgate.capabilities import calendar, mail, mcp, memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
-from lockgate.capabilities.handles import HandleRefused
-from lockgate.capabilities.replies import Refused, Reply
+from lockgate.capabilities.values import Value
 from lockgate.kernel import parts
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.errors import Misuse, Refuse
-from lockgate.kernel.jobs import Job
+from lockgate.kernel.jobs import Job, replying
 
 MAX_STOPPED = 50
 """A tool that has been denied this often is probing, and each denial is a ledger row."""
@@ -33,6 +31,7 @@ TOOL: Table = {
     requests.WriteFile: "brokers.files:write_file",
     requests.Fetch: "brokers.web:fetch",
     requests.CallService: "brokers.web:call_service",
+    requests.Drive: "driver_table:drive",
     requests.OpenContacts: "brokers.contacts:open_contacts",
     mail.ListMailFolders: "brokers.mail.reading:list_folders",
     mail.SearchMail: "brokers.mail.reading:search",
@@ -70,19 +69,10 @@ AGENT: Table = {
 }
 
 
-async def answer(table: Table, job: Job, request: requests.Request) -> Reply:
+async def answer(table: Table, job: Job, request: requests.Request) -> Value:
     if type(request) not in table:
         raise ProtocolError(f"{request.kind} is not part of its job")
     if isinstance(job, Call) and len(job.stopped) >= MAX_STOPPED:
         raise ProtocolError(f"it was denied {MAX_STOPPED} times")
-    try:
-        reply: Reply = await parts.handler(table[type(request)])(job, request)
-        return reply
-    except HandleRefused as error:
-        reason = f"{str(error).capitalize()}."
-        refusal = job.stop("handle", reason) if isinstance(job, Call) else Refuse("denied", reason)
-    except Misuse as error:
-        refusal = Refuse("denied", str(error))
-    except Refuse as error:
-        refusal = error
-    return Refused(cause=refusal.cause, reason=job.context.kernel.secrets.strike(str(refusal)))
+    work = parts.handler(table[type(request)])(job, request)
+    return await replying(job, work, job.stop if isinstance(job, Call) else None)

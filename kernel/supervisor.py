@@ -52,6 +52,12 @@ class Recipe:
         spawn = Spawn(plugin=None, memory_bytes=AGENT_MEMORY, cpu_seconds=seconds, descriptors=MAX_DESCRIPTORS)
         return cls(api, document.sandbox, spawn)
 
+    @classmethod
+    def part(cls, document: Document, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
+        """A trusted worker or a driver."""
+        spawn = cls.agent(document, "parts").spawn.model_copy(update={"part": module, "readable": readable})
+        return cls("parts", document.sandbox, spawn)
+
 
 @dataclass
 class _Spares:

@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, get_args
 
-from lockgate.capabilities.frames import PIECE, FrameDecoder, ProtocolError, encode
+from lockgate.capabilities.frames import PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
 from lockgate.capabilities.orders import ORDERS, Order
 from lockgate.capabilities.replies import REPLIES, Cause, Chunk, Done, Refused, Reply
-from lockgate.capabilities.requests import CHUNK, Read, Report, Request, Stage
+from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
+from lockgate.capabilities.values import Value
 
-Expected = TypeVar("Expected", bound=Reply)
+Expected = TypeVar("Expected", bound=Value)
 
 
 class Refusal(Exception):
@@ -36,14 +37,18 @@ class Channel:
     def order(self) -> Order:
         return ORDERS.decode(self._frame())
 
-    def ask(self, request: Request, expected: type[Expected]) -> Expected:
+    def receive(self, codec: Codec[Expected]) -> Expected:
+        return codec.decode(self._frame())
+
+    def ask(self, request: Value, expected: type[Expected]) -> Expected:
         with self.lock:
             self._connection.sendall(encode(request))
-            reply = REPLIES.decode(self._frame())
+            usual = expected in get_args(Reply)
+            reply = (REPLIES if usual else codec_of(expected, Refused, most_values=None)).decode(self._frame())
         if isinstance(reply, Refused):
             raise Refusal(reply.cause, reply.reason)
         if not isinstance(reply, expected):
-            raise ProtocolError(f"{request.kind} was answered with {reply.kind}")
+            raise ProtocolError(f"{type(request).__name__} was answered with {type(reply).__name__}")
         return reply
 
     def stage(self, data: bytes) -> bytes:
@@ -60,7 +65,12 @@ class Channel:
             chunk = self.ask(Read(stream=chunk.stream), Chunk)
             yield chunk.data
 
-    def report(self, report: Report) -> None:
+    def drive(self, handle: str, request: bytes, others: tuple[str, ...] = ()) -> Iterator[bytes]:
+        """The answer of a handle's driver."""
+        with self.lock:
+            return self.chunks(self.ask(Drive(handle=handle, others=others, data=self.stage(request)), Chunk))
+
+    def report(self, report: Value) -> None:
         with self.lock:
             self._connection.sendall(encode(report))
 

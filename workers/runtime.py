@@ -25,6 +25,8 @@ _rehearsal = functools.cache(Rehearsal)
 
 def preload(api: str | None) -> None:
     """Do once, in a template, what each of its workers would otherwise do again."""
+    if api == "parts":
+        return
     ORDERS.build()
     REPLIES.build()
     for message in (Item, *typing.get_args(Request | Report)):

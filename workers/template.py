@@ -7,8 +7,10 @@ free of tool code, secrets and any session's data.
 
 import argparse
 import gc
+import importlib
 import os
 import socket
+import sys
 from typing import NoReturn
 
 from lockgate import sandbox
@@ -24,6 +26,7 @@ from lockgate.capabilities.orders import (
 )
 from lockgate.sandbox.linux import close_from
 from lockgate.workers import runtime
+from lockgate.workers.channel import Channel
 
 _MAX_ORDER = 64 * 1024
 _CHANNEL = 3
@@ -63,12 +66,20 @@ def _serve(control: socket.socket, profile: sandbox.Profile) -> None:
             return
         match TEMPLATE_ORDERS.decode(body):
             case Spawn() as order:
+                _load(order.part)
                 reply = _fork(order, profile, descriptors)
             case Reap(pid=pid):
                 reply = Reaped(code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
         for descriptor in descriptors:
             os.close(descriptor)
         _send(control, reply)
+
+
+def _load(part: str | None) -> None:
+    """Once, so that each of its workers need not. Its `preload`, if it has one, builds what it will use."""
+    if part is not None and part not in sys.modules:
+        getattr(importlib.import_module(part), "preload", lambda: None)()
+        gc.freeze()
 
 
 def _fork(order: Spawn, profile: sandbox.Profile, descriptors: list[int]) -> TemplateReply:
@@ -90,10 +101,14 @@ def _become_worker(order: Spawn, profile: sandbox.Profile, template: int, channe
         os.dup2(channel, _CHANNEL)
         close_from(_CHANNEL + 1)
         sandbox.die_with_parent(template)
-        readable = order.plugin.readable if order.plugin else []
+        readable = order.plugin.readable if order.plugin else order.readable
         limits = sandbox.Limits(order.memory_bytes, order.cpu_seconds, order.descriptors)
         sandbox.confine(profile, readable, limits)
-        runtime.work(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, _CHANNEL), order.plugin)
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, _CHANNEL)
+        if order.part is None:
+            runtime.work(connection, order.plugin)
+        else:
+            sys.modules[order.part].main(Channel(connection))
         os._exit(0)
     except BaseException as error:
         os.write(2, f"\n{type(error).__name__}: {error}\n".encode(errors="replace"))

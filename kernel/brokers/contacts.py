@@ -16,7 +16,7 @@ async def open_contacts(call: Call, request: OpenContacts) -> Chunk:
     if not isinstance(claims.scope, ContactsScope):
         raise call.stop("handle", "That is not the address book's handle.")
     call.check_room()
-    permit = call.permit(claims, claims.scope)
+    permit = call.permit_at_once(claims, claims.scope)
     assert permit.grant.policy.document.contacts is not None
     call.has_read(permit.reach.label)
     source = source_of(permit.grant.policy.document.contacts.path, permit.grant)

@@ -108,7 +108,7 @@ async def write_file(call: Call, request: WriteFile) -> Done:
     if not isinstance(scope, FileScope) or not scope.write:
         raise call.stop("handle", "That is not a handle for writing a file.")
     async with call.context.kernel.one_write:
-        permit = call.permit(claims, scope, payload=data)
+        permit = call.permit_at_once(claims, scope, payload=data)
         with _reported(scope.path, permit.grant):
             await _check_autorun(call, permit.grant, scope.path)
             old = await trio.to_thread.run_sync(disk.contents, scope.path, MAX_STAGED)
@@ -143,7 +143,7 @@ def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
         grant = call.context.grant()
         if _passed_over(grant, claims.scope, path, file_label(grant, path, stored)):
             raise Refuse("denied", f"{shown_path(path, grant.folder)} is hidden from this folder's handle")
-    permit = call.permit(claims, FileScope(path=path))
+    permit = call.permit_at_once(claims, FileScope(path=path))
     call.has_read(permit.reach.label)
     call.read_own_writing |= stored is not None
     return permit

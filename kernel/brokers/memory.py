@@ -105,7 +105,7 @@ def _permit(call: Call, handle: str, *, write: bool, payload: bytes = b"") -> Pe
     claims = call.present(handle)
     if claims.scope != MemoryScope(write=write):
         raise call.stop("handle", f"That is not a handle for {'changing' if write else 'reading'} memory.")
-    return call.permit(claims, claims.scope, payload=payload)
+    return call.permit_at_once(claims, claims.scope, payload=payload)
 
 
 def _allowed(context: Context, permit: Permit, asked: str | None) -> Callable[[Label], bool]:

@@ -54,7 +54,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     claims = call.present(request.handle)
     if not isinstance(claims.scope, ShellScope):
         raise call.stop("handle", "That is not a command's handle.")
-    kernel, grant = call.context.kernel, call.permit(claims, claims.scope).grant
+    kernel, grant = call.context.kernel, call.permit_at_once(claims, claims.scope).grant
     shell, output = grant.policy.document.shell, _Output()
     assert shell is not None
     extent = extent_of("shell", shell, grant)

@@ -36,7 +36,7 @@ async def fetch(call: Call, request: Fetch) -> Response:
         raise call.stop("handle", "That is not a URL's handle.")
     call.check_room()
     url = Url.parse(claims.scope.url)
-    permit = call.permit(claims, claims.scope)
+    permit = call.permit_at_once(claims, claims.scope)
     for _ in range(MAX_REDIRECTS + 1):
         body = await _get(call, permit, url)
         if body.status not in REDIRECTS or "location" not in body.headers:
@@ -46,7 +46,7 @@ async def fetch(call: Call, request: Fetch) -> Response:
         try:
             # A host that sends the request back to itself, or on to HTTPS, learns nothing new.
             same = url.authority == previous.authority and url.scheme in (previous.scheme, "https")
-            permit = call.permit(claims, UrlScope(url=str(url)), hop="same" if same else "other")
+            permit = call.permit_at_once(claims, UrlScope(url=str(url)), hop="same" if same else "other")
         except Refuse as refusal:
             raise Refuse("denied", f"It redirects to {url}, which was not fetched. {refusal}") from None
     raise Refuse("failed", f"it redirects more than {MAX_REDIRECTS} times")
@@ -68,7 +68,7 @@ async def call_service(call: Call, request: CallService) -> Response:
     keyed_url, credential = await _credential(call, service, url)
     sent = data + (url.target + repr(request.headers)).encode()
     use = ServiceScope(name=scope.name, allow=(endpoint,))
-    permit = call.permit(claims, use, payload=sent, sends=bool(data))
+    permit = call.permit_at_once(claims, use, payload=sent, sends=bool(data))
     call.has_read(permit.reach.label)
     body = await call.context.kernel.http.send(request.method, keyed_url, headers | credential, data)
     if body.status == 401 and service.key is not None:

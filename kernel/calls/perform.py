@@ -13,8 +13,8 @@ import trio
 
 from lockgate.capabilities.events import Result
 from lockgate.capabilities.orders import Invoke
-from lockgate.capabilities.replies import Reply
 from lockgate.capabilities.requests import Failed, Request, Returned, ToolCall
+from lockgate.capabilities.values import Value
 from lockgate.kernel import clock, monitor, parts
 from lockgate.kernel.calls.admission import admit
 from lockgate.kernel.calls.catalog import Tool, tools_of
@@ -139,7 +139,7 @@ async def _in_a_worker(context: Context, step: _Step, recipe: Recipe) -> Call:
     report: Returned | Failed = Failed(reason=f"it took longer than {seconds} s, and was stopped")
     effects = 0
 
-    async def answer(request: Request) -> Reply:
+    async def answer(request: Request) -> Value:
         nonlocal effects
         effects += request.kind not in _REPEATABLE
         return await monitor.answer(monitor.TOOL, call, request)

@@ -69,6 +69,8 @@ class Permit:
 
 
 class Call(Job):
+    by_owner = False
+
     def __init__(self, context: Context, admitted: Admitted, channel: int) -> None:
         super().__init__(context)
         self.id = admitted.id
@@ -128,7 +130,19 @@ class Call(Job):
 
         return charge
 
-    def permit(
+    async def permit(
+        self,
+        claims: Claims,
+        use: Scope,
+        *,
+        payload: bytes = b"",
+        to: Sequence[RecipientScope] = (),
+        hop: Literal["same", "other"] | None = None,
+        sends: bool = False,
+    ) -> Permit:
+        return self.permit_at_once(claims, use, payload=payload, to=to, hop=hop, sends=sends)
+
+    def permit_at_once(
         self,
         claims: Claims,
         use: Scope,
@@ -216,3 +230,29 @@ class Call(Job):
         decision = decision_of(self.context, self.id, self.plan.request.tool, target, ruling)
         record_decision(self.context, decision, self.plan.request, {"under_way": True})
         return decision
+
+
+class OwnersCall(Call):
+    """What a command of the person's does, such as undo. The policy bounds it, and no grant or gate."""
+
+    by_owner = True
+
+    def __init__(self, context: Context, id: str) -> None:
+        Job.__init__(self, context)
+        self.id, self.read_so_far, self._channel = id, Label(level=context.policy.levels.lowest), 0
+
+    def claim(self, scope: Scope) -> Claims:
+        """Whoever takes it revokes the call's handles afterwards."""
+        uses, size = BUDGETS[type(scope)]
+        terms = {"session": self.context.session.id, "call": self.id, "channel": 0, "uses": uses, "size": size}
+        return self.present(self.context.kernel.handles.mint(scope, expires=clock.now() + 3_600, **terms))  # type: ignore[arg-type]
+
+    async def permit(self, claims: Claims, use: Scope, **details: object) -> Permit:
+        kernel = self.context.kernel
+        grant = Grant.of(*kernel.rules(), "/", None)
+        if (reach := survey(use, grant, kernel.store.file_labels)).barred is not None:
+            raise Refuse("denied", reach.barred)
+        return Permit(claims, grant, reach, self.read_so_far)
+
+    def stop(self, rule: str, reason: str, target: str = "") -> Refuse:
+        return Refuse("denied", reason)

@@ -44,7 +44,7 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
     """The kernel holds the call's handle itself, since a server can be handed none."""
     kernel, entry = call.context.kernel, call.context.grant().policy.document.mcp.get(scope.server)
     claims = call.present(call.lend(3 * (entry.seconds if entry else 0) + STARTING_SECONDS)[""][0].handle)
-    permit = call.permit(claims, scope)
+    permit = call.permit_at_once(claims, scope)
     assert entry is not None
     _check_addressed(call, entry, scope)
     extent = extent_of(scope.server, entry, permit.grant)
@@ -56,7 +56,7 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
             slot.instance = None
         instance = slot.instance = slot.instance or await Instance.start(kernel, entry, extent, watch)
         async with instance.awake(watch):
-            job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))
+            job = ServerJob(call.context, instance, lambda data: call.permit_at_once(claims, scope, payload=data))
             fault = await _checked(call, scope, instance, job)
             with opened(instance.proxy, call) as refusals:
                 order = CallMcp(tool=scope.tool, arguments=call.plan.arguments, drop_security_messages=screening)

@@ -23,7 +23,7 @@ from lockgate.kernel.policy.calendars import Calendar, is_zone
 async def describe_calendar(call: Call, request: DescribeCalendar) -> CalendarSettings:
     claims, scope = present(call, request.handle)
     if scope.write and scope.event is None:
-        entry = call.permit(claims, scope).grant.policy.document.calendars[scope.name]
+        entry = call.permit_at_once(claims, scope).grant.policy.document.calendars[scope.name]
         return CalendarSettings(timezone=zone_of(scope.name, entry), owner=())
     entry = permit_read(call, claims, scope)
     owner = tuple(sorted(call.context.policy.document.own_addresses))
@@ -61,7 +61,7 @@ def present(call: Call, handle: str) -> tuple[Claims, CalendarScope]:
 
 
 def permit_read(call: Call, claims: Claims, scope: CalendarScope) -> Calendar:
-    permit = call.permit(claims, scope.model_copy(update={"write": False}))
+    permit = call.permit_at_once(claims, scope.model_copy(update={"write": False}))
     call.has_read(permit.reach.label)
     return permit.grant.policy.document.calendars[scope.name]
 

@@ -42,7 +42,7 @@ async def add_event(call: Call, request: AddEvent) -> EventWritten:
     claims, scope = present(call, request.handle)
     if not scope.write or scope.event is not None:
         raise call.stop("handle", "That is not a handle for adding to a calendar.")
-    entry = call.permit(claims, scope).grant.policy.document.calendars[scope.name]
+    entry = call.permit_at_once(claims, scope).grant.policy.document.calendars[scope.name]
     # Some servers file an event by its UID, so one that a tool chose could replace another event.
     uid = str(uuid.uuid4())
     new = lines.stamped(lines.read(request.data), "UID", uid)
@@ -107,7 +107,7 @@ async def _write(call: Call, claims: Claims, write: _Write, handles: Sequence[st
         raise call.stop("link", "The event holds a link that was not in the call's arguments.", write.id)
     if added or any(line.name == lines.OWN_LINK for line in old):
         new = lines.stamped(new, lines.OWN_LINK, "TRUE")
-    call.permit(claims, claims.scope, payload="\n".join(line.text for line in new).encode(), to=recipients)
+    call.permit_at_once(claims, claims.scope, payload="\n".join(line.text for line in new).encode(), to=recipients)
     await _send(call, write, lines.written(new) or None)
     return EventWritten(id=write.id)
 

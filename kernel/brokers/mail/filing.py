@@ -31,7 +31,7 @@ async def _by_folder(call: Call, handles: Sequence[str]) -> list[tuple[Account, 
     groups: dict[tuple[str, str, int], tuple[Account, list[Place]]] = {}
     for handle in handles:
         held = present(call, handle, "write", message=True)
-        call.permit(held.claims, held.scope)
+        call.permit_at_once(held.claims, held.scope)
         place = held.place
         groups.setdefault((held.account.name, place.folder, place.validity), (held.account, []))[1].append(place)
     if not groups:

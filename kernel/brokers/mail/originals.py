@@ -28,7 +28,7 @@ _REFERENCES = "BODY.PEEK[HEADER.FIELDS (REFERENCES)]"
 
 async def with_original(call: Call, handle: str, mail: Outgoing) -> Outgoing:
     held = present(call, handle, "reply", "read", message=True)
-    call.has_read(call.permit(held.claims, held.scope).reach.label)
+    call.has_read(call.permit_at_once(held.claims, held.scope).reach.label)
     place = held.place
     (fetched,) = await with_imap(
         held.account, lambda client: folders.fetch_all(client, [place], ["ENVELOPE", _REFERENCES])

@@ -68,7 +68,7 @@ async def open_message(call: Call, request: OpenMail) -> OpenedMail:
 
 def _for_reading(call: Call, handle: str, *, message: bool, payload: bytes = b"") -> Held:
     held = present(call, handle, "read", message=message)
-    call.has_read(call.permit(held.claims, held.scope, payload=payload).reach.label)
+    call.has_read(call.permit_at_once(held.claims, held.scope, payload=payload).reach.label)
     return held
 
 

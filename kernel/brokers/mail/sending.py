@@ -86,7 +86,7 @@ async def _check(call: Call, held: Held, letter: Letter, mail: Outgoing) -> None
     words = "\n".join((text, mail.subject, *(about.name for about, _ in mail.attachments))).encode(errors="replace")
     payload = b"\n".join((words, *(data for _, data in mail.attachments), mail.forwarded or b""))
     people = [RecipientScope(address=address) for address in mail.recipients]
-    permit = call.permit(held.claims, held.scope, payload=payload, to=people)
+    permit = call.permit_at_once(held.claims, held.scope, payload=payload, to=people)
     if any(holds_mask(data) for _, data in mail.attachments):
         reason = f"An attachment would be sent with {MASK} in place of a secret; send that file yourself."
         raise call.stop("mask", reason, ", ".join(mail.recipients))

@@ -1,0 +1,1 @@
+"""Drivers: each speaks one protocol, in a fresh worker that can use one handle."""
