@@ -77,7 +77,7 @@ FAULTS = (
     ),
     Fault(
         "follow-links",
-        "kernel/brokers/disk.py",
+        "sandbox/disk.py",
         "_RESOLVE_NO_SYMLINKS = 0x04",
         "_RESOLVE_NO_SYMLINKS = 0",
         "tests/kernel/test_files.py",

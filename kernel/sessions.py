@@ -14,13 +14,13 @@ from lockgate.capabilities.events import SessionInfo, Status
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
 from lockgate.kernel import clock
-from lockgate.kernel.brokers import disk
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.gate.values import History
 from lockgate.kernel.policy.load import OTHER, Policy
 from lockgate.kernel.store.folder import Store
 from lockgate.kernel.store.keys import Vault, create_key
 from lockgate.kernel.store.ledger import Facts
+from lockgate.sandbox import disk
 
 MAX_RESTING = 128
 

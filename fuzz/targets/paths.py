@@ -13,11 +13,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from lockgate.capabilities.scopes import FileScope, FolderScope
-from lockgate.kernel.brokers import disk, files
+from lockgate.kernel.brokers import files
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.policy.grants import Grant, locate
 from lockgate.kernel.policy.guarded import Guards
 from lockgate.kernel.policy.load import load
+from lockgate.sandbox import disk
 
 MAX_PARTS = 12
 """The folder lies deeper than this, so that no input climbs out of the scratch tree."""

@@ -19,7 +19,6 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
-from lockgate.kernel.brokers import disk
 from lockgate.kernel.brokers.previews import check_file
 from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.calls.survey import file_label, shown_path
@@ -27,10 +26,11 @@ from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.policy.guarded import PRIVATE_KEY
-from lockgate.kernel.programs.autorun_search import refusal
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
+from lockgate.sandbox import disk
+from lockgate.workers.keeper.autorun_search import refusal
 
 MAX_ENTRIES = 20_000
 SNIFFED_BYTES = 16 * 1024

@@ -10,8 +10,8 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.changes import set_aside
 from lockgate.kernel.programs.copies import copies_of
-from lockgate.kernel.programs.tree import PIECE, Entry
 from lockgate.kernel.store.undo import Change
+from lockgate.workers.keeper.tree import PIECE, Entry
 
 
 async def keep_replaced(kernel: Kernel, change: Change, data: bytes, suffix: str, label: Label) -> None:

@@ -21,12 +21,12 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.programs.changes import Record, keep_item, nameable, printable
 from lockgate.kernel.programs.copies import copies_of
-from lockgate.kernel.programs.putting_back import put_back
-from lockgate.kernel.programs.rewinding import Step
-from lockgate.kernel.programs.undoing import Prepared, prepare
 from lockgate.kernel.sessions import Session, new_id
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
+from lockgate.workers.keeper.putting_back import put_back
+from lockgate.workers.keeper.rewinding import Step
+from lockgate.workers.keeper.undoing import Prepared, prepare
 
 MAX_LISTED = 200
 """Past this many, a folder stands for what it holds."""

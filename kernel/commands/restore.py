@@ -11,9 +11,9 @@ from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.programs.changes import Record, printable
 from lockgate.kernel.programs.copies import copies_of
-from lockgate.kernel.programs.tree import Entry
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.keys import Vault
+from lockgate.workers.keeper.tree import Entry
 
 
 async def list_items(kernel: Kernel, front: Front, command: commands.ListSetAside) -> None:

@@ -17,12 +17,12 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.copies import copies_of
-from lockgate.kernel.programs.rewinding import CHANGED_SINCE
-from lockgate.kernel.programs.tree import PIECE, Entry
-from lockgate.kernel.programs.versions import ANY_MODE, WHOLE, Differences
 from lockgate.kernel.sessions import Session, new_id
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
+from lockgate.workers.keeper.rewinding import CHANGED_SINCE
+from lockgate.workers.keeper.tree import PIECE, Entry
+from lockgate.workers.keeper.versions import ANY_MODE, WHOLE, Differences
 
 MAX_ROUNDS = 100
 

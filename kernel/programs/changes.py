@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from lockgate.capabilities.events import Notice, SetAside
 from lockgate.capabilities.labels import Label
 from lockgate.kernel import clock
-from lockgate.kernel.programs.tree import Entry
-from lockgate.kernel.programs.versions import UNKNOWN as UNKNOWN
-from lockgate.kernel.programs.versions import Differences as Differences
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.ledger import Facts
 from lockgate.kernel.store.undo import Change
+from lockgate.workers.keeper.tree import Entry
+from lockgate.workers.keeper.versions import UNKNOWN as UNKNOWN
+from lockgate.workers.keeper.versions import Differences as Differences
 
 MAX_NAMED = 20
 

@@ -30,8 +30,8 @@ from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant, entries_over
 from lockgate.kernel.policy.programs import WORKING_FOLDER, Confined
 from lockgate.kernel.policy.servers import Mcp
-from lockgate.kernel.programs.git import common_folder
 from lockgate.kernel.store.file_labels import FileLabels
+from lockgate.workers.keeper.git import common_folder
 
 MAX_KEPT = 64
 

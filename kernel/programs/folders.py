@@ -8,14 +8,15 @@ import os
 import weakref
 from dataclasses import dataclass
 
-from lockgate.kernel.programs import autorun_search, hiding, tree
-from lockgate.kernel.programs.autorun_search import Found
-from lockgate.kernel.programs.basis import Basis
+from lockgate.kernel.programs import hiding
 from lockgate.kernel.programs.extent import Extent, outermost
-from lockgate.kernel.programs.listing import Listing
-from lockgate.kernel.programs.tree import Tree
 from lockgate.kernel.secrets import Secrets
 from lockgate.sandbox.programs.autorun import Autorun
+from lockgate.workers.keeper import autorun_search, tree
+from lockgate.workers.keeper.autorun_search import Found
+from lockgate.workers.keeper.listing import Listing
+from lockgate.workers.keeper.stamps import FileStamps
+from lockgate.workers.keeper.tree import Tree
 
 MAX_LISTINGS = 8
 
@@ -41,7 +42,7 @@ class _Summary:
 
 @dataclass
 class _LastSearch:
-    made: tuple[Basis, Found] | None = None
+    made: tuple[FileStamps, Found] | None = None
 
 
 _SUMMARIES: "weakref.WeakKeyDictionary[Listing, _Summary]" = weakref.WeakKeyDictionary()
@@ -112,8 +113,8 @@ def _search(extent: Extent, notable: tuple[frozenset[tuple[str, str | None]], ..
     named = tuple(one.path for one in extent.folders if one.write and not os.path.isdir(one.path))
     last = _last_search(extent.readable, named, notable)
     if last.made is None or not last.made[0].holds():
-        basis, paths = Basis(), {path for some in notable for path, _ in some}
-        last.made = basis, autorun_search.search(extent.readable, paths, named, basis)
+        stamps, paths = FileStamps(), {path for some in notable for path, _ in some}
+        last.made = stamps, autorun_search.search(extent.readable, paths, named, stamps)
     return last.made[1]
 
 

@@ -11,13 +11,12 @@ import stat
 import weakref
 from dataclasses import dataclass
 
-from lockgate.kernel.brokers import disk
 from lockgate.kernel.policy.guarded import PRIVATE_KEY, Guards, matches_name
-from lockgate.kernel.programs import git, tree
 from lockgate.kernel.programs.extent import Extent
-from lockgate.kernel.programs.listing import Listing
-from lockgate.kernel.programs.tree import Entry, Tree
 from lockgate.kernel.secrets import Secrets
+from lockgate.workers.keeper import disk, git, tree
+from lockgate.workers.keeper.listing import Listing
+from lockgate.workers.keeper.tree import Entry, Tree
 
 SNIFFED_BYTES = 64 * 1024
 _PASSED_OVER = re.compile(r"/(?:node_modules|site-packages|dist-packages|__pycache__|\.git/objects)(?=/|\Z)")

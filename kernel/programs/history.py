@@ -16,12 +16,12 @@ import trio
 from lockgate.capabilities.programs import Program
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.programs.autorun_search import Found
 from lockgate.kernel.programs.copies import file_of
 from lockgate.kernel.programs.launch import launch
 from lockgate.kernel.sessions import Session
 from lockgate.sandbox.programs.autorun import Autorun
 from lockgate.sandbox.programs.journal import fingerprint
+from lockgate.workers.keeper.autorun_search import Found
 
 MAX_REPOSITORIES = 20
 MAX_COMMITS = 2_000

@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from lockgate.kernel.programs import tree
 from lockgate.kernel.programs.changes import UNKNOWN, Differences
 from lockgate.kernel.programs.copies import Copies, file_of
-from lockgate.kernel.programs.tree import Entry
 from lockgate.sandbox.programs import journal
 from lockgate.sandbox.programs.journal import Record, Status, Terms
+from lockgate.workers.keeper import tree
+from lockgate.workers.keeper.tree import Entry
 
 SECONDS_TO_END = 60
 _READ_BY_UNDO = ("index", "packed-refs")

@@ -9,11 +9,11 @@ import json
 import os
 import sqlite3
 
-from lockgate.kernel.programs import tree
 from lockgate.kernel.programs.changes import Differences
 from lockgate.kernel.programs.copies import Copies
-from lockgate.kernel.programs.tree import Entry, Tree
 from lockgate.kernel.store.keys import Vault
+from lockgate.workers.keeper import tree
+from lockgate.workers.keeper.tree import Entry, Tree
 
 
 def differences(file: str, vault: Vault, copies: Copies, root: str, now: Tree) -> Differences:

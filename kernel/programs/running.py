@@ -23,14 +23,15 @@ from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.calls.reach import shown_path
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse, tasks
-from lockgate.kernel.programs import git, spares
-from lockgate.kernel.programs.basis import Basis, Known, WideBasis
+from lockgate.kernel.programs import spares
 from lockgate.kernel.programs.extent import Extent
 from lockgate.kernel.programs.hiding import ACCEPTABLE, accepted
 from lockgate.kernel.programs.launch import launch
 from lockgate.kernel.programs.tether import CannotHide, Running
 from lockgate.kernel.programs.watch import MEGABYTE, Watch
 from lockgate.sandbox.programs.toolchain import toolchain
+from lockgate.workers.keeper import git
+from lockgate.workers.keeper.stamps import FileStamps, Known, WatchedStamps
 
 if TYPE_CHECKING:
     from lockgate.kernel.programs.proxy import Proxy
@@ -152,9 +153,9 @@ async def _launch(
 
 @functools.lru_cache(32)
 def _installs(commands: tuple[str, ...], path: str) -> Known[tuple[str, ...]]:
-    def search() -> tuple[Basis, tuple[str, ...]]:
-        basis = Basis() if commands else WideBasis()
-        return basis, toolchain(commands, path, basis.note)
+    def search() -> tuple[FileStamps, tuple[str, ...]]:
+        stamps = FileStamps() if commands else WatchedStamps()
+        return stamps, toolchain(commands, path, stamps.note)
 
     return Known(search)
 

@@ -13,13 +13,13 @@ import trio
 
 from lockgate.capabilities.programs import Program
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.programs.basis import Basis
 from lockgate.kernel.programs.launch import plan_of
-from lockgate.kernel.programs.notices import Mounts
 from lockgate.kernel.programs.tether import Running
 from lockgate.sandbox.programs.layout import ancestors, within
 from lockgate.sandbox.programs.messages import Order, Plan
 from lockgate.sandbox.programs.system import system_paths
+from lockgate.workers.keeper.inotify import Mounts
+from lockgate.workers.keeper.stamps import FileStamps
 
 MAX_SPARES = 4
 KEPT_SECONDS = 30
@@ -32,14 +32,14 @@ PAUSE_SECONDS = 0.005
 class Spare:
     plan: Plan
     running: Running
-    basis: Basis
+    stamps: FileStamps
     mounts: Mounts
     namespaces: bool
-    """What the basis assumes."""
+    """What the stamps assumes."""
     made: float = field(default_factory=trio.current_time)
 
     def is_current(self) -> bool:
-        return self.running.namespaces == self.namespaces and not self.mounts.have_changed() and self.basis.holds()
+        return self.running.namespaces == self.namespaces and not self.mounts.have_changed() and self.stamps.holds()
 
 
 async def prepare(kernel: Kernel, session: str, program: Program, namespaces: bool) -> None:
@@ -50,8 +50,8 @@ async def prepare(kernel: Kernel, session: str, program: Program, namespaces: bo
         others = [one for name, one in wardens.spares.items() if name != session]
         if len(others) >= MAX_SPARES and trio.current_time() - others[0].made < KEPT_SECONDS:
             return
-        mounts, basis = Mounts(), await trio.to_thread.run_sync(_basis_of, plan, namespaces)
-        spare = Spare(plan, Running(wardens.fork(), plan), basis, mounts, namespaces)
+        mounts, stamps = Mounts(), await trio.to_thread.run_sync(_basis_of, plan, namespaces)
+        spare = Spare(plan, Running(wardens.fork(), plan), stamps, mounts, namespaces)
         with contextlib.ExitStack() as undo:
             undo.callback(spare.running.close)
             if program.waits:
@@ -63,19 +63,19 @@ async def prepare(kernel: Kernel, session: str, program: Program, namespaces: bo
         wardens.spares[session] = spare
 
 
-def _basis_of(plan: Plan, namespaces: bool) -> Basis:
+def _basis_of(plan: Plan, namespaces: bool) -> FileStamps:
     """Without namespaces, each entry of a folder above a hidden path has a rule of its own."""
-    basis, granted = Basis(), frozenset((*plan.readable, *plan.writable))
+    stamps, granted = FileStamps(), frozenset((*plan.readable, *plan.writable))
     for path in (*granted, plan.folder or "/"):
-        basis.note_place(path)
+        stamps.note_place(path)
     for path in (*plan.hidden, *_holders_of_settings()):
-        basis.note(path)
+        stamps.note(path)
     for folder in {folder for path in plan.hidden for folder in ancestors(path)}:
         if not namespaces and within(folder, granted):
-            basis.note(folder)
+            stamps.note(folder)
         else:
-            basis.note_place(folder)
-    return basis
+            stamps.note_place(folder)
+    return stamps
 
 
 @functools.cache

@@ -32,12 +32,12 @@ from lockgate.kernel.programs import changes, folders, hiding, history, journals
 from lockgate.kernel.programs.copies import copies_of, file_of
 from lockgate.kernel.programs.extent import Extent, extent_of, outermost
 from lockgate.kernel.programs.journals import Outcome
-from lockgate.kernel.programs.tree import Tree
 from lockgate.kernel.secrets import describe
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
 from lockgate.sandbox.programs.autorun import Autorun, hops
 from lockgate.sandbox.programs.journal import Terms
+from lockgate.workers.keeper.tree import Tree
 
 POLL_SECONDS = 0.1
 STARTING_SECONDS = 60

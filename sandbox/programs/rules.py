@@ -121,7 +121,7 @@ _DESCRIPTORS = (
     _answer(_MISSING, "io_uring_setup", "its operations pass no filter; callers fall back to plain calls"),
     _rule(
         "fcntl",
-        "no F_SETOWN, which aims signals, and no leases or notices",
+        "no F_SETOWN, which aims signals, and no leases or inotify",
         _one_of(1, *_F_DESCRIPTORS, *_F_LOCKS, *_F_PIPE_SIZE),
     ),
     _rule("fcntl", "non-blocking mode, without signals", _one_of(1, _F_SETFL), _without(2, _O_ASYNC)),

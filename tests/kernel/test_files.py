@@ -9,10 +9,11 @@ import pytest
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import OpenFile
 from lockgate.capabilities.scopes import FileScope
-from lockgate.kernel.brokers import disk, files
+from lockgate.kernel.brokers import files
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.file_labels import FileLabels, Left
+from lockgate.sandbox import disk
 
 KEY_BLOCK = "-----BEGIN " + "PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lockgate.kernel.programs.git_index import read_index
+from lockgate.workers.keeper.git_index import read_index
 
 
 @pytest.mark.parametrize("hashing", ["sha1", "sha256"])

@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
-from lockgate.kernel.programs import notices, tree
-from lockgate.kernel.programs.basis import Basis, WideBasis
-from lockgate.kernel.programs.listing import LOOKS_BEFORE_WATCHING, Listing
+from lockgate.workers.keeper import inotify, tree
+from lockgate.workers.keeper.listing import LOOKS_BEFORE_WATCHING, Listing
+from lockgate.workers.keeper.stamps import FileStamps, WatchedStamps
 
 
 def never(path):
@@ -23,10 +23,10 @@ def afresh(folder):
 @pytest.fixture(params=["watched", "few watches", "no watches", "remote"])
 def listing(request, folder, monkeypatch):
     if request.param == "remote":
-        monkeypatch.setattr(notices, "_LOCAL", ())
+        monkeypatch.setattr(inotify, "_LOCAL", ())
     elif request.param != "watched":
-        room = sum(map(len, notices._IN_USE.values())) + 4 if request.param == "few watches" else 0
-        monkeypatch.setattr(notices, "_share", lambda: room)
+        room = sum(map(len, inotify._IN_USE.values())) + 4 if request.param == "few watches" else 0
+        monkeypatch.setattr(inotify, "_share", lambda: room)
     (folder / "a/b").mkdir(parents=True)
     (folder / "a/b/file").write_text("first")
     return Listing(str(folder), never)
@@ -117,18 +117,18 @@ def test_more_changes_than_linux_can_report_are_all_seen(folder):
     assert listing.refresh() == afresh(folder)
 
 
-@pytest.mark.parametrize("kind", [Basis, WideBasis])
+@pytest.mark.parametrize("kind", [FileStamps, WatchedStamps])
 @pytest.mark.parametrize("change", ["write", "mode", "appear", "vanish", "relink", "target", "deep"])
-def test_a_basis_holds_until_one_of_its_files_changes(folder, tmp_path, kind, change):
+def test_a_stamp_holds_until_one_of_its_files_changes(folder, tmp_path, kind, change):
     for path in (folder / "file", tmp_path / "target"):
         path.write_text("first")
     (folder / "link").symlink_to(tmp_path / "target")
     (folder / "inner").mkdir()
     (folder / "loop").symlink_to("loop")
-    basis = kind()
+    stamps = kind()
     for name in ("", "file", "link", "loop", "absent", "inner", "inner/absent"):
-        basis.note(str(folder / name))
-    assert basis.holds()
+        stamps.note(str(folder / name))
+    assert stamps.holds()
     {
         "write": lambda: (folder / "file").write_text("other"),
         "mode": lambda: (folder / "file").chmod(0o700),
@@ -138,4 +138,4 @@ def test_a_basis_holds_until_one_of_its_files_changes(folder, tmp_path, kind, ch
         "relink": lambda: ((folder / "link").unlink(), (folder / "link").symlink_to("file")),
         "target": lambda: (tmp_path / "target").write_text("other"),
     }[change]()
-    assert not basis.holds() and not basis.holds()
+    assert not stamps.holds() and not stamps.holds()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lockgate.kernel.programs.objects import has_object
+from lockgate.workers.keeper.objects import has_object
 
 
 @pytest.mark.parametrize(("hashing", "index"), [("sha1", 1), ("sha1", 2), ("sha256", 2)])

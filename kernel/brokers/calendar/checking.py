@@ -1,13 +1,13 @@
 """For `lockgate doctor`: reaches each calendar afresh, and changes nothing."""
 
 from lockgate.capabilities.events import Finding
-from lockgate.kernel.brokers import disk
 from lockgate.kernel.brokers.calendar.discovery import Unchosen, discover
 from lockgate.kernel.brokers.calendar.reading import fetch_feed, zone_of
 from lockgate.kernel.brokers.calendar.server import MAX_CALENDAR, Server
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.policy.calendars import Calendar
+from lockgate.sandbox import disk
 
 
 async def check(kernel: Kernel) -> list[Finding]:

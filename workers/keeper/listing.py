@@ -8,9 +8,8 @@ import os
 import stat
 import threading
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs import notices, tree
-from lockgate.kernel.programs.tree import Chosen, Tree
+from lockgate.workers.keeper import disk, inotify, tree
+from lockgate.workers.keeper.tree import Chosen, Tree
 
 LOOKS_BEFORE_WATCHING = 2
 """Watches cost more than they save in a folder that serves one call."""
@@ -22,7 +21,7 @@ class Listing:
         self._skip = skip
         self._entries: Tree = {}
         self._doubted: set[str] = set()
-        self._notices = notices.Notices()
+        self._inotify = inotify.Inotify()
         self._looks = 0
         self._lock = threading.Lock()
 
@@ -46,7 +45,7 @@ class Listing:
             return self._entries
 
     def _hear(self) -> None:
-        heard = self._notices.taken()
+        heard = self._inotify.taken()
         self._doubted.update(self._entries.keys() & heard if heard is not None else self._entries)
         # Nothing is reported when a folder above it moves.
         self._doubted.add(self.root)
@@ -75,15 +74,15 @@ class Listing:
     def _is_as_listed(self, path: str) -> bool:
         """Asked only once the folders above it are known to be folders still, so no link is followed."""
         entry = self._entries[path]
-        events = notices.FOLDER if entry.kind == "folder" else notices.FILE
-        watched = self._looks > LOOKS_BEFORE_WATCHING and self._notices.watch(path, events)
+        events = inotify.FOLDER if entry.kind == "folder" else inotify.FILE
+        watched = self._looks > LOOKS_BEFORE_WATCHING and self._inotify.watch(path, events)
         try:
             now = disk.describe(path) if path == self.root else os.lstat(path)
         except OSError:
             return False
         if (now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino) != entry[2:6] or entry.kind == "closed":
             return False
-        if not self._notices.is_local(path, now):
+        if not self._inotify.is_local(path, now):
             return entry.kind != "folder"
         if watched:
             self._doubted.discard(path)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lockgate.kernel.programs.versions import ANY_MODE, Differences, Disk, Pieces, Version, above
+from lockgate.workers.keeper.versions import ANY_MODE, Differences, Disk, Pieces, Version, above
 
 CHANGED_SINCE = "it has changed since the session wrote it; --force puts it back all the same"
 NO_COPY = "no copy of it was kept"

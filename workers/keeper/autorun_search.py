@@ -12,12 +12,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from lockgate.capabilities.scopes import beneath
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs import git
-from lockgate.kernel.programs.basis import Basis
 from lockgate.sandbox.programs import autorun
 from lockgate.sandbox.programs.autorun import IN_A_REPOSITORY, NAMES, Autorun, hops, is_repository
 from lockgate.sandbox.programs.layout import ancestors
+from lockgate.workers.keeper import disk, git
+from lockgate.workers.keeper.stamps import FileStamps
 
 MAX_SCANNED = 20_000
 """How many entries are looked at in a folder that has no listing, nearest first."""
@@ -44,9 +43,9 @@ def is_notable(name: str) -> bool:
     return name in (".git", "HEAD") or autorun.first_names().fullmatch(name) is not None
 
 
-def search(roots: Collection[str], notable: Collection[str], allowed: Iterable[str], basis: Basis) -> Found:
-    """`notable` is every such path inside the roots. What is read outside them is noted in `basis`."""
-    return _Search(roots, tuple(allowed), basis).run(notable)
+def search(roots: Collection[str], notable: Collection[str], allowed: Iterable[str], stamps: FileStamps) -> Found:
+    """`notable` is every such path inside the roots. What is read outside them is noted in `stamps`."""
+    return _Search(roots, tuple(allowed), stamps).run(notable)
 
 
 def refusal(path: str, root: str) -> str | None:
@@ -54,7 +53,7 @@ def refusal(path: str, root: str) -> str | None:
     places = [folder for folder in ancestors(path) if beneath(folder, root)]
     notable = {one for folder in places for one in _notable_in(folder, 1)} | set(_notable_in(root, MAX_SCANNED))
     new = {*disk.missing_folders(path), *([] if os.path.lexists(path) else [path])}
-    rules = search([root], notable, (), Basis()).autorun
+    rules = search([root], notable, (), FileStamps()).autorun
 
     def exists(one: str) -> bool:
         return one in new or os.path.lexists(one)
@@ -69,15 +68,15 @@ def refusal(path: str, root: str) -> str | None:
 
 
 class _Search:
-    def __init__(self, roots: Collection[str], allowed: tuple[str, ...], basis: Basis) -> None:
-        self._roots, self._allowed, self._basis = roots, allowed, basis
+    def __init__(self, roots: Collection[str], allowed: tuple[str, ...], stamps: FileStamps) -> None:
+        self._roots, self._allowed, self._stamps = roots, allowed, stamps
         self._paths, self._endings, self._waypoints = set[str](), set[str](), set[str]()
         self._present, self._followed = set[str](), set[str]()
 
     def run(self, notable: Collection[str]) -> Found:
         places = {os.path.realpath(os.path.expanduser("~"))} | {one for root in self._roots for one in ancestors(root)}
         for place in places:
-            self._basis.note(place)
+            self._stamps.note(place)
         outer = [path for place in places for path in _notable_in(place, 1) if is_notable(os.path.basename(path))]
         repositories: dict[str, str] = {}
         for path in sorted({*notable, *outer}):
@@ -110,7 +109,7 @@ class _Search:
                 break
             pointer = os.path.join(way[-1], shared)
         if not os.path.isdir(marker):
-            self._basis.note(marker)
+            self._stamps.note(marker)
             self._follow(marker)
         return found
 
@@ -136,7 +135,7 @@ class _Search:
 
     def _commands_in(self, file: str, depth: int = 0) -> Iterator[tuple[bool, str]]:
         """Each path that it names, and whether that is a folder of hooks. An include counts whatever its condition."""
-        self._basis.note(file)
+        self._stamps.note(file)
         self._follow(file, always=Autorun().role(file) is None)
         for kind, value in git.named_paths(os.path.realpath(file)):
             if kind != "include":
@@ -180,13 +179,13 @@ class _Search:
         if self._inside(end):
             self._present.add(end)
         elif os.path.isdir(end) and not any(beneath(root, end) for root in self._roots):
-            self._basis.note(end)
+            self._stamps.note(end)
             for link in filter(os.path.islink, _notable_in(end, 500)):
                 self._follow(link)
 
     def _note_step(self, step: str) -> None:
         if not self._inside(step):
-            (self._basis.note if os.path.islink(step) else self._basis.note_place)(step)
+            (self._stamps.note if os.path.islink(step) else self._stamps.note_place)(step)
 
     def _inside(self, path: str) -> bool:
         """A root is not inside itself: whoever granted it meant it to be used."""

@@ -4,9 +4,9 @@ import contextlib
 import errno
 from collections.abc import Callable, Iterable, Iterator
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.tree import Entry, look
-from lockgate.kernel.programs.versions import Differences, Disk, above, unlocked
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.tree import Entry, look
+from lockgate.workers.keeper.versions import Differences, Disk, above, unlocked
 
 
 def put_back(swaps: Differences, pieces: Callable[[str], Iterable[bytes]], draft: str) -> dict[str, str]:

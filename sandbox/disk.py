@@ -11,7 +11,7 @@ import itertools
 import os
 import stat
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 _OPENAT2 = 437  # the same on every architecture
 _AT_FDCWD = -100
@@ -34,7 +34,7 @@ def _open(path: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def _opened(path: str, flags: int) -> Iterator[int]:
+def opened(path: str, flags: int) -> Iterator[int]:
     descriptor = _open(path, flags)
     try:
         yield descriptor
@@ -43,7 +43,7 @@ def _opened(path: str, flags: int) -> Iterator[int]:
 
 
 def open_file(path: str) -> tuple[int, os.stat_result]:
-    with _opened(path, os.O_PATH) as probe:
+    with opened(path, os.O_PATH) as probe:
         _require_file(os.fstat(probe))
     with contextlib.ExitStack() as undo:
         descriptor = _open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
@@ -67,7 +67,7 @@ def contents(path: str, most: int) -> tuple[bytes, os.stat_result] | None:
 
 def entries(path: str, most: int) -> list[tuple[str, os.stat_result]]:
     found = []
-    with _opened(path, os.O_RDONLY | os.O_DIRECTORY) as folder, os.scandir(folder) as scan:
+    with opened(path, os.O_RDONLY | os.O_DIRECTORY) as folder, os.scandir(folder) as scan:
         for entry in itertools.islice(scan, most):
             with contextlib.suppress(FileNotFoundError):
                 found.append((entry.name, entry.stat(follow_symlinks=False)))
@@ -88,9 +88,9 @@ def replace(path: str, data: bytes, like: os.stat_result | None, temporary: str)
     It is written beside `path` under the name `temporary`, which the caller has stored in case of a crash.
     """
     for missing in missing_folders(path):
-        with _parent(missing) as (folder, name), contextlib.suppress(FileExistsError):
+        with parent(missing) as (folder, name), contextlib.suppress(FileExistsError):
             os.mkdir(name, dir_fd=folder)
-    with _parent(path) as (folder, name):
+    with parent(path) as (folder, name):
         mode = 0o666 if like is None else 0o600
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         try:
@@ -110,80 +110,17 @@ def replace(path: str, data: bytes, like: os.stat_result | None, temporary: str)
 
 
 def remove(path: str, empty_folders: tuple[str, ...]) -> None:
-    with contextlib.suppress(FileNotFoundError), _parent(path) as (folder, name):
+    with contextlib.suppress(FileNotFoundError), parent(path) as (folder, name):
         os.unlink(name, dir_fd=folder)
     with contextlib.suppress(OSError):
         for empty in reversed(empty_folders):
-            with _parent(empty) as (folder, name):
+            with parent(empty) as (folder, name):
                 os.rmdir(name, dir_fd=folder)
 
 
-def describe(path: str) -> os.stat_result:
-    """Of the link itself, if it is one."""
-    with _opened(path, os.O_PATH | os.O_NOFOLLOW) as descriptor:
-        return os.fstat(descriptor)
-
-
-def link_target(path: str) -> str:
-    with _opened(path, os.O_PATH | os.O_NOFOLLOW) as descriptor:
-        return os.readlink("", dir_fd=descriptor)
-
-
-def set_mode(path: str, mode: int) -> None:
-    with _opened(path, os.O_PATH) as descriptor:
-        os.chmod(f"/proc/self/fd/{descriptor}", mode)
-
-
-def make_folder(path: str) -> None:
-    with _unlocked_parent(path) as (folder, name):
-        os.mkdir(name, 0o700, dir_fd=folder)
-
-
-def make_link(path: str, target: str) -> None:
-    with _unlocked_parent(path) as (folder, name):
-        os.symlink(target, name, dir_fd=folder)
-
-
-def make_file(path: str, pieces: Iterable[bytes], mode: int, modified_ns: int, temporary: str) -> None:
-    """Atomic, and in bounded memory. It keeps the owner of a file that it replaces."""
-    with _unlocked_parent(path) as (folder, name):
-        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        try:
-            with open(descriptor, "wb") as file:
-                file.writelines(pieces)
-                file.flush()
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    old = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, mode)
-                os.utime(descriptor, ns=(modified_ns, modified_ns))
-            os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
-            os.unlink(temporary, dir_fd=folder)
-            raise
-
-
-def discard(path: str, *, is_folder: bool) -> None:
-    """A folder must be empty."""
-    with _unlocked_parent(path) as (folder, name):
-        (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
-
-
 @contextlib.contextmanager
-def _unlocked_parent(path: str) -> Iterator[tuple[int, str]]:
-    """A folder that a program made read-only does not stand in the way of undo."""
-    parent = os.path.dirname(path)
-    found = describe(parent)
-    with contextlib.ExitStack() as stack:
-        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and ~found.st_mode & stat.S_IRWXU:
-            set_mode(parent, stat.S_IMODE(found.st_mode) | stat.S_IRWXU)
-            stack.callback(set_mode, parent, stat.S_IMODE(found.st_mode))
-        yield stack.enter_context(_parent(path))
-
-
-@contextlib.contextmanager
-def _parent(path: str) -> Iterator[tuple[int, str]]:
-    with _opened(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY) as folder:
+def parent(path: str) -> Iterator[tuple[int, str]]:
+    with opened(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY) as folder:
         yield folder, os.path.basename(path)
 
 

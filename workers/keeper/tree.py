@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.basis import outwait
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.stamps import outwait
 
 MAX_ENTRIES = 500_000
 PIECE = 1024 * 1024

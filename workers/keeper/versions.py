@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.tree import PIECE, Entry, look
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.tree import PIECE, Entry, look
 
 ANY_MODE = -1
 """A file tool leaves a file's mode as it is, and does not record it."""

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import trio
 
-from lockgate.kernel.programs.notices import FILE, FOLDER, Notices
+from lockgate.workers.keeper.inotify import FILE, FOLDER, Inotify
 
 _COARSE = 5  # CLOCK_REALTIME_COARSE, from which files get their times
 _SECOND, _LONGEST_TICK = 10**9, 20 * 10**6
@@ -23,7 +23,7 @@ def outwait(status: os.stat_result) -> None:
         time.sleep(0.0005)
 
 
-class Basis:
+class FileStamps:
     def __init__(self) -> None:
         self._stamps: dict[str, object] = {}
         self._places: dict[str, object] = {}
@@ -45,19 +45,19 @@ class Basis:
         return same and all(_place(path) == place for path, place in self._places.items())
 
 
-class WideBasis(Basis):
+class WatchedStamps(FileStamps):
     """For many files in few folders. What lies in a folder that has been noted is watched, and not looked at again."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._notices, self._covered, self._spoilt = Notices(), set[str](), False
+        self._inotify, self._covered, self._spoilt = Inotify(), set[str](), False
 
     def note(self, path: str) -> None:
         if not self._has(path) and not self._cover(path):
             super().note(path)
 
     def holds(self) -> bool:
-        self._spoilt = self._spoilt or self._notices.taken() != set()
+        self._spoilt = self._spoilt or self._inotify.taken() != set()
         return not self._spoilt and super().holds()
 
     def _has(self, path: str) -> bool:
@@ -67,7 +67,7 @@ class WideBasis(Basis):
         """Its folder shows whether it has come, gone or been replaced, and a link cannot change in any other way."""
         folder = os.path.dirname(path)
         around = _statuses(folder) if self._has(folder) else ()
-        if not around or not self._notices.is_local(f"{folder}/.", around[-1]):
+        if not around or not self._inotify.is_local(f"{folder}/.", around[-1]):
             return False
         found = _statuses(path)
         if found and stat.S_ISLNK(found[0].st_mode):
@@ -80,17 +80,17 @@ class WideBasis(Basis):
             self.note(os.path.join(folder, target))
         elif found:
             events = FOLDER if stat.S_ISDIR(found[0].st_mode) else FILE
-            if not self._notices.is_local(path, found[0]) or not self._notices.watch(path, events):
+            if not self._inotify.is_local(path, found[0]) or not self._inotify.watch(path, events):
                 return False
         self._covered.add(path)
         return True
 
 
 class Known(Generic[Made]):
-    def __init__(self, work: Callable[[], tuple[Basis | None, Made]]) -> None:
-        """`work` runs in a thread. What it gives with no basis is used once."""
+    def __init__(self, work: Callable[[], tuple[FileStamps | None, Made]]) -> None:
+        """`work` runs in a thread. What it gives with no stamps is used once."""
         self._work = work
-        self._last: tuple[Basis | None, Made] | None = None
+        self._last: tuple[FileStamps | None, Made] | None = None
 
     async def get(self) -> Made:
         if self._last is None or self._last[0] is None or not self._last[0].holds():

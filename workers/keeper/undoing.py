@@ -4,11 +4,11 @@ import os.path
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.repositories import Repositories
-from lockgate.kernel.programs.rewinding import NO_COPY, Move, Plan, Step, inside
-from lockgate.kernel.programs.tree import MAX_ENTRIES, Entry
-from lockgate.kernel.programs.versions import UNKNOWN, Differences, Pieces, Version, above, unlocked
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.repositories import Repositories
+from lockgate.workers.keeper.rewinding import NO_COPY, Move, Plan, Step, inside
+from lockgate.workers.keeper.tree import MAX_ENTRIES, Entry
+from lockgate.workers.keeper.versions import UNKNOWN, Differences, Pieces, Version, above, unlocked
 
 _NEW_FOLDER = Entry("folder", 0o755, 0, 0, 0, 0)
 

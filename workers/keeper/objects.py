@@ -10,7 +10,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable
 
-from lockgate.kernel.brokers import disk
+from lockgate.workers.keeper import disk
 
 MAX_PACK_FILES = 10_000
 

@@ -44,7 +44,7 @@ class Mounts:
         return bool(self._poll.poll(0))
 
 
-class Notices:
+class Inotify:
     """For one thread at a time."""
 
     def __init__(self) -> None:

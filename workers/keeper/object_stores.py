@@ -4,12 +4,12 @@ import hashlib
 import os.path
 import re
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.git_index import read_index
-from lockgate.kernel.programs.objects import has_object, is_damaged, lists_object
-from lockgate.kernel.programs.rewinding import Plan
-from lockgate.kernel.programs.tree import walk
-from lockgate.kernel.programs.versions import Version
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.git_index import read_index
+from lockgate.workers.keeper.objects import has_object, is_damaged, lists_object
+from lockgate.workers.keeper.rewinding import Plan
+from lockgate.workers.keeper.tree import walk
+from lockgate.workers.keeper.versions import Version
 
 MAX_READ = 256 * 1024 * 1024
 

@@ -5,11 +5,11 @@ import re
 import time
 from collections.abc import Iterator
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.object_stores import MAX_READ, lacking, named_by
-from lockgate.kernel.programs.rewinding import Move, Plan, inside
-from lockgate.kernel.programs.tree import Entry, walk
-from lockgate.kernel.programs.versions import Pieces, Version, above
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.object_stores import MAX_READ, lacking, named_by
+from lockgate.workers.keeper.rewinding import Move, Plan, inside
+from lockgate.workers.keeper.tree import Entry, walk
+from lockgate.workers.keeper.versions import Pieces, Version, above
 
 TIPS = "refs/lockgate"
 

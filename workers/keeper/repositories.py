@@ -9,14 +9,13 @@ import functools
 import os.path
 from collections.abc import Callable, Iterator
 
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs import object_stores
-from lockgate.kernel.programs.git_index import read_index
-from lockgate.kernel.programs.object_stores import MAX_READ, lacking, named_by
-from lockgate.kernel.programs.rewinding import CHANGED_SINCE, Plan, inside
-from lockgate.kernel.programs.salvaging import TIPS, salvage
-from lockgate.kernel.programs.tree import MAX_ENTRIES
-from lockgate.kernel.programs.versions import Pieces, Version, above
+from lockgate.workers.keeper import disk, object_stores
+from lockgate.workers.keeper.git_index import read_index
+from lockgate.workers.keeper.object_stores import MAX_READ, lacking, named_by
+from lockgate.workers.keeper.rewinding import CHANGED_SINCE, Plan, inside
+from lockgate.workers.keeper.salvaging import TIPS, salvage
+from lockgate.workers.keeper.tree import MAX_ENTRIES
+from lockgate.workers.keeper.versions import Pieces, Version, above
 
 WORKED_IN = "the repository has been worked in since, so it stays as that work left it"
 PRUNED = "git has since removed objects that the repository's earlier state needs, so it goes no further back"

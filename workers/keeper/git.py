@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from typing import Literal
 
 from lockgate.capabilities.scopes import beneath
-from lockgate.kernel.brokers import disk
-from lockgate.kernel.programs.basis import Basis, Known
-from lockgate.kernel.programs.objects import has_object
-from lockgate.kernel.programs.tree import ancestors
 from lockgate.sandbox.programs import gitconfig
 from lockgate.sandbox.programs.gitconfig import Setting
 from lockgate.sandbox.programs.journal import blob_ids
+from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.objects import has_object
+from lockgate.workers.keeper.stamps import FileStamps, Known
+from lockgate.workers.keeper.tree import ancestors
 
 MAX_INCLUDES = 10
 """As deep as git goes."""
@@ -115,18 +115,18 @@ def _identity(folder: str) -> Known[list[tuple[str, str]]]:
     return Known(functools.partial(_ask_git, folder))
 
 
-def _ask_git(folder: str) -> tuple[Basis | None, list[tuple[str, str]]]:
+def _ask_git(folder: str) -> tuple[FileStamps | None, list[tuple[str, str]]]:
     """It is asked again until it names no file that was not noted beforehand."""
     # Not from PATH, which may lead into a folder that a command can write.
     if (git := shutil.which("git", path=os.defpath)) is None:
         return None, []
     words = [git, "-C", folder, "config", "--null", "--show-origin", "--get-regexp", _ASKED]
-    basis, noted, files = Basis(), set[str](), set[str]()
-    files.update(_usual_files(folder, basis))
+    stamps, noted, files = FileStamps(), set[str](), set[str]()
+    files.update(_usual_files(folder, stamps))
     for _ in range(_MAX_ROUNDS):
         noted |= files
         for file in files:
-            basis.note(file)
+            stamps.note(file)
         try:
             done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
         except subprocess.TimeoutExpired:
@@ -137,18 +137,18 @@ def _ask_git(folder: str) -> tuple[Basis | None, list[tuple[str, str]]]:
         ]
         pairs = {key: os.fsencode(value).decode(errors="replace") for _, key, value in found if key.startswith("user.")}
         if not (files := {file for one in found for file in _files_of(folder, *one)} - noted):
-            return basis, list(pairs.items())
+            return stamps, list(pairs.items())
     return None, list(pairs.items())
 
 
-def _usual_files(folder: str, basis: Basis) -> Iterator[str]:
+def _usual_files(folder: str, stamps: FileStamps) -> Iterator[str]:
     """Where git looks for settings, whether or not there are any. HEAD can decide which are included."""
     yield from shared_settings_files()
     for place in (folder, *ancestors(folder, "/")):
         own = os.path.join(place, ".git")
-        basis.note_place(own)
+        stamps.note_place(own)
         if os.path.isfile(own):
-            basis.note(own)
+            stamps.note(own)
             own = pointed_to(own) or own
             yield os.path.join(own, text_of(f"{own}/commondir").strip().replace("\0", ""), "config")
         if os.path.exists(own):
