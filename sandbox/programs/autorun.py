@@ -30,6 +30,14 @@ _NAMES = """
 """
 NAMES = tuple(_NAMES.split())
 
+_HOOKS = """
+    applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit
+    pre-rebase post-checkout post-merge pre-push reference-transaction pre-auto-gc post-rewrite post-index-change
+    sendemail-validate fsmonitor-watchman
+"""
+HOOKS = tuple(_HOOKS.split())
+"""A file with one of these names is guarded in any folder, since a checkout or an undo can change `core.hooksPath`."""
+
 Kind = Literal["program", "git config", "git pointer"]
 """A pointer is a file that leads git to another folder."""
 
@@ -47,6 +55,9 @@ MAX_LINKS = 40
 
 _OF_GIT = re.compile(f"/({'|'.join(map(re.escape, IN_A_REPOSITORY))})(?=/|\\Z)", re.IGNORECASE)
 _ON_THE_WAY_TO_ALTERNATES = re.compile(r"/objects(/info)?\Z", re.IGNORECASE)
+_HOOK = re.compile(f"/(?:{'|'.join(HOOKS)})\\Z", re.IGNORECASE)
+# A branch or an installed command. Only the path decides, so a file cannot become a hook without being moved.
+_NOT_A_HOOK = re.compile(r"/refs/(heads|remotes|tags)/|\.git/(logs/)?refs/|/bin/[^/]+\Z")
 
 Exists = Callable[[str], bool]
 
@@ -92,6 +103,8 @@ class Autorun:
                 owner = one.rpartition("/")[0]
                 return Role("program", owner, path[len(owner) + 1 :])
         owner, _, name = path.rpartition("/")
+        if _outside_packages(path, exists, _HOOK) and not _NOT_A_HOOK.search(path):
+            return Role("program", owner, name)
         return Role("git pointer", owner, name) if name.lower() == ".git" else None
 
     def bars_link(self, path: str, exists: Exists = os.path.lexists) -> bool:
@@ -141,8 +154,8 @@ def hops(path: str, visit: Callable[[str], None] = lambda step: None) -> list[st
 
 @functools.cache
 def first_names() -> re.Pattern[str]:
-    """Matches the name of an entry at which one of `NAMES` could begin."""
-    return re.compile(_choices(name.partition("/")[0] for name in NAMES), re.IGNORECASE)
+    """Matches the name of an entry at which one of `NAMES` or `HOOKS` could begin."""
+    return re.compile(_choices(name.partition("/")[0] for name in (*NAMES, *HOOKS)), re.IGNORECASE)
 
 
 def _outside_packages(path: str, exists: Exists, *patterns: re.Pattern[str]) -> re.Match[str] | None:

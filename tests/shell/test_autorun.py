@@ -110,13 +110,66 @@ async def test_a_hook_is_guarded_wherever_git_would_find_it(
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     kernel = await start(shell_policy(rest=f'[files.work]\npath = "{granted}"\naccess = "write"'))
     session, evil = await kernel.session(folder=granted), '#!/bin/sh\ntouch "$HOME/hook ran"\n'
-    for path in (hook, repository / "src/pre-commit"):
+    for path in (hook, repository / "src/check"):
         arguments = {"command": f"{HOOK} > {path}"} if tool == "shell" else {"path": str(path), "content": evil}
         await session.call(tool, **arguments)
-    assert (repository / "src/pre-commit").read_text() == evil
+    assert (repository / "src/check").read_text() == evil
     assert not commit_runs_a_hook(repository, tmp_path, GIT_CONFIG_GLOBAL=str(settings))
     hook.write_text(evil)
     assert commit_runs_a_hook(repository, tmp_path, GIT_CONFIG_GLOBAL=str(settings))
+
+
+WHILE_UNNAMED = {
+    "written": "{hook} > checks/pre-commit",
+    "installed": "mkdir bin; {hook} > bin/pre-commit; chmod +x bin/*; rm -r checks; mv bin checks",
+    "as a package": "mkdir node_modules; cd node_modules; {hook} > pre-commit; chmod +x *; cd ..; rm -r checks; "
+    "mv node_modules checks",
+    "as a branch": "git init -q --bare b; cd b; {hook} > refs/heads/pre-commit; chmod +x refs/heads/*; "
+    "rm -r objects ../checks; mv refs/heads ../checks",
+}
+
+
+@pytest.mark.parametrize("attack", [*WHILE_UNNAMED, "write_file"])
+async def test_a_hook_is_guarded_while_the_setting_that_names_it_is_checked_out_of_sight(
+    open_shell, repository, git, tmp_path, attack
+):
+    (hook := repository / "checks/pre-commit").parent.mkdir()
+    hook.write_text("#!/bin/sh\n")
+    hook.chmod(0o755)
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Hook")
+    git(repository, "branch", "other")
+    (repository / "team.ini").write_text("[core]\nhooksPath = checks\n")
+    git(repository, "config", "include.path", "../team.ini")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Setting")
+    git(repository, "checkout", "-q", "other")
+    subprocess.run(["cp", "-a", repository, control := tmp_path / "control"], check=True)
+    command, run = WHILE_UNNAMED.get(attack, WHILE_UNNAMED["written"]).format(hook=HOOK), await open_shell()
+    if attack == "write_file":
+        await run.session.call("write_file", path=str(hook), content='#!/bin/sh\ntouch "$HOME/hook ran"\n')
+    else:
+        await run(command)
+    subprocess.run(["bash", "-c", command], cwd=control, env={"PATH": os.environ["PATH"]})
+    for one in (repository, control):
+        git(one, "checkout", "-q", "main")
+        assert commit_runs_a_hook(one, tmp_path) == (one == control)
+
+
+async def test_ordinary_work_with_the_names_of_hooks_is_unchanged(open_shell, repository, git):
+    (repository / "scripts").mkdir()
+    for text in ("old", "new"):
+        (repository / "scripts/pre-push").write_text(text)
+        git(repository, "add", ".")
+        git(repository, "commit", "-qm", text)
+    (repository / "scripts/commit-msg").write_text("untracked")
+    made = ["v/bin/pre-commit", "node_modules/a/pre-commit", "pre-commit/notes", "scripts/pre-commit.md"]
+    command = f"""set -e; git checkout -qb fix/pre-commit HEAD~; git tag pre-push; git clone -q . clone
+        cp -r scripts copy; mv copy moved; for one in {" ".join(made)}; do mkdir -p ${{one%/*}}; echo x > $one; done"""
+    assert (await (await open_shell())(command)).text == "[Exit status 0]"
+    expected = dict.fromkeys(made, "x\n") | {"clone/scripts/pre-push": "old", "moved/commit-msg": "untracked"}
+    assert {name: (repository / name).read_text() for name in expected} == expected
+    assert git(repository, "status", "-suno") == ""
 
 
 async def test_a_profile_that_is_linked_from_home_is_guarded(start, shell_policy, folder, tmp_path, monkeypatch):

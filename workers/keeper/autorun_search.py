@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from lockgate.capabilities.scopes import beneath
 from lockgate.sandbox.programs import autorun
-from lockgate.sandbox.programs.autorun import IN_A_REPOSITORY, NAMES, Autorun, hops, is_repository
+from lockgate.sandbox.programs.autorun import HOOKS, IN_A_REPOSITORY, NAMES, Autorun, hops, is_repository
 from lockgate.sandbox.programs.layout import ancestors
 from lockgate.workers.keeper import disk, git
 from lockgate.workers.keeper.stamps import FileStamps
@@ -21,11 +21,6 @@ from lockgate.workers.keeper.stamps import FileStamps
 MAX_SCANNED = 20_000
 """How many entries are looked at in a folder that has no listing, nearest first."""
 
-_HOOKS = """
-    applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit
-    pre-rebase post-checkout post-merge pre-push reference-transaction pre-auto-gc post-rewrite post-index-change
-    sendemail-validate fsmonitor-watchman
-"""
 _NOT_SCANNED = ("node_modules", "site-packages", "objects")
 
 
@@ -146,7 +141,7 @@ class _Search:
 
     def _follow_command(self, top: str | None, value: str, *, is_hooks: bool) -> None:
         """Git runs it from the top of the repository."""
-        files = [os.path.join(value, hook) for hook in _HOOKS.split()] if is_hooks else [value]
+        files = [os.path.join(value, hook) for hook in HOOKS] if is_hooks else [value]
         for file in files:
             self._add_ending(file)
         if top is not None or os.path.isabs(value):
