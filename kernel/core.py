@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lockgate.capabilities.commands import Boot
 from lockgate.capabilities.events import Notice, SetAside
+from lockgate.capabilities.guards import Guards
 from lockgate.capabilities.handles import HandleTable
 from lockgate.capabilities.places import default_policy, default_state
 from lockgate.capabilities.scopes import beneath
@@ -15,7 +16,6 @@ from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.calls.tool import Tool
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.mcp.servers import Servers
-from lockgate.kernel.policy.guarded import Guards
 from lockgate.kernel.policy.load import Policy, load
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.sessions import Sessions
@@ -56,8 +56,8 @@ class Kernel:
     def rules(self) -> tuple[Policy, Guards]:
         """The policy as it is on disk now. While it is broken or missing this raises, so nothing is allowed."""
         if self._stamp != _FIXED and (stamp := _stamp(self.policy_path)) != self._stamp:
-            policy = load(self.policy_path)
-            guards = Guards.of(policy, self.state_path)
+            policy = load(self.policy_path, self.state_path)
+            guards = policy.table.guards
             _refuse_exposure(policy, guards)
             self.secrets.learn(policy.secrets())
             self.supervisor.drop_spares()
@@ -69,7 +69,7 @@ class Kernel:
     def under(self, policy: Policy) -> "Kernel":
         """A view of this kernel under a policy that is not on disk, for deciding only."""
         view = copy.copy(self)
-        view.policy, view.guards, view._stamp = policy, Guards.of(policy, self.state_path), _FIXED
+        view.policy, view.guards, view._stamp = policy, policy.table.guards, _FIXED
         view.catalog = self.catalog if policy is self.policy else {}
         _refuse_exposure(policy, view.guards)
         return view
@@ -92,7 +92,7 @@ def _stamp(path: str | None) -> object:
 
 def _refuse_exposure(policy: Policy, guards: Guards) -> None:
     """Workers read code straight from disk, and Landlock cannot hide a path inside a readable folder."""
-    for code in (*runtime_paths(), *policy.plugin_paths()):
+    for code in (*runtime_paths(), *policy.document.plugin_paths):
         for private in guards.private:
             if beneath(private, code):
                 raise Misuse(f"workers could read {private}, since it is inside their code at {code}; move it")

@@ -84,7 +84,7 @@ async def start(driver: Driver, job: Driving, data: bytes) -> Source:
         stream=job.add(source_of_bytes(data)),
         by_owner=job.call.by_owner,
     )
-    recipe = Recipe.part(grant.policy.document, driver.module)
+    recipe = Recipe.part(grant.policy.table, driver.module)
     worker = await job.afterwards.enter_async_context(job.context.kernel.supervisor.worker(recipe))
     job.afterwards.push_async_callback(job.close_all)
 

@@ -11,8 +11,8 @@ from urllib.parse import quote, quote_plus
 import trio
 
 from lockgate.capabilities.credentials import MASK
+from lockgate.capabilities.policy import Secret
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.policy.parts import Secret
 
 SHORTEST_STRUCK = 8
 """Anything shorter, such as the dummy key of a local server, is also an ordinary word."""

@@ -13,8 +13,8 @@ import trio
 
 from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.orders import Confinement, Spawn, Spawned
+from lockgate.capabilities.policy import Sandbox, Table
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.policy.schema import Document, Sandbox
 from lockgate.kernel.templates import Template
 from lockgate.kernel.worker import Worker
 
@@ -41,22 +41,22 @@ class Recipe:
     spawn: Spawn
 
     @classmethod
-    def tool(cls, document: Document, plugin: Plugin | None) -> "Recipe":
-        memory, seconds = document.limits.tool_memory_mb * 1024**2, document.limits.tool_seconds
+    def tool(cls, table: Table, plugin: Plugin | None) -> "Recipe":
+        memory, seconds = table.limits.tool_memory_mb * 1024**2, table.limits.tool_seconds
         spawn = Spawn(plugin=plugin, memory_bytes=memory, cpu_seconds=seconds, descriptors=MAX_DESCRIPTORS)
-        return cls(None, document.sandbox, spawn)
+        return cls(None, table.sandbox, spawn)
 
     @classmethod
-    def agent(cls, document: Document, api: str) -> "Recipe":
-        seconds = document.limits.seconds
+    def agent(cls, table: Table, api: str) -> "Recipe":
+        seconds = table.limits.seconds
         spawn = Spawn(plugin=None, memory_bytes=AGENT_MEMORY, cpu_seconds=seconds, descriptors=MAX_DESCRIPTORS)
-        return cls(api, document.sandbox, spawn)
+        return cls(api, table.sandbox, spawn)
 
     @classmethod
-    def part(cls, document: Document, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
+    def part(cls, table: Table, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
         """A trusted worker or a driver."""
-        spawn = cls.agent(document, "parts").spawn.model_copy(update={"part": module, "readable": readable})
-        return cls("parts", document.sandbox, spawn)
+        spawn = cls.agent(table, "parts").spawn.model_copy(update={"part": module, "readable": readable})
+        return cls("parts", table.sandbox, spawn)
 
 
 @dataclass

@@ -9,8 +9,8 @@ import sys
 import trio
 
 from lockgate.capabilities.orders import TEMPLATE_REPLIES, Confinement, TemplateOrder, TemplateReply, Unable
+from lockgate.capabilities.policy import Sandbox
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.policy.schema import Sandbox
 
 SECONDS_TO_ANSWER = 60
 

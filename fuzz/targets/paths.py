@@ -16,7 +16,6 @@ from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.kernel.brokers import files
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.policy.grants import Grant, locate
-from lockgate.kernel.policy.guarded import Guards
 from lockgate.kernel.policy.load import load
 from lockgate.sandbox import disk
 
@@ -96,7 +95,7 @@ def _tree() -> _Tree:
     for name, target in (_LINKS | {"whole": str(root.parent / "outside"), "sub/back": ".."}).items():
         (root / name).symlink_to(target)
     os.mkfifo(root / "pipe")
-    policy = load(None)
-    grant = Grant.of(policy, Guards.of(policy, str(root.parent / "state")), str(root), (f"read:{root}",))
+    policy = load(None, str(root.parent / "state"))
+    grant = Grant.of(policy, policy.table.guards, str(root), (f"read:{root}",))
     inside = frozenset((root / name).stat().st_ino for name in ("a", "sub/b"))
     return _Tree(scratch, str(root), grant, inside)

@@ -10,7 +10,6 @@ import tempfile
 from fuzz import checks
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.guarded import Guards
 from lockgate.kernel.policy.load import BUILT_IN, Policy, checked
 
 _POLICIES = """
@@ -74,7 +73,7 @@ def run(data: bytes) -> bool:
     path = os.path.join(_scratch().name, "policy.toml")
     with checks.offline():
         try:
-            policy = checked(data, path)
+            policy = checked(data, path, os.path.join(os.path.dirname(path), "state"))
         except Misuse as error:
             checks.one_line(error)
             assert str(error).startswith(f"{path}: "), "a refusal does not name the file"
@@ -96,7 +95,7 @@ def _check_levels(policy: Policy) -> None:
 
 def _check_guards(policy: Policy, path: str) -> None:
     state = os.path.join(policy.folder, "state")
-    grant = Grant.of(policy, Guards.of(policy, state), policy.folder, None)
+    grant = Grant.of(policy, policy.table.guards, policy.folder, None)
     for private in (path, state, *(secret.file for secret in policy.secrets() if secret.file)):
         assert grant.bars_file(os.path.realpath(private), write=False), "a policy grants itself, the state or a secret"
 

@@ -14,6 +14,7 @@ from typing import Literal
 import trio
 
 from lockgate.capabilities.credentials import MASK, holds_credential
+from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
@@ -25,7 +26,6 @@ from lockgate.kernel.calls.survey import file_label, shown_path
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.guarded import PRIVATE_KEY
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change

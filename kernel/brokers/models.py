@@ -2,6 +2,7 @@
 
 from lockgate.capabilities import replies
 from lockgate.capabilities.events import Turn, Usage
+from lockgate.capabilities.policy import Route
 from lockgate.capabilities.requests import AskModel, ChooseRoute
 from lockgate.kernel.brokers.http import Body, Headers
 from lockgate.kernel.brokers.model_body import checked_body
@@ -11,7 +12,6 @@ from lockgate.kernel.context import Context
 from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.gate.reasons import no_route
 from lockgate.kernel.jobs import Job, Source
-from lockgate.kernel.policy.routes import Route
 from lockgate.kernel.sessions import label_facts, new_id
 
 MAX_RESPONSE = 64 * 1024 * 1024

@@ -60,7 +60,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     extent = extent_of("shell", shell, grant)
     # The first time, the wardens' template starts while the folders are looked at.
     with contextlib.suppress(OSError):
-        kernel.supervisor.wardens(grant.policy.document.sandbox)
+        kernel.supervisor.wardens(grant.policy.table.sandbox)
     proxy = proxy_for(kernel, extent)
     program, given = _invocation(claims.scope.command, extent.starting_folder, shell.seconds)
     async with watched(call, extent, shell.seconds) as watch:

@@ -63,14 +63,14 @@ def _bundled(grant: Grant) -> list[str]:
 
 async def _read_tools(kernel: Kernel, policy: Policy, name: str, *, bundled: bool) -> list[Tool]:
     if bundled:
-        plugin, recipe = None, Recipe.tool(policy.document, Plugin(module=f"lockgate.workers.tools.{name}"))
+        plugin, recipe = None, Recipe.tool(policy.table, Plugin(module=f"lockgate.workers.tools.{name}"))
     else:
         plugin, recipe = name, plugin_recipe(policy, name)
     return [Tool(spec, plugin, recipe) for spec in (await read_manifest(kernel, plugin, recipe)).tools]
 
 
 def plugin_recipe(policy: Policy, name: str) -> Recipe:
-    return Recipe.tool(policy.document, policy.document.tools[name].plugin)
+    return Recipe.tool(policy.table, policy.document.tools[name].plugin)
 
 
 async def read_manifest(kernel: Kernel, name: str | None, recipe: Recipe) -> Described:

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from lockgate.capabilities.events import Notice
 from lockgate.capabilities.orders import Judge
+from lockgate.capabilities.policy import Route
 from lockgate.capabilities.requests import Failed, Judged
 from lockgate.kernel import monitor
 from lockgate.kernel.brokers import models
@@ -19,7 +20,6 @@ from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.gate.apply import Approved, Declined
-from lockgate.kernel.policy.routes import Route
 from lockgate.kernel.supervisor import Recipe
 
 
@@ -73,7 +73,7 @@ async def ask_judge(
     try:
         route = job.route()
         await models.model_headers(context, route)
-        async with context.kernel.supervisor.worker(Recipe.agent(document, route.api)) as worker:
+        async with context.kernel.supervisor.worker(Recipe.agent(context.policy.table, route.api)) as worker:
             with trio.move_on_after(document.judge.seconds):
                 answer = functools.partial(monitor.answer, monitor.MODEL, job)
                 return await converse(worker, Judge(question=question, case=case), Judged, answer)

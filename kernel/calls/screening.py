@@ -65,7 +65,7 @@ async def run_screen(kernel: Kernel, policy: Policy, name: str, order: Screen) -
     entry, seconds = policy.document.screens[name], policy.document.limits.tool_seconds
     if len(order.texts) > MAX_ITEMS:
         return Failed(reason=f"at most {MAX_ITEMS:,} texts can be screened at once")
-    recipe = Recipe.tool(policy.document, entry.plugin)
+    recipe = Recipe.tool(policy.table, entry.plugin)
     async with kernel.supervisor.worker(recipe, spare=True) as worker:
         with trio.move_on_after(seconds):
             return await converse(worker, order, Screened)

@@ -9,6 +9,7 @@ import trio
 from lockgate.capabilities.commands import Diagnose
 from lockgate.capabilities.events import Finding
 from lockgate.capabilities.orders import Probe, Screen
+from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.requests import Failed, Probed
 from lockgate.kernel.brokers import calendar, contacts, mail, memory, shell
 from lockgate.kernel.calls.catalog import plugin_recipe, read_manifest
@@ -18,7 +19,6 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
 from lockgate.kernel.policy.load import Policy
-from lockgate.kernel.policy.parts import Secret
 from lockgate.kernel.secrets import SHORTEST_STRUCK, describe
 from lockgate.kernel.supervisor import Recipe
 
@@ -49,12 +49,12 @@ async def diagnose(kernel: Kernel, front: Front, command: Diagnose) -> None:
 
 
 async def _confinement(kernel: Kernel, policy: Policy) -> list[Finding]:
-    confinement = await kernel.supervisor.confinement(policy.document.sandbox)
+    confinement = await kernel.supervisor.confinement(policy.table.sandbox)
     report: Probed | Failed = Failed(reason="the test did not end")
     with tempfile.TemporaryDirectory(dir=kernel.state_path) as folder:
         with open(canary := os.path.join(folder, "canary"), "w") as file:
             file.write("canary")
-        async with kernel.supervisor.worker(Recipe.tool(policy.document, None)) as worker:
+        async with kernel.supervisor.worker(Recipe.tool(policy.table, None)) as worker:
             with trio.move_on_after(30):
                 report = await converse(worker, Probe(canary_file=canary, other_pid=os.getpid()), Probed)
     if isinstance(report, Failed):

@@ -21,8 +21,8 @@ async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> No
     id, record = record_for(kernel, command)
     policy = kernel.policy
     if command.warm and (route := policy.route_for(record.history.label.level)):
-        kernel.supervisor.template(route.api, policy.document.sandbox)
-    confinement = await kernel.supervisor.confinement(policy.document.sandbox)
+        kernel.supervisor.template(route.api, policy.table.sandbox)
+    confinement = await kernel.supervisor.confinement(policy.table.sandbox)
     with kernel.store.database.transaction(), kernel.sessions.use(id or kernel.sessions.create(record)) as session:
         if session.running:
             raise Misuse(f"session {session.id} is already running")

@@ -19,7 +19,8 @@ from lockgate.kernel.sessions import Session
 
 async def try_policy(kernel: Kernel, front: Front, command: TryPolicy) -> None:
     """Each call is decided in the state that it had, under today's policy and under the draft."""
-    draft = kernel.under(checked(command.text.encode(), kernel.policy_path or default_policy(os.environ)))
+    path = kernel.policy_path or default_policy(os.environ)
+    draft = kernel.under(checked(command.text.encode(), path, kernel.state_path))
     with contextlib.suppress(Failure):
         kernel.rules()
     today = kernel.under(kernel.policy)

@@ -65,7 +65,7 @@ class Instance:
 
     async def _live(self, task_status: trio.TaskStatus[None]) -> None:
         kernel, document = self._kernel, self._kernel.policy.document
-        recipe = Recipe.agent(document, "mcp")
+        recipe = Recipe.agent(kernel.policy.table, "mcp")
         kernel.supervisor.template(recipe.api, recipe.sandbox)
         try:
             with self._life:

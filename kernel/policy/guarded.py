@@ -1,23 +1,18 @@
-"""Paths that a granted folder does not give.
-
-Lockgate's policy, state and secrets are outside every grant, and the code that it runs is outside
-every grant to write. Secret-looking files, and files that some other program will execute later,
-need a grant that names them.
-"""
+"""Works out which paths are guarded under a policy."""
 
 import contextlib
-import fnmatch
 import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
+from lockgate.capabilities.guards import Guards
 from lockgate.capabilities.places import default_policy, default_state
-from lockgate.capabilities.scopes import beneath
-from lockgate.kernel.policy.load import Policy
+from lockgate.capabilities.policy import Secret
+from lockgate.kernel.policy.schema import Document
 from lockgate.sandbox import runtime_paths
-from lockgate.sandbox.programs.autorun import Autorun
+from lockgate.sandbox.programs import autorun
 
 # A pattern matches the end of a path, or a folder anywhere along it. Case is ignored.
 SECRET_LOOKING = """
@@ -29,67 +24,36 @@ SECRET_LOOKING = """
     .ssh .gnupg .aws .azure .kube .oci .password-store .docker/config.json .config/gcloud .config/gh
     .config/rclone .local/share/keyrings .mozilla .thunderbird .config/chromium .config/google-chrome
 """.split()  # noqa: SIM905
-NOT_SECRET = ["*.example", "*.sample", "*.template", "*.dist", "*.pub"]
-
-PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\r|\\n)+(?:[\w+/]{40}|Proc-Type)")
+NOT_SECRET = ("*.example", "*.sample", "*.template", "*.dist", "*.pub")
 
 _SYSTEM = ("/proc", "/sys", "/dev")
 
 
-def anywhere(patterns: list[str]) -> re.Pattern[str]:
-    choices = "|".join(re.escape(pattern).replace(r"\*", "[^/]*") for pattern in patterns)
-    return re.compile(f"/(?:{choices})(?:/|$)", re.IGNORECASE)
+def guards_of(
+    document: Document, secrets: Sequence[Secret], own: list[str | None], folder: str, environment: Mapping[str, str]
+) -> Guards:
+    """`own` are the policy file and the state folder in use."""
+    named = [*own, default_policy(environment), default_state(environment), *(secret.file for secret in secrets)]
+    private = tuple(os.path.realpath(path) for path in named if path is not None)
+    code = [sys.prefix, sys.base_prefix, *runtime_paths(), *document.plugin_paths]
+    # The address book vouches for people, so it is as much part of the guard as a plugin is.
+    code += [document.contacts.path] if document.contacts else []
+    for secret in secrets:
+        code += _command_files(secret.command or [], folder)
+    # No file tool has any business in a repository's own folder. Installed packages may hold any name.
+    outside_packages = r"\A(?:(?!(?-i:/(?:node_modules|site-packages)/)).)*?"
+    return Guards(
+        private=private + _SYSTEM,
+        identities=frozenset(_identities(private)),
+        code=tuple(sorted({os.path.realpath(path) for path in code})),
+        secret_looking=re.compile(f"(?i)/(?:{_choices(SECRET_LOOKING)})(?:/|$)"),
+        not_secret=NOT_SECRET,
+        autorun=re.compile(rf"(?is)(?:/\.git|{outside_packages}/(?:{_choices(autorun.NAMES)}))(?:/|\Z)"),
+    )
 
 
-@dataclass(frozen=True)
-class Guards:
-    private: tuple[str, ...]
-    identities: frozenset[tuple[int, int]]
-    """Device and inode of the private files, which a hard link shares."""
-    code: tuple[str, ...]
-    secret_looking: re.Pattern[str]
-
-    @classmethod
-    def of(cls, policy: Policy, state: str) -> "Guards":
-        named = [policy.path, default_policy(os.environ), default_state(os.environ), state]
-        named += [secret.file for secret in policy.secrets()]
-        private = tuple(os.path.realpath(path) for path in named if path is not None)
-        code = [sys.prefix, sys.base_prefix, *runtime_paths()]
-        code += policy.plugin_paths()
-        # The address book vouches for people, so it is as much part of the guard as a plugin is.
-        code += [policy.document.contacts.path] if policy.document.contacts else []
-        for secret in policy.secrets():
-            code += _command_files(secret.command or [], policy.folder)
-        return cls(
-            private=private + _SYSTEM,
-            identities=frozenset(_identities(private)),
-            code=tuple({os.path.realpath(path) for path in code}),
-            secret_looking=anywhere(SECRET_LOOKING),
-        )
-
-    def is_private(self, path: str) -> bool:
-        return _under_any(path, self.private)
-
-    def is_code(self, path: str) -> bool:
-        return _under_any(path, self.code)
-
-    def runs_later(self, path: str) -> bool:
-        """By its name alone. No file tool has any business in a repository's own folder."""
-        return "/.git/" in f"{path.lower()}/" or Autorun().role(path, lambda other: False) is not None
-
-    def looks_secret(self, path: str) -> bool:
-        return self.secret_looking.search(path) is not None and not matches_name(path, NOT_SECRET)
-
-
-def matches_name(path: str, patterns: list[str]) -> bool:
-    name = os.path.basename(path).lower()
-    return any(fnmatch.fnmatchcase(name, pattern.lower()) for pattern in patterns)
-
-
-def _under_any(path: str, roots: tuple[str, ...]) -> bool:
-    """Without regard to case, since some file systems have none."""
-    folded = path.lower()
-    return any(beneath(folded, root.lower()) for root in roots)
+def _choices(patterns: Iterable[str]) -> str:
+    return "|".join(re.escape(pattern).replace(r"\*", "[^/]*") for pattern in patterns)
 
 
 def _identities(paths: tuple[str, ...]) -> list[tuple[int, int]]:

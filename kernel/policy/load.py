@@ -10,81 +10,67 @@ from typing import Any
 from pydantic import ValidationError
 
 from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.policy import Route, Secret, Table
 from lockgate.capabilities.values import first_fault
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.gate.values import Rule
 from lockgate.kernel.policy import schema
-from lockgate.kernel.policy.accounts import Mail
-from lockgate.kernel.policy.calendars import Calendar
-from lockgate.kernel.policy.parts import Declared, Secret
-from lockgate.kernel.policy.programs import Confined
-from lockgate.kernel.policy.routes import Route, routes_of
+from lockgate.kernel.policy.compiling import table_of
+from lockgate.kernel.policy.labelling import OTHER as OTHER
+from lockgate.kernel.policy.labelling import USUAL_TOPICS as USUAL_TOPICS
+from lockgate.kernel.policy.labelling import label_of
+from lockgate.kernel.policy.parts import Declared
 from lockgate.kernel.policy.schema import Document
 
 MAX_POLICY = 1024 * 1024
-OTHER = "other"
-USUAL_TOPICS = ("mail", "calendar", "contacts", "documents", "memory")
 BUILT_IN = b'working_folder = "ask"\nweb.hosts = ["*"]\nshell = { hosts = ["*"], grant_only = true }\n'
 
 
 @dataclass(frozen=True)
 class Policy:
     document: Document
-    path: str | None
-    """None for the built-in policy, which puts no ceiling on grants."""
-    digest: str
-    levels: Levels
-    routes: tuple[Route, ...]
+    table: Table
     rules: tuple[Rule, ...]
 
     @property
+    def path(self) -> str | None:
+        return self.table.path
+
+    @property
+    def digest(self) -> str:
+        return self.table.digest
+
+    @property
+    def levels(self) -> Levels:
+        return self.table.levels
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return self.table.routes
+
+    @property
     def usual(self) -> str:
-        """The level of an undeclared source, and the clearance of an undeclared destination."""
-        return _usual(self.levels)
+        return self.table.default_level
 
     @property
     def ceiling(self) -> str:
-        """The highest level that any model may see."""
-        return max((route.clearance for route in self.routes), key=self.levels.rank)
+        return self.table.ceiling_for(gateway=False)
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.path or "/")
+        return self.table.folder
 
     def ceiling_for(self, *, gateway: bool) -> str:
-        """A gateway's client is its session's one model route."""
-        return (self.document.gateway.clearance or self.usual) if gateway else self.ceiling
+        return self.table.ceiling_for(gateway=gateway)
 
     def route_for(self, level: str) -> Route | None:
-        return next((route for route in self.routes if not self.levels.above(level, route.clearance)), None)
+        return self.table.route_for(level)
 
     def secrets(self) -> list[Secret]:
-        keys = [route.key for route in self.routes] + [one.key for one in self.document.services.values()]
-        accounts: list[Mail | Calendar | Confined] = [*self.document.mail.values(), *self.document.calendars.values()]
-        accounts += self.document.programs.values()
-        return [key for key in keys if key is not None] + [key for account in accounts for key in account.secrets()]
-
-    def plugin_paths(self) -> list[str]:
-        entries = (*self.document.tools.values(), *self.document.screens.values())
-        return [path for code in entries for path in (*code.plugin.readable, code.environment) if path]
+        return list(self.table.secrets)
 
     def topics(self) -> set[str]:
-        """Lockgate's own, and those that the person has named."""
-        document = self.document
-        labels = [
-            entry.label
-            for table in (
-                document.files,
-                document.hosts,
-                document.services,
-                document.tools,
-                document.mail,
-                document.calendars,
-                document.mcp,
-            )
-            for entry in table.values()
-        ]
-        return {*USUAL_TOPICS, *(topic for label in labels if label for topic in label.topics or ())}
+        return set(self.table.topics)
 
     def label(
         self,
@@ -95,30 +81,16 @@ class Policy:
         topics: tuple[str, ...] = (),
         party: str | None = None,
     ) -> Label:
-        """A source's label as declared, or else by default. A `party` wrote it, and so may see it."""
-        parties = () if party is None else (party,)
-        if not topics and ((declared and declared.level) or level) != self.levels.lowest:
-            # With no topic at all, private data would pass every limit by topic.
-            topics = (OTHER,)
-        if declared is None:
-            return self.levels.label(source, level, topics=topics, readers=parties, authors=parties)
-        return self.levels.label(
-            source,
-            declared.level or level,
-            topics=tuple(declared.topics or topics),
-            readers=(*declared.readers, *parties),
-            trusted=declared.trusted,
-            authors=parties,
-        )
+        return label_of(self.levels, source, declared, level=level, topics=topics, party=party)
 
 
-def load(path: str | None) -> Policy:
-    return checked(BUILT_IN if path is None else _read(path), path)
+def load(path: str | None, state: str | None = None) -> Policy:
+    return checked(BUILT_IN if path is None else _read(path), path, state)
 
 
-def checked(data: bytes, path: str | None) -> Policy:
+def checked(data: bytes, path: str | None, state: str | None = None) -> Policy:
     try:
-        return parse(data, path)
+        return parse(data, path, state)
     except ValidationError as error:
         fault = first_fault(error).replace("Value error, ", "").replace("Field required", "is required")
     except UnicodeDecodeError as error:
@@ -133,7 +105,7 @@ def checked(data: bytes, path: str | None) -> Policy:
     raise Misuse(f"{path or 'the built-in policy'}: {fault}")
 
 
-def parse(data: bytes, path: str | None) -> Policy:
+def parse(data: bytes, path: str | None, state: str | None = None) -> Policy:
     table = tomllib.loads(data.decode(json.detect_encoding(data)))
     context: dict[str, Any] = {"folder": os.path.dirname(path or "/"), "levels": _level_names(table)}
     document = Document.model_validate(table, context=context)
@@ -141,9 +113,9 @@ def parse(data: bytes, path: str | None) -> Policy:
     if document.search is not None:
         services = document.services | {"search": document.search.as_service(levels.lowest)}
         document = document.model_copy(update={"services": services})
-    routes = routes_of(document, _usual(levels), os.environ)
+    compiled = table_of(document, hashlib.sha256(data).hexdigest()[:16], path, state, os.environ)
     rules = tuple(_rule(number, rule, context["folder"]) for number, rule in enumerate(document.rules, 1))
-    return Policy(document, path, hashlib.sha256(data).hexdigest()[:16], levels, routes, rules)
+    return Policy(document, compiled, rules)
 
 
 def _rule(number: int, rule: schema.Rule, folder: str) -> Rule:
@@ -186,7 +158,3 @@ def _level_names(table: dict[str, Any]) -> list[str]:
     """Levels are needed to check the rest of the file, so they are read ahead of it."""
     names = table.get("levels")
     return [str(name).strip().lower() for name in names] if isinstance(names, list) else list(Levels().names)
-
-
-def _usual(levels: Levels) -> str:
-    return "internal" if "internal" in levels.names[1:] else levels.names[1]

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from lockgate.capabilities import policy
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.urls import HostPattern, Url
@@ -118,7 +119,7 @@ class Section(BaseModel):
         return self
 
 
-class Secret(Section):
+class Secret(Section, policy.Secret):
     env: str | None = None
     file: Location | None = None
     command: Command | None = None
@@ -126,6 +127,11 @@ class Secret(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         return self._one_of("env", "file", "command")
+
+    @property
+    def source(self) -> policy.Secret:
+        """As the table has it."""
+        return policy.Secret(env=self.env, file=self.file, command=self.command)
 
 
 class Declared(Section):

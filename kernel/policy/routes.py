@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
-from pydantic import JsonValue
-
+from lockgate.capabilities.policy import Route, Secret
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.policy.parts import Secret
 from lockgate.kernel.policy.schema import Document, Model
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
@@ -29,19 +26,6 @@ _PROVIDERS = {
 }
 
 
-@dataclass(frozen=True)
-class Route:
-    name: str
-    api: Literal["anthropic", "openai"]
-    model: str
-    url: Url
-    key: Secret | None
-    clearance: str
-    max_tokens: int
-    context: int
-    options: dict[str, JsonValue]
-
-
 def routes_of(document: Document, clearance: str, environment: Mapping[str, str]) -> tuple[Route, ...]:
     if "models" in document.model_fields_set and not document.models:
         raise ValueError("models: name at least one route, or leave [models] out to use Anthropic")
@@ -51,7 +35,7 @@ def routes_of(document: Document, clearance: str, environment: Mapping[str, str]
 
 def _route(name: str, model: Model, clearance: str, environment: Mapping[str, str]) -> Route:
     provider = _PROVIDERS[model.api]
-    base, key = model.base_url, model.key
+    base, key = model.base_url, model.key.source if model.key else None
     if base is None:
         # The provider's key goes only where its own SDK would send it, never to a `base_url`.
         variable = f"{provider.variables}_BASE_URL"
@@ -59,7 +43,7 @@ def _route(name: str, model: Model, clearance: str, environment: Mapping[str, st
             base = Url.parse(environment.get(variable) or provider.base_url)
         except ValueError as error:
             raise ValueError(f"{variable}: {error}") from None
-        key = key or Secret.model_construct(env=f"{provider.variables}_API_KEY")
+        key = key or Secret(env=f"{provider.variables}_API_KEY")
     prefix = str(base).rstrip("/")
     if model.api == "anthropic":
         prefix = prefix.removesuffix("/v1")

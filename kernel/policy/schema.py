@@ -293,6 +293,11 @@ class Document(Section):
         return {**({"shell": self.shell} if self.shell else {}), **self.mcp}
 
     @property
+    def plugin_paths(self) -> list[str]:
+        entries = (*self.tools.values(), *self.screens.values())
+        return [path for code in entries for path in (*code.plugin.readable, code.environment) if path]
+
+    @property
     def own_addresses(self) -> list[str]:
         return list(dict.fromkeys([*self.owner.addresses, *(account.address for account in self.mail.values())]))
 

@@ -11,7 +11,7 @@ import stat
 import weakref
 from dataclasses import dataclass
 
-from lockgate.kernel.policy.guarded import PRIVATE_KEY, Guards, matches_name
+from lockgate.capabilities.guards import PRIVATE_KEY, Guards, matches_name
 from lockgate.kernel.programs.extent import Extent
 from lockgate.kernel.secrets import Secrets
 from lockgate.workers.keeper import disk, git, tree

@@ -26,7 +26,7 @@ async def launch(
     With a `session`, that session's spare is used if it fits. With no `journal`, its changes are guarded and not kept.
     """
     _check_words(program)
-    plan, wardens = plan_of(kernel, program), kernel.supervisor.wardens(kernel.policy.document.sandbox)
+    plan, wardens = plan_of(kernel, program), kernel.supervisor.wardens(kernel.policy.table.sandbox)
     order = Order(program.argv, program.environment)
     running = await _spare(wardens, session, plan, order) or await _fresh(wardens, plan)
     try:

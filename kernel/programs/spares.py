@@ -45,7 +45,7 @@ class Spare:
 async def prepare(kernel: Kernel, session: str, program: Program, namespaces: bool) -> None:
     """It takes the place of the session's last, and past the limit, of the oldest."""
     with contextlib.suppress(OSError):
-        plan, wardens = plan_of(kernel, program), kernel.supervisor.wardens(kernel.policy.document.sandbox)
+        plan, wardens = plan_of(kernel, program), kernel.supervisor.wardens(kernel.policy.table.sandbox)
         await trio.sleep(PAUSE_SECONDS)
         others = [one for name, one in wardens.spares.items() if name != session]
         if len(others) >= MAX_SPARES and trio.current_time() - others[0].made < KEPT_SECONDS:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lockgate.kernel.policy.schema import Sandbox
+from lockgate.capabilities.policy import Sandbox
 from lockgate.kernel.templates import start_template
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ async def named_contacts(context: Context, text: str) -> People:
     report: Named | Failed = Failed(reason="reading it took too long")
     try:
         order = MatchNames(text=text, stream=job.add(source_of(document.contacts.path, context.grant())))
-        async with context.kernel.supervisor.worker(Recipe.tool(document, None)) as worker:
+        async with context.kernel.supervisor.worker(Recipe.tool(context.policy.table, None)) as worker:
             with trio.move_on_after(document.limits.tool_seconds):
                 report = await converse(worker, order, Named, functools.partial(monitor.answer, monitor.STREAMS, job))
     except Refuse as error:

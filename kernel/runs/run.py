@@ -127,7 +127,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         raise Misuse(no_route(session.label))
     if command.attachment and grant.policy.route_for(grant.policy.usual) is None:
         raise Misuse(f"attached input is {grant.policy.usual}, and no model route is cleared for that")
-    context.kernel.supervisor.template(route.api, grant.policy.document.sandbox)
+    context.kernel.supervisor.template(route.api, grant.policy.table.sandbox)
     try:
         await model_headers(context, route)
     except Refuse as error:
@@ -184,7 +184,7 @@ async def _converse(job: Run, order: Converse) -> Answered | Failed:
     timer = trio.CancelScope() if context.delegated else context.front.timer
     timer.relative_deadline = document.limits.seconds
     with timer:
-        async with context.kernel.supervisor.worker(Recipe.agent(document, job.route().api)) as worker:
+        async with context.kernel.supervisor.worker(Recipe.agent(context.policy.table, job.route().api)) as worker:
             return await converse(worker, order, Answered, functools.partial(monitor.answer, monitor.AGENT, job))
     return Failed(reason=f"the run has used its {document.limits.seconds} s; resume it, or raise `seconds` in [limits]")
 

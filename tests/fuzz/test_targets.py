@@ -91,7 +91,7 @@ def run_a_command(*arguments):
         ("bodies", model_body, "_parsed", lambda data: json.loads(data.replace(b"caf", b"te")), "did not say"),
         ("usage", model_usage.Meter, "feed", feed_with_no_memory, "cutting the stream"),
         ("proxy", proxy, "end_to_end", lambda headers, _: [one for one in headers if one[0] != b"host"], "sent on"),
-        ("policy", load, "routes_of", run_a_command, "reached outside: subprocess"),
+        ("policy", load, "table_of", run_a_command, "reached outside: subprocess"),
         ("invitations", lines, "_named", lambda line: (), "the scan missed"),
     ],
     ids=lambda value: value if value in NAMES else "",

@@ -31,7 +31,6 @@ from lockgate.kernel.gate.apply import Approved, Decided, Declined, Received, Re
 from lockgate.kernel.gate.decide import decide
 from lockgate.kernel.gate.values import Destination, History, Request, Rule, State, Terms
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.guarded import Guards
 from lockgate.kernel.policy.load import load
 from lockgate.kernel.runs import delegation
 from lockgate.kernel.sessions import Record
@@ -362,8 +361,8 @@ class Machine(RuleBasedStateMachine):
 def run_machine(tmp_path):
     for name in ("docs/sub", "docs-two"):
         (tmp_path / name).mkdir(parents=True)
-    policy = load(None)
-    guards = Guards.of(policy, str(tmp_path / "state"))
+    policy = load(None, str(tmp_path / "state"))
+    guards = policy.table.guards
 
     def run(**chosen):
         limits = settings(stateful_step_count=30, suppress_health_check=list(HealthCheck), **chosen)

@@ -1,0 +1,180 @@
+"""The compiled policy: all that the kernel knows of the policy file, with every default filled in.
+
+Paths are absolute, with their links resolved. Secrets are named, never held.
+"""
+
+import os.path
+from typing import Literal
+
+from lockgate.capabilities.guards import Guards
+from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.manifest import JsonObject, Plugin
+from lockgate.capabilities.scopes import beneath
+from lockgate.capabilities.urls import HostPattern, Url
+from lockgate.capabilities.values import Value
+
+
+class Secret(Value):
+    """Where a secret comes from. Exactly one is set."""
+
+    env: str | None = None
+    file: str | None = None
+    command: list[str] | None = None
+
+
+class PathEntry(Value):
+    path: str
+    access: Literal["none", "read", "write"]
+    label: Label | None
+    """None: that of the folder around it."""
+    shared_with: tuple[str, ...]
+    grant_only: bool
+    reveal: tuple[str, ...]
+
+
+class Host(Value):
+    pattern: HostPattern
+    label: Label
+    clearance: str
+
+
+class Endpoint(Value):
+    """An HTTP server, and how its credential is presented."""
+
+    url: Url | Secret
+    key: Secret | None = None
+    placement: Literal["bearer", "basic", "header", "query"] = "bearer"
+    name: str = ""
+    """Of the user, the header or the query parameter."""
+    headers: tuple[tuple[str, str], ...] = ()
+    allow: tuple[str, ...] = ()
+    """The requests that a tool or a program may make, such as `GET /v1/*`."""
+
+
+class Login(Value):
+    """A server that the kernel logs in to, with `key` as a password or as an OAuth token."""
+
+    host: str
+    port: int
+    security: Literal["TLS", "STARTTLS", "no TLS"]
+    ca_file: str | None
+    user: str
+    key: Secret | None
+    oauth: bool
+
+
+class Confined(Value):
+    """What a program may reach."""
+
+    command: tuple[str, ...] | None
+    """None for the shell, which gets the paths, hosts and services that explicit grants name, and no others."""
+    folders: tuple[str, ...]
+    """Paths, or "." for the working folder."""
+    hosts: tuple[HostPattern, ...]
+    env: dict[str, str]
+    credentials: dict[str, str]
+    """Each variable holds a placeholder for the key of the service that it names."""
+    real_secrets: dict[str, Secret]
+    accept: tuple[str, ...]
+    memory_mb: int
+    processes: int
+    undo_mb: int
+
+
+class Resource(Value):
+    """Something that `--grant use:NAME` gives."""
+
+    kind: Literal["service", "plugin", "mailbox", "calendar", "mcp", "memory", "contacts", "shell"]
+    clearance: str
+    label: Label | None = None
+    """The least label of what is read from it."""
+    shared_with: tuple[str, ...] = ()
+    grant_only: bool = False
+    endpoint: Endpoint | None = None
+    logins: dict[Literal["imap", "smtp"], Login] = {}
+    address: str | None = None
+    path: str | None = None
+    program: Confined | None = None
+    plugin: Plugin | None = None
+    seconds: int | None = None
+    disabled: tuple[str, ...] = ()
+    tool_labels: dict[str, Label] = {}
+    """Of the tools that do not take `label`."""
+    settings: JsonObject = {}
+    """For its driver. The kernel does not read them."""
+
+
+class Route(Value):
+    name: str
+    api: Literal["anthropic", "openai"]
+    model: str
+    url: Url
+    key: Secret | None
+    clearance: str
+    max_tokens: int
+    context: int
+    options: JsonObject
+
+
+class Limits(Value):
+    turns: int
+    tokens: int
+    seconds: int
+    calls: int
+    delegation_depth: int
+    tool_seconds: int
+    tool_memory_mb: int
+
+
+class Sandbox(Value):
+    landlock_abi: int | None = None
+    namespaces: bool = True
+
+
+class Table(Value):
+    digest: str
+    path: str | None
+    """None for the built-in policy, which puts no ceiling on grants."""
+    levels: Levels
+    default_level: str
+    """The level of an undeclared source, and the clearance of an undeclared destination."""
+    topics: tuple[str, ...]
+    working_folder: Literal["none", "read", "ask"]
+    paths: tuple[PathEntry, ...]
+    guards: Guards
+    web: tuple[HostPattern, ...]
+    """The hosts that a task may fetch from."""
+    hosts: tuple[Host, ...]
+    """The most specific first. The last covers every host."""
+    own_addresses: tuple[str, ...]
+    recipients: dict[str, str]
+    """Clearances, by address or by `*@DOMAIN`."""
+    resources: dict[str, Resource]
+    screens: dict[str, Plugin]
+    routes: tuple[Route, ...]
+    judge_route: str | None
+    audiences: dict[str, str]
+    """Clearances, by name."""
+    gateway_clearance: str
+    secrets: tuple[Secret, ...]
+    limits: Limits
+    keep_days: int | None
+    sandbox: Sandbox
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.path or "/")
+
+    def resource(self, kind: str, name: str) -> Resource | None:
+        return found if (found := self.resources.get(name)) and found.kind == kind else None
+
+    def entries_over(self, path: str) -> list[PathEntry]:
+        """The entries that hold `path`, deepest first."""
+        return sorted((one for one in self.paths if beneath(path, one.path)), key=lambda one: -len(one.path))
+
+    def route_for(self, level: str) -> Route | None:
+        return next((route for route in self.routes if not self.levels.above(level, route.clearance)), None)
+
+    def ceiling_for(self, *, gateway: bool) -> str:
+        """The highest level that any model may see. A gateway's client is its session's one model."""
+        return self.gateway_clearance if gateway else max((one.clearance for one in self.routes), key=self.levels.rank)

@@ -1,0 +1,232 @@
+"""Turns a checked document into the kernel's table, filling in every default."""
+
+import os.path
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from lockgate.capabilities import policy
+from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.policy import Endpoint, Host, Limits, Login, PathEntry, Resource, Sandbox, Table
+from lockgate.capabilities.urls import HostPattern, Url
+from lockgate.kernel.policy import schema
+from lockgate.kernel.policy.accounts import Mail, Server
+from lockgate.kernel.policy.calendars import Calendar
+from lockgate.kernel.policy.guarded import guards_of
+from lockgate.kernel.policy.labelling import USUAL_TOPICS, default_level, label_of
+from lockgate.kernel.policy.parts import Declared, Secret
+from lockgate.kernel.policy.programs import WORKING_FOLDER, Confined
+from lockgate.kernel.policy.routes import routes_of
+from lockgate.kernel.policy.schema import Document, Service
+from lockgate.kernel.policy.servers import Mcp
+
+
+def table_of(
+    document: Document, digest: str, path: str | None, state: str | None, environment: Mapping[str, str]
+) -> Table:
+    levels = Levels(tuple(document.levels))
+    default = default_level(levels)
+    routes = routes_of(document, default, environment)
+    secrets = (*(route.key for route in routes if route.key), *(one.source for one in _secrets(document)))
+    # Of two entries that cover a host, the more specific one counts.
+    patterns = sorted(document.hosts, key=lambda one: (one.exact, len(one.host), one.port is not None), reverse=True)
+    hosts = [*((one, document.hosts[one]) for one in patterns), (HostPattern("*", None), schema.Host.model_construct())]
+    return Table(
+        digest=digest,
+        path=path,
+        levels=levels,
+        default_level=default,
+        topics=_topics(document),
+        working_folder=document.working_folder,
+        paths=tuple(_path(entry, levels) for entry in document.files.values()),
+        guards=guards_of(document, secrets, [path, state], os.path.dirname(path or "/"), environment),
+        web=tuple(document.web.hosts),
+        hosts=tuple(_host(pattern, entry, levels) for pattern, entry in hosts),
+        own_addresses=tuple(document.own_addresses),
+        recipients={address: entry.clearance or default for address, entry in document.recipients.items()},
+        resources=dict(_resources(document, levels)),
+        screens={name: entry.plugin for name, entry in document.screens.items()},
+        routes=routes,
+        judge_route=document.judge.route,
+        audiences={name: entry.clearance or default for name, entry in document.audiences.items()},
+        gateway_clearance=document.gateway.clearance or default,
+        secrets=secrets,
+        limits=Limits(**dict(document.limits)),
+        keep_days=document.ledger.keep_days,
+        sandbox=Sandbox(**dict(document.sandbox)),
+    )
+
+
+def _secrets(document: Document) -> Iterator[Secret]:
+    yield from (service.key for service in document.services.values() if service.key)
+    for section in (document.mail, document.calendars, document.programs):
+        for entry in section.values():
+            yield from entry.secrets()
+
+
+def _topics(document: Document) -> tuple[str, ...]:
+    """Lockgate's own, and those that the person has named."""
+    sections = (document.files, document.hosts, document.services, document.tools)
+    labels = [
+        entry.label
+        for section in (*sections, document.mail, document.calendars, document.mcp)
+        for entry in section.values()
+    ]
+    return tuple(sorted({*USUAL_TOPICS, *(topic for label in labels if label for topic in label.topics or ())}))
+
+
+def _readers(declared: Declared | None) -> tuple[str, ...]:
+    return tuple(declared.readers) if declared else ()
+
+
+def _source(secret: Secret | None) -> policy.Secret | None:
+    return secret.source if secret else None
+
+
+def _path(entry: schema.Files, levels: Levels) -> PathEntry:
+    label = label_of(levels, entry.path, entry.label, level=default_level(levels), topics=("documents",))
+    return PathEntry(
+        path=entry.path,
+        access=entry.access,
+        label=label if entry.label else None,
+        shared_with=_readers(entry.label),
+        grant_only=entry.grant_only,
+        reveal=tuple(entry.reveal),
+    )
+
+
+def _host(pattern: HostPattern, entry: schema.Host, levels: Levels) -> Host:
+    label = label_of(levels, str(pattern), entry.label, level=levels.lowest)
+    return Host(pattern=pattern, label=label, clearance=entry.clearance or default_level(levels))
+
+
+def _resources(document: Document, levels: Levels) -> Iterator[tuple[str, Resource]]:
+    default, highest = default_level(levels), levels.highest
+    for name, service in document.services.items():
+        yield name, _service(name, service, levels)
+    for name, tools in document.tools.items():
+        label = label_of(levels, f"the plugin {name}", tools.label, level=default) if tools.label else None
+        yield name, Resource(kind="plugin", clearance=highest, label=label, plugin=tools.plugin)
+    for name, account in document.mail.items():
+        yield name, _mailbox(name, account, document, levels)
+    for name, calendar in document.calendars.items():
+        yield name, _calendar(name, calendar, document, levels)
+    for name, server in document.mcp.items():
+        yield name, _mcp(name, server, document, levels)
+    if document.memory.enabled:
+        yield "memory", Resource(kind="memory", clearance=highest)
+    if contacts := document.contacts:
+        label = label_of(levels, "the address book", contacts.label, level=default, topics=("contacts",))
+        yield "contacts", Resource(kind="contacts", clearance=highest, label=label, path=contacts.path)
+    if shell := document.shell:
+        program, only = _program(shell, None, document), shell.grant_only
+        yield (
+            "shell",
+            Resource(kind="shell", clearance=highest, program=program, seconds=shell.seconds, grant_only=only),
+        )
+
+
+def _service(name: str, service: Service, levels: Levels) -> Resource:
+    # What a credential unlocks is private unless the policy says otherwise.
+    level = levels.lowest if service.key is None and service.label is None else default_level(levels)
+    return Resource(
+        kind="service",
+        clearance=service.clearance or default_level(levels),
+        label=label_of(levels, f"the service {name}", service.label, level=level, party=f"service:{name}"),
+        endpoint=_endpoint(service.url, service, service.key_query, tuple(service.allow)),
+    )
+
+
+def _endpoint(url: Url, entry: Service | Mcp, query: str | None, allow: tuple[str, ...]) -> Endpoint:
+    return Endpoint(
+        url=url,
+        key=_source(entry.key),
+        placement="query" if query is not None else "header" if entry.key_header else "bearer",
+        name=query if query is not None else entry.key_header or "",
+        headers=tuple((name.lower(), value) for name, value in entry.headers.items()),
+        allow=allow,
+    )
+
+
+def _store_clearance(entry: Mail | Calendar, label: Label, levels: Levels) -> str:
+    """Unless the policy says otherwise, a server is cleared for what it already holds."""
+    return entry.clearance or max(label.level, default_level(levels), key=levels.rank)
+
+
+def _mailbox(name: str, account: Mail, document: Document, levels: Levels) -> Resource:
+    label = label_of(levels, f"the mailbox {name}", account.label, level=default_level(levels), topics=("mail",))
+    servers: dict[Literal["imap", "smtp"], Server | None] = {"imap": account.imap, "smtp": account.smtp}
+    return Resource(
+        kind="mailbox",
+        clearance=_store_clearance(account, label, levels),
+        label=label,
+        address=account.address,
+        logins={protocol: _login(account, server) for protocol, server in servers.items() if server},
+        settings={"screened": document.screening.account_security},
+    )
+
+
+def _login(account: Mail, server: Server) -> Login:
+    return Login(
+        host=server.host,
+        port=server.port,
+        security=account.security(server),
+        ca_file=account.ca_file,
+        user=server.user or account.address,
+        key=_source(account.token or account.password),
+        oauth=account.token is not None,
+    )
+
+
+def _calendar(name: str, entry: Calendar, document: Document, levels: Levels) -> Resource:
+    """Only CalDAV's endpoint has a key, and only such a calendar can be written."""
+    label = label_of(levels, f"the calendar {name}", entry.label, level=default_level(levels), topics=("calendar",))
+    endpoint = None
+    if (url := entry.caldav or entry.url) is not None:
+        endpoint = Endpoint(
+            url=url if isinstance(url, Url) else url.source,
+            key=_source(entry.password or entry.token),
+            placement="basic" if entry.user else "bearer",
+            name=entry.user or "",
+        )
+    settings: JsonObject = {"name": entry.name, "timezone": entry.timezone, "user": entry.user}
+    return Resource(
+        kind="calendar",
+        clearance=_store_clearance(entry, label, levels),
+        label=label,
+        shared_with=_readers(entry.label),
+        endpoint=endpoint,
+        path=entry.path,
+        settings=settings,
+    )
+
+
+def _mcp(name: str, server: Mcp, document: Document, levels: Levels) -> Resource:
+    def label(source: str, declared: Declared) -> Label:
+        return label_of(levels, source, declared, level=default_level(levels), party=f"service:{name}")
+
+    return Resource(
+        kind="mcp",
+        clearance=server.clearance or (default_level(levels) if server.has_network else levels.highest),
+        label=label(f"the server {name}", server.label) if server.label else None,
+        endpoint=_endpoint(server.url, server, None, ()) if server.url else None,
+        program=_program(server, tuple(server.command), document) if server.command else None,
+        seconds=server.seconds,
+        disabled=tuple(tool for tool, entry in server.tools.items() if not entry.enabled),
+        tool_labels={tool: label(f"the tool {tool}", one.label) for tool, one in server.tools.items() if one.label},
+    )
+
+
+def _program(entry: Confined, command: tuple[str, ...] | None, document: Document) -> policy.Confined:
+    return policy.Confined(
+        command=command,
+        folders=tuple(name if name == WORKING_FOLDER else document.files[name].path for name in entry.folders),
+        hosts=tuple(entry.hosts),
+        env=entry.env,
+        credentials=entry.credentials,
+        real_secrets={variable: secret.source for variable, secret in entry.real_secrets.items()},
+        accept=tuple(entry.accept),
+        memory_mb=entry.memory_mb,
+        processes=entry.processes,
+        undo_mb=entry.undo_mb,
+    )
