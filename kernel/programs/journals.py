@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import functools
 import glob
+import itertools
 import os
 import stat
 import time
@@ -29,13 +30,31 @@ _READ_BY_UNDO = ("index", "packed-refs")
 
 @dataclass
 class Outcome:
-    differences: Differences = field(default_factory=dict)
-    """Empty if the person agreed to do without undo."""
+    parts: list[Differences] = field(default_factory=list)
+    """Oldest first, with someone else's work between each and the next. Empty if the person agreed to have no undo."""
     written: list[str] = field(default_factory=list)
     """Each path that may hold something of the program's."""
     set_aside: dict[str, Entry] = field(default_factory=dict)
     put_back: list[str] = field(default_factory=list)
     not_put_back: list[str] = field(default_factory=list)
+
+    @property
+    def differences(self) -> Differences:
+        """The last of each path."""
+        return {path: pair for part in self.parts for path, pair in part.items()}
+
+
+@dataclass
+class _Span:
+    """The program's changes to one path, from a `before` record to the next."""
+
+    part: int
+    before: Record
+    offset: int
+    is_known: bool = False
+    """Whether it begins with a version that the program had left, under any name."""
+    after: Record | None = None
+    """None while the program may still be changing it."""
 
 
 def create(state: str, session: str, call: str) -> BinaryIO:
@@ -78,8 +97,10 @@ class _Reading:
     def __init__(self, file: BinaryIO, copies: Copies, undoable: bool) -> None:
         self._file, self._copies, self._undoable = file, copies, undoable
         self._last_written = os.fstat(file.fileno()).st_mtime_ns
-        self._before: dict[str, tuple[Record, int]] = {}
-        self._after: dict[str, Status | None] = {}
+        self._spans: dict[str, list[_Span]] = {}
+        self._parts: list[Differences] = [{}]
+        self._left: set[object] = set()
+        """Each version that the program left, under any name."""
         self._linked: dict[int, tuple[Record, int]] = {}
         self._outcome = Outcome()
 
@@ -88,20 +109,29 @@ class _Reading:
             self._take(record, self._file.tell())
         for path, entry in everything().items() if self._linked else ():
             if entry.inode in self._linked and entry.kind == "file":
-                self._before.setdefault(path, self._linked[entry.inode])
-        for path, (record, offset) in self._before.items():
-            self._compare(path, record, offset)
+                self._spans.setdefault(path, [_Span(len(self._parts) - 1, *self._linked[entry.inode])])
+        for path, spans in self._spans.items():
+            for span, following in itertools.pairwise(spans):
+                self._compare_with_next(path, span, following)
+            self._compare_with_disk(path, spans[-1])
+        self._outcome.parts = list(filter(None, self._parts))
         return self._outcome
 
     def _take(self, record: Record, offset: int) -> None:
         match record.event, record.status:
             case "before", status:
+                spans = self._spans.setdefault(record.path, [])
                 # It may already have been written under another name.
-                self._before[record.path] = self._linked.get(status.inode if status else -1, (record, offset))
+                earlier = self._linked.get(status.inode) if status and not spans else None
+                is_known = status is not None and status.version in self._left
+                spans.append(_Span(len(self._parts) - 1, *(earlier or (record, offset)), is_known))
             case "again", _:
-                self._after.pop(record.path, None)
+                self._spans[record.path][-1].after = None
             case "after", status:
-                self._after[record.path] = status
+                self._spans[record.path][-1].after = record
+                self._left.add(status and status.version)
+            case "divide", _:
+                self._parts.append({})
             case "linked", Status(inode=inode):
                 self._linked.setdefault(inode, (record, offset))
             case "set aside", Status() as status:
@@ -111,8 +141,23 @@ class _Reading:
             case "not put back", _:
                 self._outcome.not_put_back.append(record.path)
 
-    def _compare(self, path: str, record: Record, offset: int) -> None:
-        if record.status is None and self._after.get(path, "unknown") is None:
+    def _compare_with_next(self, path: str, span: _Span, following: _Span) -> None:
+        was, left, found = span.before.status, span.after and span.after.status, following.before.status
+        if not (was or left) or (was and left and stat.S_ISDIR(was.mode) and was.mode == left.mode):
+            return
+        if not self._undoable:
+            self._outcome.written += [path] if left and not stat.S_ISDIR(left.mode) else []
+            return
+        after = left and (_entry(left) if stat.S_ISDIR(left.mode) else UNKNOWN)
+        if left and found and after == UNKNOWN and found.inode == left.inode and following.is_known:
+            after = self._copied(found, following.before, following.offset, self._copies.store)
+        before = was and self._copied(was, span.before, span.offset, self._copies.store)
+        if not tree.same(before, after):
+            self._parts[span.part][path] = before, after
+
+    def _compare_with_disk(self, path: str, span: _Span) -> None:
+        record, offset = span.before, span.offset
+        if record.status is None and span.after is not None and span.after.status is None:
             return  # it came and went
         before, now = record.status and _entry(record.status), tree.look(path)
         if before is not None and now is not None and before.is_folder and now.is_folder:
@@ -127,7 +172,7 @@ class _Reading:
         if self._undoable:
             before = record.status and self._copied(record.status, record, offset, self._copies.store)
             if not tree.same(before, now):
-                self._outcome.differences[path] = before, now if self._is_the_programs(path, now) else UNKNOWN
+                self._parts[span.part][path] = before, now if self._is_the_programs(span, now) else UNKNOWN
 
     def _is_as_copied(self, record: Record, offset: int, now: Entry) -> bool:
         """A write to mapped memory can leave a file's times as they were."""
@@ -135,11 +180,11 @@ class _Reading:
         copied = self._copied(record.status, record, offset, self._copies.digest)
         return copied.content is not None and copied.content == now.content
 
-    def _is_the_programs(self, path: str, now: Entry | None) -> bool:
+    def _is_the_programs(self, span: _Span, now: Entry | None) -> bool:
         """Whether nobody else has changed it since the program did."""
-        if path not in self._after:
+        if span.after is None:
             return now is None or now.changed <= self._last_written
-        left = self._after[path]
+        left = span.after.status
         if left is None or now is None:
             return left is None and now is None
         was = _entry(left)

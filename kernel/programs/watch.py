@@ -88,8 +88,9 @@ async def watched(call: Call, extent: Extent, seconds: float, read_only: tuple[s
                     reading = (kernel, session, journal.name, list(extent.writable))
                     outcome = await _in_a_thread(_CANNOT_END, _read, *reading)
                 label, item = _store(kernel, session, call.id, outcome)
+                differences = outcome.differences
                 for path in in_history:
-                    if (left := outcome.differences.get(path, (None, None))[1]) and changes.nameable(path) == path:
+                    if (left := differences.get(path, (None, None))[1]) and changes.nameable(path) == path:
                         kernel.store.edited_secrets.put(path, repr(left.stamp))
                 journals.discard(journal.name)
             call.has_read(label)
@@ -141,7 +142,7 @@ async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list
         entries = await _in_a_thread(_CANNOT_END, folders.everything, roots)
         outcome.written += journals.changed_since(entries.items(), _started(kernel, session, call))
         if path is None:
-            outcome.differences = await _in_a_thread(_CANNOT_END, _read_old, kernel, session, roots, entries)
+            outcome.parts = [await _in_a_thread(_CANNOT_END, _read_old, kernel, session, roots, entries)]
     with session.change():
         _, item = _store(kernel, session, call, outcome)
         told = [changes.note_recovery(session, call, _found(session, roots, outcome, whole=whole))] if roots else []
@@ -252,7 +253,11 @@ def _store(kernel: Kernel, session: Session, call: str, outcome: Outcome) -> tup
     # The journal is about to go. Where it held nothing, the outcome that is recorded next takes this to disk.
     with session.change(durable=outcome != Outcome()):
         label = label_of(kernel, call)
-        changes.keep_undo(session, call, outcome.differences, label)
+        for part in outcome.parts:
+            changes.keep_undo(session, call, part, label)
+            if part is not outcome.parts[-1]:  # what a later part replaced may hold the program's work
+                written = (path for path, (_, left) in part.items() if left and not left.is_folder)
+                labels.add_all(map(changes.nameable, written), label, kernel.policy.levels.join)
         labels.add_all(map(changes.nameable, outcome.written), label, kernel.policy.levels.join)
         if outcome.set_aside:
             item = changes.set_aside(session, call, _RUNS_LATER, outcome.set_aside, label)

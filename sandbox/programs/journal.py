@@ -53,6 +53,11 @@ class Status(NamedTuple):
     def of(cls, status: os.stat_result, target: str | None = None) -> Self:
         return cls(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, target)
 
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Equal for as long as nobody writes or replaces it. What a folder holds does not count, nor do new names."""
+        return (stat.S_IFDIR,) if stat.S_ISDIR(self.mode) else self._replace(changed=0)
+
     @classmethod
     def at(cls, path: str) -> Self | None:
         try:
@@ -62,11 +67,12 @@ class Status(NamedTuple):
             return None
 
 
-Event = Literal["before", "again", "after", "linked", "set aside", "put back", "not put back"]
+Event = Literal["before", "again", "after", "divide", "linked", "set aside", "put back", "not put back"]
 """
-before        The path as the program first found it.
+before        The path as the program first found it, in this part of the journal.
 again         The program is about to change it once more.
 after         The path as the program left it. Whatever differs from the last of these is someone else's work.
+divide        Someone else has changed a path that the program left. A new part begins, with new `before` records.
 linked        A file with other names, before it was written. They change with it.
 set aside     What the program tried to put at an autorun path.
 put back      An autorun file that the program removed, and that is there again. Or `not put back`.

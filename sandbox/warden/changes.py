@@ -81,6 +81,7 @@ class Changes:
             if thoroughly or len(self._current.recorder.unsettled) <= FEW_PATHS:
                 with suppress(OSError):
                     self._current.recorder.settle()
+                    self._current.recorder.look_for_others()
 
     def is_guarded(self, path: str) -> bool:
         return self._may_change_shared(path) and self._call.guard.role(path) is not None

@@ -6,12 +6,15 @@ A change that cannot be recorded is not made: every error here fails the program
 import fcntl
 import os
 import stat
+import time
 from contextlib import ExitStack, suppress
 
 from lockgate.sandbox.programs.descriptors import closed, link_to
 from lockgate.sandbox.programs.journal import Event, Record, Status
 
 _READING = os.O_RDONLY | os.O_NONBLOCK
+_REST = 50
+"""Looking for the changes of others takes at most one part in this many of the time."""
 
 
 class Recorder:
@@ -21,16 +24,28 @@ class Recorder:
         self.linked: dict[int, Status] = {}
         self._journal = journal
         self._copies = copies
-        self._noted: set[str] = set()
+        self._left: dict[str, Status | None] = {}
+        """The settled paths of this part of the journal, as the program left them."""
+        self._next_look = 0.0
 
     def note(self, path: str) -> None:
         """Before the program changes what is at this path."""
-        if path not in self._noted:
-            self._write_copy("before", path, Status.at(path), path)
-            self._noted.add(path)
-        elif path not in self.unsettled:
+        if path in self._left and self._changed_by_another(path):
+            self._divide()
+        if path in self._left:
             self.write(Record("again", path))
+            del self._left[path]
+        elif path not in self.unsettled:
+            self._write_copy("before", path, Status.at(path), path)
         self.unsettled.add(path)
+
+    def look_for_others(self) -> None:
+        """Their work may rest on all that the program has left, as a commit does on the objects of the one before."""
+        if time.monotonic() >= self._next_look:
+            began = time.thread_time()
+            if any(map(self._changed_by_another, self._left)):
+                self._divide()
+            self._next_look = time.monotonic() + _REST * (time.thread_time() - began)
 
     def note_linked(self, file: int) -> None:
         """Before the program changes a file that has other names."""
@@ -51,7 +66,8 @@ class Recorder:
                 still_open[path] = status
             if everything or path not in still_open:
                 # Looked at again, since the last write may have come just before the file was closed.
-                self.write(Record("after", path, status and Status.at(path)))
+                self.write(Record("after", path, left := status and Status.at(path)))
+                self._left[path] = left
                 self.unsettled.discard(path)
         return still_open
 
@@ -67,6 +83,18 @@ class Recorder:
         except OSError:
             os.ftruncate(self._journal, start)
             raise
+
+    def _changed_by_another(self, path: str) -> bool:
+        try:
+            now, left = Status.at(path), self._left[path]
+        except OSError:
+            return False
+        return (now and now.version) != (left and left.version)
+
+    def _divide(self) -> None:
+        """From here on, each settled path is copied anew before it changes."""
+        self.write(Record("divide", ""))
+        self._left.clear()
 
     def _write_copy(self, event: Event, path: str, status: Status | None, source: str) -> None:
         with ExitStack() as stack:

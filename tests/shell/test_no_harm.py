@@ -49,6 +49,61 @@ async def test_the_persons_work_during_a_command_is_neither_guarded_nor_undone(
     assert picture(folder) == {name: one for name, one in mine.items() if name != "started"}
 
 
+@contextlib.asynccontextmanager
+async def between(run, folder, first, second):
+    """The block runs in the middle of one command."""
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run, f"{first}; touch started; until [ -e stop ]; do : > tick; sleep 0.02; done; {second}")
+        await appears(folder / "tick")
+        yield
+        (folder / "stop").touch()
+
+
+@pytest.mark.parametrize("then", ["echo two > note", "rm note", "mv note other"])
+async def test_an_edit_between_two_writes_of_one_command_outlasts_undo(open_shell, kernel, folder, then):
+    (note := folder / "note").write_text("first")
+    run = await open_shell()
+    async with between(run, folder, "echo one > note", then):
+        note.write_text("edited meanwhile")
+    assert [one.path for one in await kernel.undo(run.session.id) if one.outcome == "kept"] == [str(note)]
+    assert note.read_text() == "edited meanwhile"
+    await kernel.undo(run.session.id, force=True)
+    assert note.read_text() == "first"
+    await kernel.restore((await kernel.set_aside())[-1].id)
+    assert note.read_text() == "edited meanwhile"
+
+
+async def test_what_the_person_left_alone_in_a_command_is_undone_whole(open_shell, kernel, folder, picture):
+    (folder / "note").write_text("first")
+    before, run = picture(folder), await open_shell()
+    first = "echo a > mine; echo a > note; mkdir d; echo a > d/f; ln d/f g; echo b >> g; echo c >> d/f; echo a > gone"
+    async with between(run, folder, first, "echo b >> note; rm gone g; mv d e"):
+        (folder / "mine").write_text("edited meanwhile")
+    assert [one.path for one in await kernel.undo(run.session.id) if one.outcome == "kept"] == [f"{folder}/mine"]
+    assert {name: one for name, one in picture(folder).items() if name not in ("mine", "stop")} == before
+
+
+async def test_such_an_edit_comes_back_with_the_label_of_the_write_before_it(open_shell, kernel, folder):
+    run = await open_shell(level="confidential")
+    async with between(run, folder, "echo secret > note", "rm note"):
+        (folder / "note").write_text("secret, and more")
+    await kernel.undo(run.session.id)
+    assert (folder / "note").read_text() == "secret, and more"
+    assert "and more" not in (await (await open_shell())("cat note")).text
+
+
+@pytest.mark.parametrize("then", ["git reset -q --hard HEAD~2", "rm -rf .git", "mv .git moved"])
+async def test_a_commit_between_two_steps_of_one_command_outlasts_undo(open_shell, kernel, repository, git, then):
+    run = await open_shell()
+    first = "echo b > b; git add b; git -c user.name=A -c user.email=a@example.com commit -qm Agent"
+    async with between(run, repository, first, then):
+        git(repository, "commit", "-qm", "Mine", "--allow-empty")
+    await kernel.undo(run.session.id, force=True)
+    git(repository, "fsck")
+    assert git(repository, "log", "--format=%s").split() == ["Mine", "Agent", "First"]
+    assert not list(repository.glob(".git/**/*.lock"))
+
+
 @pytest.mark.parametrize("killed", ["the kernel", "everything"])
 async def test_recovery_changes_no_file_and_says_what_it_found(
     shell_policy, folder, policy_file, state, picture, person_works, killed
