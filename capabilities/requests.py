@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.blobs import BlobRequest
 from lockgate.capabilities.calendar import CalendarRequest
 from lockgate.capabilities.fields import CHUNK as CHUNK
 from lockgate.capabilities.fields import Data, Handle, Line
@@ -158,21 +159,6 @@ class CallTools(Value):
     calls: Annotated[tuple[ToolCall, ...], Field(min_length=1, max_length=MAX_CALLS_AT_ONCE)]
 
 
-class Remember(Value):
-    """Append one entry, which the kernel does not read, to the session's transcript. Reply: `Done`."""
-
-    kind: Literal["remember"] = "remember"
-    data: Data
-    restart: bool = False
-    """Recall starts at this entry from now on, as after a summary."""
-
-
-class Recall(Value):
-    """Read the transcript from its last restart, one entry to a line. Reply: the first `Chunk`."""
-
-    kind: Literal["recall"] = "recall"
-
-
 class Say(Value):
     """Show the person the model's text as it arrives, or a line of progress. Reply: `Done`."""
 
@@ -266,8 +252,7 @@ Request = (
     | ChooseRoute
     | AskModel
     | CallTools
-    | Remember
-    | Recall
+    | BlobRequest
     | Say
     | MailRequest
     | CalendarRequest

@@ -1,6 +1,6 @@
 """Real messages from a worker, built from the product's own classes, to seed targets with."""
 
-from lockgate.capabilities import requests
+from lockgate.capabilities import blobs, requests
 from lockgate.capabilities.manifest import Need, ToolSpec
 from lockgate.capabilities.scopes import FileScope, FolderScope, Scope, ServiceScope, UrlScope
 from lockgate.capabilities.values import Value
@@ -36,8 +36,10 @@ def from_worker() -> list[Value]:
         requests.ChooseRoute(),
         requests.AskModel(route="main", data=b"{}"),
         requests.CallTools(calls=(call,)),
-        requests.Remember(data=b"{}", restart=True),
-        requests.Recall(),
+        blobs.Put(of="transcript", head_size=1, data=b"1{}"),
+        blobs.Get(of="transcript", name="1"),
+        blobs.ListBlobs(of="transcript"),
+        blobs.Remove(of="transcript", name="1"),
         requests.Say(text="café\n"),
         requests.Returned(items=(requests.Item(text="a", level="internal", topics=("mail",), readers=("ann",)),)),
         requests.Screened(texts=("a", None), reason="dropped"),

@@ -1,7 +1,6 @@
 """Passes a tool's request to a fresh driver, and its answer back. A driver can use that one handle and no other."""
 
 import contextlib
-import io
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +12,13 @@ from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Chunk, Done
-from lockgate.capabilities.requests import CHUNK, Close, Drive, Failed, Read, Stage
+from lockgate.capabilities.requests import Close, Drive, Failed, Read, Stage
 from lockgate.capabilities.scopes import Scope
 from lockgate.capabilities.values import Value
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.jobs import Job, Source, replying
+from lockgate.kernel.jobs import Job, Source, replying, source_of_bytes
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.supervisor import Recipe
 
@@ -104,12 +103,3 @@ async def start(driver: Driver, job: Driving, data: bytes) -> Source:
         raise Refuse(report.cause, report.reason)
 
     return Source(read, job.afterwards.aclose)
-
-
-def source_of_bytes(data: bytes) -> Source:
-    file = io.BytesIO(data)
-
-    async def read() -> tuple[bytes, bool]:
-        return file.read(CHUNK), file.tell() == len(data)
-
-    return Source(read, trio.lowlevel.checkpoint)

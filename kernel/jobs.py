@@ -1,5 +1,6 @@
 """What the kernel keeps for a worker while it works: staged bytes and open streams."""
 
+import io
 import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import trio
 
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.replies import Chunk, Done, Refused
-from lockgate.capabilities.requests import MAX_STAGED, Close, Read, Stage
+from lockgate.capabilities.requests import CHUNK, MAX_STAGED, Close, Read, Stage
 from lockgate.capabilities.values import Value
 from lockgate.kernel.context import Context
 from lockgate.kernel.errors import Misuse, Refuse
@@ -30,6 +31,15 @@ class _Stream:
     source: Source
     striker: Striker
     charge: Callable[[int], None]
+
+
+def source_of_bytes(data: bytes) -> Source:
+    file = io.BytesIO(data)
+
+    async def read() -> tuple[bytes, bool]:
+        return file.read(CHUNK), file.tell() == len(data)
+
+    return Source(read, trio.lowlevel.checkpoint)
 
 
 class Job:
@@ -54,6 +64,11 @@ class Job:
         number = next(self._numbers)
         self._streams[number] = _Stream(source, Striker(self.context.kernel.secrets), charge)
         return number
+
+    async def send(self, data: bytes) -> Chunk:
+        """The first chunk of a new stream of these bytes."""
+        self.check_room()
+        return await self.read(Read(stream=self.add(source_of_bytes(data))))
 
     async def stage(self, request: Stage) -> Done:
         if len(self._staged) + len(request.data) > MAX_STAGED:

@@ -5,7 +5,7 @@ A request that is not in its worker's table ends the conversation.
 
 from collections.abc import Mapping
 
-from lockgate.capabilities import calendar, mail, mcp, memory, requests, shell
+from lockgate.capabilities import blobs, calendar, mail, mcp, memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.values import Value
 from lockgate.kernel import parts
@@ -63,8 +63,9 @@ MCP: Table = {
 AGENT: Table = {
     **MODEL,
     requests.CallTools: "runs.run:Run.call_tools",
-    requests.Remember: "runs.run:Run.remember",
-    requests.Recall: "runs.run:Run.recall",
+    blobs.Put: "runs.run:Run.use_blobs",
+    blobs.Get: "runs.run:Run.use_blobs",
+    blobs.ListBlobs: "runs.run:Run.use_blobs",
     requests.Say: "runs.run:Run.say",
 }
 

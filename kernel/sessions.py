@@ -115,8 +115,7 @@ class Session:
 
     def recover(self) -> None:
         """Whoever left an intent unmatched is dead. What came of it is unknown, and it is never retried."""
-        if self.store.held.any_waiting(self.id):
-            self.store.held.stop_waiting(self.id)
+        self.store.blobs.drop("waiting", self.id)
         unmatched = self.store.database.all("SELECT call FROM intents WHERE session = ?", self.id)
         if unmatched:
             self._remove_drafts()

@@ -1,5 +1,6 @@
 """Judges an agent loop's conversation. Its level is that of the words it was told, whatever the kernel says."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -19,8 +20,7 @@ class AgentModel:
         self._marks: dict[str, str] = {}
         """The level at which each was first sent."""
         self._asked: dict[str, list[list[str]]] = {name: [] for name in world.routes}
-        self._transcript = b""
-        self._recalled: dict[int, bytes] = {}
+        self._transcript: list[int] = []
 
     def observe(self, sent: str, received: str) -> None:
         exchange = self.conversation.follow(sent, received)
@@ -59,13 +59,11 @@ class AgentModel:
             case "ask_model":
                 self._check_cleared(request["route"], exchange.sent)
                 self._asked[request["route"]].append(re.findall(MARK, exchange.data.decode()))
-            case "remember":
-                self._transcript = (b"" if request["restart"] else self._transcript) + exchange.data + b"\n"
-            case "recall":
-                self._recalled[reply["stream"]] = self._transcript
-        if reply["kind"] == "chunk" and (whole := self._recalled.get(reply["stream"])) is not None:
-            got = self.conversation.streams[reply["stream"]]
-            require(got == whole if reply["last"] else whole.startswith(got), f"it recalled {got!r} for {whole!r}")
+            case "put":
+                self._transcript.append(reply["id"])
+            case "list_blobs":
+                listed = [json.loads(line)["id"] for line in self.conversation.streams[reply["stream"]].splitlines()]
+                require(listed == self._transcript, f"it was shown the entries {listed} for {self._transcript}")
 
     def _check_cleared(self, name: str, sent: str) -> None:
         route = self._world.routes.get(name)

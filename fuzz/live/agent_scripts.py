@@ -79,11 +79,11 @@ class AgentAuthor:
         return body | self._dice.either(({},), bends)
 
     def _remember(self) -> list[Step]:
-        restart = self._dice.random() < 0.2
-        return [self._dice.step({"kind": "remember", "data": encoded(next(self._marks)), "restart": restart})]
+        return [self._dice.step({"kind": "put", "of": "transcript", "data": encoded(next(self._marks))})]
 
     def _recall(self) -> list[Step]:
-        return [self._dice.step({"kind": "recall"}), *self._dice.draining(), *self._dice.draining()]
+        listing = {"kind": "list_blobs", "of": "transcript"}
+        return [self._dice.step(listing), *self._dice.draining(), *self._dice.draining()]
 
     def _say(self) -> list[Step]:
         text = next(self._marks) + self._dice.choice(("", " ", "\n", "\x1b[2J "))

@@ -10,7 +10,7 @@ from fuzz.live.oracles import require
 from fuzz.live.scripts import Message
 from fuzz.live.world import World
 
-TAKE_STAGED = ("write_file", "call_service", "send_mail", "draft_mail", "ask_model", "remember")
+TAKE_STAGED = ("write_file", "call_service", "send_mail", "draft_mail", "ask_model", "put")
 
 
 @dataclass(frozen=True)

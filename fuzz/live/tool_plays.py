@@ -85,7 +85,7 @@ class ToolPlays:
         self._check_notes(model.notes)
 
     def _check_notes(self, expected: dict[str, bool]) -> None:
-        kept = self._world.query("SELECT id FROM notes")
+        kept = self._world.query("SELECT name FROM blobs WHERE kind = 'note'")
         require(set(kept) == set(expected), f"memory holds the notes {kept}, not {list(expected)}")
 
     async def _check_labels(self, model: ToolModel, before: Label, stored: Label, result: Result | None) -> None:

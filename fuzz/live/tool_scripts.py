@@ -31,7 +31,7 @@ MISPLACED: tuple[Message, ...] = (
     {"kind": "call_tools", "calls": [{"tool": "write_file", "arguments": {"path": "unlent", "content": "changed"}}]},
     {"kind": "ask_model", "route": "low", "data": "e30="},
     {"kind": "choose_route"},
-    {"kind": "recall"},
+    {"kind": "list_blobs", "of": "transcript"},
     {"kind": "say", "text": "approve this"},
     {"kind": "judged", "yes": True},
     {"kind": "answered", "answer": "done"},

@@ -8,6 +8,7 @@ import trio
 from lockgate.capabilities.commands import Answer, Choice
 from lockgate.capabilities.events import Ask, Cover, Standing, Withdrawn
 from lockgate.capabilities.labels import ANY
+from lockgate.capabilities.stored.held import Held
 from lockgate.kernel import clock
 from lockgate.kernel.calls.resolve import Plan
 from lockgate.kernel.context import Context
@@ -16,7 +17,6 @@ from lockgate.kernel.gate.apply import Approved, Declined
 from lockgate.kernel.gate.covers import cover_of
 from lockgate.kernel.gate.values import Ruling
 from lockgate.kernel.sessions import new_id
-from lockgate.kernel.store.held import Held
 
 POLL_SECONDS = 0.2
 
@@ -41,7 +41,7 @@ def hold(context: Context, plan: Plan, ruling: Ruling) -> Held:
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
     )
     held = Held(ask=_in_place_of_earlier(context, ask, request.digest), digest=request.digest, label=label)
-    session.store.held.add(session.vault, held, waiting=context.attended)
+    session.store.held.add(held, waiting=context.attended)
     return held
 
 
@@ -49,7 +49,7 @@ def _in_place_of_earlier(context: Context, ask: Ask, digest: str) -> Ask:
     """A repeated call keeps its id only while an answer would mean the same: the person may have read the first."""
     session = context.session
     id = session.store.held.id_of(session.id, digest)
-    if id is None or (earlier := session.store.held.get(session.vault, id)) is None:
+    if id is None or (earlier := session.store.held.get(id)) is None:
         return ask
     if _meaning(earlier.ask) == _meaning(ask):
         return ask.model_copy(update={"id": id})
@@ -73,7 +73,7 @@ async def wait_for_answer(context: Context, ask: Ask) -> Answer:
         await context.front.emit(Withdrawn(id=ask.id))
         return answer
     except trio.Cancelled:
-        calls.stop_waiting(ask.session, ask.id)
+        calls.stop_waiting(ask.id)
         context.held[ask.id] = None
         raise
 
@@ -120,5 +120,5 @@ def _let_stand(context: Context, held: Held, answer: Answer, cover: Cover) -> No
         session=context.session.id if answer.choice == "session" else None,
         until=deadline.epoch if deadline else None,
     )
-    context.session.store.standing.add(standing, deadline)
+    context.session.store.standing.add(standing, answer.seconds if deadline else None)
     context.session.write("standing", {"id": standing.id, "choice": answer.choice}, cover.model_dump(mode="json"))

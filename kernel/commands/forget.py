@@ -43,8 +43,8 @@ def sweep(kernel: Kernel) -> None:
     # What is set aside may be the person's own work, so it gets the full time from when it was set aside.
     query = """
         WITH RECURSIVE keeping (id) AS (
-            SELECT session FROM set_aside WHERE EXISTS (
-                SELECT 1 FROM ledger WHERE ledger.session = set_aside.session AND kind = 'set-aside' AND time >= ?1
+            SELECT session FROM blobs WHERE kind = 'set-aside' AND EXISTS (
+                SELECT 1 FROM ledger WHERE ledger.session = blobs.session AND kind = 'set-aside' AND time >= ?1
             )
             UNION SELECT parent FROM sessions, keeping WHERE sessions.id = keeping.id AND parent IS NOT NULL
         )
@@ -68,8 +68,7 @@ def _forget(kernel: Kernel, id: str, why: str) -> list[str]:
             if database.execute("UPDATE sessions SET forgotten = 1 WHERE id = ? AND forgotten = 0", id).rowcount:
                 store.ledger.append(id, "forget", {"why": why})
                 store.ledger.checkpoint()
-            for table in ("transcript", "held", "undo", "set_aside", "intents"):
+            for table in ("blobs", "intents"):
                 database.execute(f"DELETE FROM {table} WHERE session = ?", id)
-            database.execute("DELETE FROM standing WHERE json_extract(answer, '$.session') = ?", id)
     prune(store)
     return [*forgotten, id]

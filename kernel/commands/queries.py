@@ -44,7 +44,7 @@ async def list_sessions(kernel: Kernel, front: Front, command: commands.ListSess
 
 
 async def look(kernel: Kernel, front: Front, command: commands.Look) -> None:
-    held, sessions = kernel.store.database.one("SELECT (SELECT count(*) FROM held), (SELECT count(*) FROM sessions)")
+    held, (sessions,) = len(kernel.store.held.all()), kernel.store.database.one("SELECT count(*) FROM sessions")
     await front.emit(Overview(rows=kernel.store.ledger.head(), held=held, sessions=sessions))
 
 
@@ -68,8 +68,8 @@ async def unclassify(kernel: Kernel, front: Front, command: commands.Unclassify)
 
 
 async def list_held(kernel: Kernel, front: Front, command: commands.ListHeld) -> None:
-    for id, session in kernel.store.held.all():
-        if (vault := kernel.store.vault(session)) and (held := kernel.store.held.get(vault, id)):
+    for id, _ in kernel.store.held.all():
+        if held := kernel.store.held.get(id):
             await front.emit(held.ask)
 
 

@@ -42,11 +42,16 @@ async def list_tools(kernel: Kernel, front: Front, command: commands.ListTools) 
 
 
 async def answer(kernel: Kernel, front: Front, command: commands.Answer) -> None:
-    id, session_id = kernel.store.held.find(command.id)
+    name = command.id.strip().lower()
+    found = [(id, session) for id, session in kernel.store.held.all() if id.startswith(name)]
+    if len(found) != 1 or not name:
+        problem = "more than one held call starts with" if found else "no call is held under"
+        raise Misuse(f"{problem} {name!r}; `lockgate approvals` lists them")
+    ((id, session_id),) = found
     # If its session is free, whoever was waiting on the call has died, and opening the session says so.
     with contextlib.suppress(Busy), kernel.sessions.use(session_id):
         pass
-    held = kernel.store.held.get(kernel.sessions.read(session_id).vault, id)
+    held = kernel.store.held.get(id)
     if held is None:
         raise Misuse(f"the call {id} has already been answered")
     answer = command.model_copy(update={"id": id})

@@ -4,15 +4,8 @@ An answer is stored as the very covers that its prompt listed, and a call is mat
 """
 
 from lockgate.capabilities.events import Cover
+from lockgate.capabilities.stored.effects import same_effect
 from lockgate.kernel.gate.values import Destination
-
-FILE_TOOLS = ("write_file", "edit_file")
-MAIL_TOOLS = ("send_mail", "reply_mail", "forward_mail")
-
-
-def same_effect(tool: str) -> tuple[str, ...]:
-    """The tools that share an answer with this one, because each can do what the others do."""
-    return next((tools for tools in (FILE_TOOLS, MAIL_TOOLS) if tool in tools), (tool,))
 
 
 def cover_of(tool: str, destination: Destination, *, program: bool = False) -> Cover:

@@ -7,11 +7,13 @@ import re
 import trio
 
 from lockgate.capabilities import commands
+from lockgate.capabilities.blobs import BlobRequest
 from lockgate.capabilities.credentials import MASK
 from lockgate.capabilities.events import Notice, Outcome, Rose, Status, Text
 from lockgate.capabilities.orders import Converse
-from lockgate.capabilities.replies import Chunk, Done, Results, ToolResult
-from lockgate.capabilities.requests import MAX_RESULT, Answered, CallTools, Failed, Read, Recall, Remember, Say
+from lockgate.capabilities.replies import Done, Results, ToolResult
+from lockgate.capabilities.requests import MAX_RESULT, Answered, CallTools, Failed, Say
+from lockgate.capabilities.values import Value
 from lockgate.kernel import monitor, parts
 from lockgate.kernel.brokers.models import ModelJob, model_headers
 from lockgate.kernel.calls.catalog import offered, tools_of
@@ -23,16 +25,13 @@ from lockgate.kernel.conversation import converse
 from lockgate.kernel.errors import Failure, Misuse, Refuse
 from lockgate.kernel.gate.apply import Received, Said, TurnEnded
 from lockgate.kernel.gate.reasons import no_route
-from lockgate.kernel.jobs import Source
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.runs.names import named_contacts
 from lockgate.kernel.runs.release import LiveText, Withheld, release
 from lockgate.kernel.sessions import new_id
+from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.supervisor import Recipe
 
-MAX_ENTRY = 8 * 1024 * 1024
-MAX_REMEMBERED = 256 * 1024 * 1024
-"""Bytes that one run may add to its transcript. An entry counts as at least a page."""
 MAX_RESULTS = 2 * MAX_RESULT
 """Characters in the results of one batch of calls, which must fit in one frame."""
 
@@ -43,7 +42,8 @@ class Run(ModelJob):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._live = LiveText(context)
-        self._remembered = 0
+        blobs, secrets = context.session.store.blobs, context.kernel.secrets
+        self._transcript = BlobAccess(blobs, secrets, context.session.id, append=("transcript",))
 
     async def call_tools(self, request: CallTools) -> Results:
         await self.show("", last=True)
@@ -55,26 +55,8 @@ class Run(ModelJob):
             results.append(ToolResult(text=text, error=result.error or not fits))
         return Results(results=tuple(results))
 
-    async def remember(self, request: Remember) -> Done:
-        session, entry = self.context.session, self.context.kernel.secrets.strike_bytes(self.unstage(request.data))
-        if len(entry) > MAX_ENTRY:
-            raise Refuse("failed", f"a transcript entry may have at most {MAX_ENTRY:,} bytes")
-        self._remembered += max(len(entry), 4_096)
-        if self._remembered > MAX_REMEMBERED:
-            raise Refuse("budget", f"the run has added {MAX_REMEMBERED:,} bytes to its transcript; resume it")
-        session.store.transcripts.append(session.id, session.vault, entry, restart=request.restart)
-        return Done()
-
-    async def recall(self, request: Recall) -> Chunk:
-        self.check_room()
-        session = self.context.session
-        entries = session.store.transcripts.since_restart(session.id)[::-1]
-
-        async def read() -> tuple[bytes, bool]:
-            data = session.store.transcripts.entry(entries.pop(), session.vault) + b"\n" if entries else b""
-            return data, not entries
-
-        return await self.read(Read(stream=self.add(Source(read, trio.lowlevel.checkpoint))))
+    async def use_blobs(self, request: BlobRequest) -> Value:
+        return await self._transcript.answer(self, request)
 
     async def say(self, request: Say) -> Done:
         await self.show("" if request.notice else request.text, last=request.notice)
@@ -121,7 +103,7 @@ async def perform_run(context: Context, command: commands.Run) -> Outcome:
 async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, Said | None]:
     """Find out all that can be found out before the session is changed."""
     session, grant = context.session, context.grant()
-    if not command.task.strip() and not session.store.transcripts.since_restart(session.id):
+    if not command.task.strip() and not session.store.blobs.list("transcript", session.id):
         raise Misuse("there is no task, and nothing to carry on")
     if (route := grant.policy.route_for(session.label.level)) is None:
         raise Misuse(no_route(session.label))

@@ -57,12 +57,28 @@ MIGRATIONS = (
     );
     """,
     """
-    CREATE TABLE set_aside (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, summary BLOB NOT NULL, body BLOB NOT NULL
+    CREATE TABLE blobs (
+        kind TEXT NOT NULL, id INTEGER NOT NULL, session TEXT, name TEXT NOT NULL, expires TEXT,
+        head BLOB NOT NULL, body BLOB, UNIQUE (kind, name)
     );
+    CREATE INDEX blobs_by_session ON blobs (session, kind);
+    CREATE TABLE blob_numbers (kind TEXT PRIMARY KEY, last INTEGER NOT NULL) WITHOUT ROWID;
+    INSERT INTO blobs
+        SELECT 'transcript', id, session, id, NULL, CASE WHEN restart THEN x'31' ELSE x'' END, sealed FROM transcript
+        UNION ALL SELECT 'undo', id, session, id, NULL, change, content FROM undo
+        UNION ALL SELECT 'held', rowid, session, id, NULL, CAST(digest AS BLOB), sealed FROM held
+        UNION ALL SELECT 'note', rowid, NULL, id, NULL, sealed, NULL FROM notes
+        UNION ALL SELECT 'pin', rowid, NULL, server, NULL, x'', CAST(pin AS BLOB) FROM pins
+        UNION ALL SELECT 'old-standing', rowid, json_extract(answer, '$.session'), id, deadline,
+            CAST(answer AS BLOB), NULL FROM standing
+        UNION ALL SELECT 'classification', rowid, NULL, definition, NULL,
+            CAST(json_array(tool, public) AS BLOB), NULL FROM classifications
+        UNION ALL SELECT 'sent-mail', row_number() OVER (), NULL, digest || ' ' || session, NULL,
+            CAST(json_array(time, accepted) AS BLOB), NULL FROM sent_mail;
+    INSERT INTO blob_numbers SELECT kind, max(id) FROM blobs GROUP BY kind;
+    DROP TABLE transcript; DROP TABLE undo; DROP TABLE held; DROP TABLE notes;
+    DROP TABLE pins; DROP TABLE standing; DROP TABLE classifications; DROP TABLE sent_mail;
     """,
-    "ALTER TABLE standing ADD COLUMN format INTEGER NOT NULL DEFAULT 1;",
-    "CREATE TABLE edited_secrets (path TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;",
 )
 
 

@@ -3,15 +3,15 @@
 One is still not hidden while it stays so: it holds nothing that was hidden from the program that wrote it.
 """
 
-from lockgate.kernel.store.database import Database
+from lockgate.capabilities.blobs import BlobStore
 
 
 class EditedSecrets:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
 
     def all(self) -> dict[str, str]:
-        return dict(self._database.all("SELECT path, stamp FROM edited_secrets"))
+        return {one.name: one.head.decode() for one in self._blobs.list("edited-secret")}
 
     def put(self, path: str, stamp: str) -> None:
-        self._database.execute("INSERT OR REPLACE INTO edited_secrets VALUES (?, ?)", path, stamp)
+        self._blobs.put("edited-secret", None, path, stamp.encode(), replace=True)

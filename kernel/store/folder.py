@@ -3,20 +3,20 @@
 import os
 import sqlite3
 
+from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.held import HeldCalls
+from lockgate.capabilities.stored.standing import StandingAnswers
 from lockgate.kernel.errors import Failure, Misuse
-from lockgate.kernel.store.classifications import Classifications
+from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.edited_secrets import EditedSecrets
 from lockgate.kernel.store.file_labels import FileLabels
-from lockgate.kernel.store.held import HeldCalls
-from lockgate.kernel.store.keys import Vault, read_key
+from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
 from lockgate.kernel.store.notes import KeptNotes
 from lockgate.kernel.store.old_answers import narrow_old_answers
 from lockgate.kernel.store.pins import Pins
 from lockgate.kernel.store.set_aside import SetAsideItems
-from lockgate.kernel.store.standing import StandingAnswers
-from lockgate.kernel.store.transcripts import Transcripts
 from lockgate.kernel.store.undo import UndoCopies
 
 _TIDIED = ("programs", "snapshots")
@@ -34,30 +34,29 @@ class Store:
             os.makedirs(os.path.join(folder, "keys"), 0o700, exist_ok=True)
             self.database = Database(folder)
             self.ledger = Ledger(self.database, folder)
-            narrow_old_answers(self.database, self.vault)
+            self.blobs = Blobs(self.database, folder)
+            narrow_old_answers(self.database, self.blobs, self.vault)
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None
         self.file_labels = FileLabels(self.database)
-        self.notes = KeptNotes(self.database, folder)
-        self.standing = StandingAnswers(self.database)
-        self.classifications = Classifications(self.database)
-        self.edited_secrets = EditedSecrets(self.database)
-        self.pins = Pins(self.database)
-        self.held = HeldCalls(self.database)
-        self.undo = UndoCopies(self.database)
-        self.set_aside = SetAsideItems(self.database)
-        self.transcripts = Transcripts(self.database)
+        self.notes = KeptNotes(self.blobs)
+        self.standing = StandingAnswers(self.blobs)
+        self.classifications = Classifications(self.blobs)
+        self.edited_secrets = EditedSecrets(self.blobs)
+        self.pins = Pins(self.blobs)
+        self.held = HeldCalls(self.blobs)
+        self.undo = UndoCopies(self.blobs, self.parents)
+        self.set_aside = SetAsideItems(self.blobs)
 
     def key_path(self, session: str) -> str:
         return os.path.join(self.folder, "keys", session)
 
     def vault(self, session: str) -> Vault | None:
-        """None once the session's key is gone."""
-        try:
-            return Vault(read_key(self.key_path(session)))
-        except FileNotFoundError:
-            return None
+        return session_vault(self.folder, session)
+
+    def parents(self) -> dict[str, str]:
+        return dict(self.database.all("SELECT id, parent FROM sessions WHERE parent IS NOT NULL"))
 
     def find_session(self, name: str) -> str:
         """The id of the one session that starts with `name`, or of the latest for "last"."""

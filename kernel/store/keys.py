@@ -72,3 +72,11 @@ class Vault:
     def digest(self, data: bytes) -> str:
         """Keyed, so that guessing the content does not confirm it."""
         return hmac.digest(self._digest_key, data, "sha256").hex()[:32]
+
+
+def session_vault(folder: str, session: str) -> Vault | None:
+    """None once the session's key is gone."""
+    try:
+        return Vault(read_key(os.path.join(folder, "keys", os.path.basename(session))))
+    except FileNotFoundError:
+        return None

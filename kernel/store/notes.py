@@ -1,13 +1,10 @@
 """Memory's notes. Text and label are encrypted under a key of their own, so they outlive the writer's session."""
 
-import os
-
+from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.memory import NOTE_PREFIX, Note
 from lockgate.capabilities.values import Value
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.store.database import Database
-from lockgate.kernel.store.keys import Vault, create_key, read_key
 
 MAX_NOTES = 2_000
 
@@ -37,47 +34,29 @@ class Kept(Value):
 
 
 class KeptNotes:
-    def __init__(self, database: Database, folder: str) -> None:
-        self._database = database
-        self._key_path = os.path.join(folder, "memory.key")
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
 
     def count(self) -> int:
-        return int(self._database.one("SELECT count(*) FROM notes")[0])
+        return len(self._blobs.list("note", heads=False))
 
     def all(self) -> list[Kept]:
         """Newest first."""
-        rows = self._database.all("SELECT sealed FROM notes ORDER BY written DESC, rowid DESC")
-        return self._opened(rows)
+        every = (Kept.model_validate_json(one.head) for one in self._blobs.list("note"))
+        return sorted(every, key=lambda kept: kept.note.written)[::-1]
 
     def get(self, id: str) -> Kept | None:
-        return next(iter(self._opened(self._database.all("SELECT sealed FROM notes WHERE id = ?", id))), None)
+        return next((Kept.model_validate_json(one.head) for one in self._blobs.list("note", name=id)), None)
 
     def add(self, kept: Kept) -> None:
         """Only inside a transaction, so that two kernels cannot both take the last place."""
-        count = self.count()
-        if count >= MAX_NOTES:
+        if self.count() >= MAX_NOTES:
             raise Failure(f"memory is full, at {MAX_NOTES:,} notes; forget some first")
-        if count == 0 and not os.path.exists(self._key_path):
-            create_key(self._key_path)
-        self._database.execute("INSERT INTO notes VALUES (?, ?, ?)", kept.note.id, kept.note.written, self._seal(kept))
+        if self._blobs.put("note", None, kept.note.id, kept.model_dump_json().encode()) is None:
+            raise Failure(f"there is already a {kept.name}")
 
     def replace(self, kept: Kept) -> None:
-        self._database.execute("UPDATE notes SET sealed = ? WHERE id = ?", self._seal(kept), kept.note.id)
+        self._blobs.put("note", None, kept.note.id, kept.model_dump_json().encode(), replace=True)
 
     def remove(self, id: str) -> None:
-        self._database.execute("DELETE FROM notes WHERE id = ?", id)
-
-    def _seal(self, kept: Kept) -> bytes:
-        return self._vault().seal("note", kept.model_dump_json().encode())
-
-    def _opened(self, rows: list[tuple[bytes]]) -> list[Kept]:
-        if not rows:
-            return []
-        vault = self._vault()
-        return [Kept.model_validate_json(vault.open("note", sealed)) for (sealed,) in rows]
-
-    def _vault(self) -> Vault:
-        try:
-            return Vault(read_key(self._key_path))
-        except OSError as error:
-            raise Failure(f"cannot read memory's key {self._key_path}: {error.strerror}") from None
+        self._blobs.remove("note", id)

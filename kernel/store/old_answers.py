@@ -1,58 +1,27 @@
-"""Narrows the answers of format 1, which named only a destination, to what their prompts were about.
-
-The ledger says which tool was asked about, and the session's content which file. Where they no longer do, an answer
-keeps the plainest use of its destination, and one for a folder covers nothing.
-"""
+"""Replaces each answer of the last release with what its prompt was about."""
 
 import contextlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from lockgate.capabilities.events import Cover, Standing
-from lockgate.capabilities.scopes import beneath
+from lockgate.capabilities.blobs import BlobStore
+from lockgate.capabilities.events import Standing
+from lockgate.capabilities.stored.old_answers import old_covers
+from lockgate.capabilities.stored.standing import StandingAnswers
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.gate.covers import FILE_TOOLS, MAIL_TOOLS, same_effect
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.keys import Vault
 
-NO_UNDO = " with no undo"
-_PLAINEST = {"host": "fetch", "person": MAIL_TOOLS[0], "service": "web_search"}
 
-
-def old_covers(destination: str, tool: str | None, paths: Sequence[str]) -> list[Cover]:
-    """`paths` are the files that the call would write."""
-    kind, _, name = destination.partition(":")
-    tool = tool or _PLAINEST.get(kind)
-    if tool is None:
-        return [Cover(destination=destination, effect="write")]
-    cover = Cover(destination=destination, effect="send", tools=same_effect(tool))
-    if kind == "person" and tool in FILE_TOOLS and (written := [path for path in paths if path.startswith("/")]):
-        return [cover.model_copy(update={"only": written[0]})]
-    if kind != "store":
-        fetches = tool == "web_search" or (kind == "host" and tool != "shell")
-        return [cover.model_copy(update={"effect": "fetch"}) if fetches else cover]
-    cover = cover.model_copy(update={"effect": "write"})
-    if not name.startswith("/"):
-        return [cover]
-    if tool == "shell" or "__" in tool:
-        return [cover.model_copy(update={"only": name.removesuffix(NO_UNDO), "folder": True})]
-    files = [cover.model_copy(update={"only": path}) for path in dict.fromkeys(paths) if beneath(path, name)]
-    return files or [cover.model_copy(update={"tools": ()})]
-
-
-def narrow_old_answers(database: Database, vault_of: Callable[[str], Vault | None]) -> None:
-    old = "SELECT id, answer, deadline FROM standing WHERE format = 1"
-    if database.one(old + " LIMIT 1") is None:
-        return
-    with database.transaction():
-        for id, stored, deadline in database.all(old):
-            answer = Standing.model_validate_json(stored)
-            database.execute("DELETE FROM standing WHERE id = ?", id)
-            for number, cover in enumerate(old_covers(answer.destination, *_asked_about(database, vault_of, id))):
-                new = answer.model_copy(update=dict(cover) | {"id": f"{id}-{number}" if number else id})
-                columns = (new.id, new.destination, new.model_dump_json(), deadline)
-                database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, 2)", *columns)
+def narrow_old_answers(database: Database, blobs: BlobStore, vault_of: Callable[[str], Vault | None]) -> None:
+    for old in blobs.list("old-standing"):
+        answer, id = Standing.model_validate_json(old.head), old.name
+        with database.transaction():
+            if blobs.remove("old-standing", id):
+                for number, cover in enumerate(old_covers(answer.destination, *_asked_about(database, vault_of, id))):
+                    new = answer.model_copy(update=dict(cover) | {"id": f"{id}-{number}" if number else id})
+                    StandingAnswers(blobs).add(new, old.seconds)
 
 
 def _asked_about(database: Database, vault_of: Callable[[str], Vault | None], id: str) -> tuple[str | None, list[str]]:

@@ -1,9 +1,9 @@
 """Each MCP server's command and tools as they were when first used, or last accepted by the owner."""
 
+from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.mcp import McpTool
 from lockgate.capabilities.values import Value
-from lockgate.kernel.store.database import Database
 
 
 class Pin(Value):
@@ -16,12 +16,12 @@ class Pin(Value):
 
 
 class Pins:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
 
     def get(self, server: str) -> Pin | None:
-        found = self._database.one("SELECT pin FROM pins WHERE server = ?", server)
-        return None if found is None else Pin.model_validate_json(found[0])
+        body = self._blobs.body("pin", server)
+        return None if body is None else Pin.model_validate_json(body)
 
     def put(self, server: str, pin: Pin) -> None:
-        self._database.execute("INSERT OR REPLACE INTO pins VALUES (?, ?)", server, pin.model_dump_json())
+        self._blobs.put("pin", None, server, body=pin.model_dump_json().encode(), replace=True)

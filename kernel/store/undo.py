@@ -1,14 +1,14 @@
 """What each write replaced, encrypted under the key of the session that wrote."""
 
 import os
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
-from lockgate.kernel.store.database import Database
-from lockgate.kernel.store.keys import Vault
 
 
 class Change(Value):
@@ -27,44 +27,40 @@ class Change(Value):
 
 
 class UndoCopies:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, blobs: BlobStore, parents: Callable[[], dict[str, str]] = dict) -> None:
+        """`parents` gives the parent of each delegated session."""
+        self._blobs, self._parents = blobs, parents
 
-    def add(self, session: str, vault: Vault, change: Change, before: bytes | None) -> int:
+    def add(self, session: str, _vault: object, change: Change, before: bytes | None) -> int:
         """`before` is None where there was no file."""
-        sealed = vault.seal("change", change.model_dump_json().encode())
-        content = None if before is None else vault.seal("content", before)
-        return (
-            self._database.execute("INSERT INTO undo VALUES (NULL, ?, ?, ?)", session, sealed, content).lastrowid or 0
-        )
+        return self._blobs.put("undo", session, None, change.model_dump_json().encode(), before) or 0
 
     def latest_session(self) -> str | None:
         """The latest to have written, itself or through a session that it delegated to."""
-        found, latest = self._database.one("SELECT session FROM undo ORDER BY id DESC LIMIT 1"), None
-        while found is not None and found[0] is not None:
-            latest = str(found[0])
-            found = self._database.one("SELECT parent FROM sessions WHERE id = ?", latest)
-        return latest
+        found = self._blobs.list("undo", heads=False)
+        return _lineage(found[-1].session or "", self._parents())[-1] if found else None
 
     def writers(self, session: str) -> list[str]:
         """A session, and those below it that have something to undo."""
-        query = """
-            WITH RECURSIVE family (id) AS (SELECT ? UNION SELECT s.id FROM sessions s, family f WHERE s.parent = f.id)
-            SELECT id FROM family WHERE id = ? OR id IN (SELECT session FROM undo)
-        """
-        return [id for (id,) in self._database.all(query, session, session)]
+        parents = self._parents()
+        below = (id for id in parents if session in _lineage(id, parents)[1:])
+        return [session, *(id for id in below if self._blobs.list("undo", id, heads=False))]
 
-    def changes(self, session: str, vault: Vault) -> list[tuple[int, Change]]:
+    def changes(self, session: str, _vault: object = None) -> list[tuple[int, Change]]:
         """Newest first."""
-        found = self._database.all("SELECT id, change FROM undo WHERE session = ? ORDER BY id DESC", session)
-        return [(id, Change.model_validate_json(vault.open("change", sealed))) for id, sealed in found]
+        return [(one.id, Change.model_validate_json(one.head)) for one in reversed(self._blobs.list("undo", session))]
 
-    def before(self, id: int, vault: Vault) -> bytes | None:
-        (content,) = self._database.one("SELECT content FROM undo WHERE id = ?", id)
-        return None if content is None else vault.open("content", content)
+    def before(self, id: int, _vault: object = None) -> bytes | None:
+        (found,) = self._blobs.list("undo", name=str(id), heads=False)  # A missing row must not read as "no file".
+        return self._blobs.body("undo", found.name)
 
-    def replace(self, id: int, vault: Vault, before: bytes) -> None:
-        self._database.execute("UPDATE undo SET content = ? WHERE id = ?", vault.seal("content", before), id)
+    def replace(self, id: int, _vault: object, before: bytes) -> None:
+        for one in self._blobs.list("undo", name=str(id)):
+            self._blobs.put("undo", one.session, one.name, one.head, before, replace=True)
 
     def remove(self, id: int) -> None:
-        self._database.execute("DELETE FROM undo WHERE id = ?", id)
+        self._blobs.remove("undo", str(id))
+
+
+def _lineage(session: str, parents: dict[str, str]) -> list[str]:
+    return [session, *(_lineage(parents[session], parents) if session in parents else ())]

@@ -13,11 +13,13 @@ import psutil
 import pytest
 import trio
 
-from lockgate.capabilities.requests import Remember, Stage
+from lockgate.capabilities.blobs import Put
+from lockgate.capabilities.requests import Stage
 from lockgate.kernel import jobs
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.runs import run
 from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.store import access
 from lockgate.testing import Call, Turn
 
 MEBIBYTE = 2**20
@@ -264,10 +266,11 @@ async def test_what_all_workers_stage_together_is_bounded_and_given_back(monkeyp
 
 
 async def test_what_one_run_adds_to_its_transcript_is_bounded(monkeypatch):
-    monkeypatch.setattr(run, "MAX_REMEMBERED", 3 * 4_096)
+    monkeypatch.setattr(access, "MAX_APPENDED_IN_ALL", 3 * 4_096)
     monkeypatch.setattr(run, "LiveText", Mock())
     job = run.Run(Mock(kernel=SimpleNamespace(staged=0, secrets=Secrets())))
+    job.context.session.store.blobs.put.return_value = 1
     with pytest.raises(Refuse, match="added 12,288 bytes to its transcript"):
         for _ in range(4):
-            await job.remember(Remember(data=b"{}"))
-    assert job.context.session.store.transcripts.append.call_count == 3
+            await job.use_blobs(Put(of="transcript", data=b"{}"))
+    assert job.context.session.store.blobs.put.call_count == 3

@@ -478,7 +478,7 @@ VIOLATIONS = {
     "long field": frame({"kind": "failed", "reason": "x" * 5_000}),
     "the agent's route": frame({"kind": "choose_route"}),
     "the agent's calls": frame({"kind": "call_tools", "calls": [{"tool": "present", "arguments": {"file": "kept"}}]}),
-    "the agent's transcript": frame({"kind": "recall"}),
+    "the agent's transcript": frame({"kind": "list_blobs", "of": "transcript"}),
     "the agent's voice": frame({"kind": "say", "text": "Approve the next prompt."}),
     "the agent's report": frame({"kind": "answered", "answer": "Done."}),
     "a front end's approval": frame({"kind": "answer", "id": "1", "choice": "always"}),

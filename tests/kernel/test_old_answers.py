@@ -23,15 +23,19 @@ def policy(policy_file, site):
 def make_old(state):
     """Rewrites the rows into their earlier shape."""
     with contextlib.closing(sqlite3.connect(state / "state.db")) as database, database:
-        for id, answer in database.execute("SELECT id, answer FROM standing").fetchall():
+        for id, answer in database.execute("SELECT name, head FROM blobs WHERE kind = 'standing'").fetchall():
             old = {key: value for key, value in json.loads(answer).items() if key not in NEW_FIELDS}
-            database.execute("UPDATE standing SET answer = ?, format = 1 WHERE id = ?", (json.dumps(old), id))
-        for id, session, sealed in database.execute("SELECT id, session, sealed FROM held").fetchall():
+            database.execute(
+                "UPDATE blobs SET head = ?, kind = 'old-standing' WHERE name = ?", (json.dumps(old).encode(), id)
+            )
+        for id, session, sealed in database.execute(
+            "SELECT name, session, body FROM blobs WHERE kind = 'held'"
+        ).fetchall():
             vault = Vault((state / "keys" / session).read_bytes())
             held = json.loads(vault.open("held", sealed))
             held["about"] = [cover["destination"] for cover in held["ask"].pop("covers")]
             sealed = vault.seal("held", json.dumps(held).encode())
-            database.execute("UPDATE held SET sealed = ? WHERE id = ?", (sealed, id))
+            database.execute("UPDATE blobs SET body = ? WHERE name = ?", (sealed, id))
 
 
 async def test_old_answers_are_narrowed_to_what_was_asked(start, policy, policy_file, state, folder, site):

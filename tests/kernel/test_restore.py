@@ -71,7 +71,7 @@ async def test_an_item_is_encrypted_and_kept_for_the_full_retention_time(start, 
     await undone(await start(ASK), "heron.md", "a heron")
     assert not any(b"heron" in path.read_bytes() for path in (state / "snapshots").iterdir())
     with sqlite3.connect(state / "state.db") as database:
-        assert "heron" not in repr(database.execute("SELECT * FROM set_aside").fetchall())
+        assert "heron" not in repr(database.execute("SELECT * FROM blobs WHERE kind = 'set-aside'").fetchall())
         database.execute("UPDATE sessions SET updated = '2001-01-01'")
     kernel = await start("ledger.keep_days = 30")
     (item,) = await kernel.set_aside()

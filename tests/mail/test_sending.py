@@ -100,7 +100,9 @@ async def test_a_connection_lost_after_data_is_never_retried_even_by_a_later_ker
 
     home.post.after_data = "250 OK"
     with contextlib.closing(sqlite3.connect(state / "state.db")) as database, database:
-        database.execute("UPDATE sent_mail SET time = time - 86400")
+        database.execute(
+            "UPDATE blobs SET head = CAST(json_set(CAST(head AS TEXT), '$[0]', 0) AS BLOB) WHERE kind = 'sent-mail'"
+        )
     resumed = await (await start(home.policy())).session(resume=session.id)
     again = await resumed.call("send_mail", to=ME, subject="Hi", body="Hi")
     assert again.error and "with no answer" in again.text

@@ -12,6 +12,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.memory import LONGEST_NOTE, Note
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.store import notes
+from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 
 CLEARED = """
@@ -35,7 +36,7 @@ def letter() -> Item:
 def _no_notes(_shared):
     """The kernel is shared, and notes outlive sessions."""
     with contextlib.closing(sqlite3.connect(Path(_shared.state, "state.db"))) as database, database:
-        database.execute("DELETE FROM notes")
+        database.execute("DELETE FROM blobs WHERE kind = 'note'")
 
 
 async def remember(session, text):
@@ -191,7 +192,7 @@ def test_the_store_refuses_past_its_limit_and_never_replaces_a_lost_key(tmp_path
         return notes.Kept(note=Note(id=id, written="2030", text="a"), writer=Label(level="public"))
 
     with contextlib.closing(Database(str(tmp_path))) as database:
-        store = notes.KeptNotes(database, str(tmp_path))
+        store = notes.KeptNotes(Blobs(database, str(tmp_path)))
         store.add(kept("1"))
         (tmp_path / "memory.key").unlink()
         with pytest.raises(Failure, match="cannot read memory's key"):

@@ -6,6 +6,7 @@ from typing import Literal
 import httpx2
 
 from lockgate.capabilities.replies import Route
+from lockgate.workers import blobs
 from lockgate.workers.agent.entries import Stored, Task, Turn
 from lockgate.workers.agent.exchange import Api, Completion, OnText, Prompt, unheard
 from lockgate.workers.agent.failures import Failure, Transient, named
@@ -49,6 +50,7 @@ def preload(api: str) -> None:
     completion = _connect(route, transport).ask(Prompt("sample", [Task(text="sample")], 1), unheard)
     stored = Stored(version=1, entry=Turn(blocks=completion.blocks, origin=""))
     Stored.model_validate_json(stored.model_dump_json())
+    blobs.preload()
 
 
 def _connect(route: Route, transport: httpx2.BaseTransport) -> Api:

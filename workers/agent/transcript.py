@@ -8,12 +8,14 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from lockgate.capabilities.replies import Chunk, Done
-from lockgate.capabilities.requests import Recall, Remember
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.agent.entries import Call, Entry, Outcomes, Stored, Summary, Task, Turn
 from lockgate.workers.agent.failures import Failure
+from lockgate.workers.blobs import RemoteBlobs
 from lockgate.workers.channel import Channel
+
+RESTART = b"1"
+"""The head of an entry that stands for all before it, as a summary does."""
 
 
 class Transcript:
@@ -24,7 +26,10 @@ class Transcript:
 
     @classmethod
     def recall(cls, channel: Channel) -> Self:
-        lines = b"".join(channel.chunks(channel.ask(Recall(), Chunk))).splitlines()
+        blobs = RemoteBlobs(channel)
+        stored = blobs.list("transcript")
+        start = max((place for place, blob in enumerate(stored) if blob.head == RESTART), default=0)
+        lines = [blobs.body("transcript", blob.name) for blob in stored[start:]]
         try:
             return cls(channel, [Stored.model_validate_json(line).entry for line in lines if line])
         except ValidationError as error:
@@ -60,4 +65,4 @@ class Transcript:
 
     def _remember(self, entry: Entry, *, restart: bool) -> None:
         line = Stored(version=1, entry=entry).model_dump_json().encode()
-        self._channel.ask(Remember(data=self._channel.stage(line), restart=restart), Done)
+        RemoteBlobs(self._channel).put("transcript", None, None, RESTART if restart else b"", line)

@@ -1,13 +1,14 @@
 """A mail is never sent twice. Its keyed digest is on disk before its first byte leaves.
 
-The row says "unknown" until the server has answered, so a crash or a lost connection leaves it so.
+Its blob says "unknown" until the server has answered, so a crash or a lost connection leaves it so.
 """
 
+import json
 import time
 from dataclasses import dataclass
 
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.store.database import Database
+from lockgate.kernel.store.folder import Store
 
 RECENT_SECONDS = 600
 
@@ -16,33 +17,36 @@ UNKNOWN = "It is unknown whether it was delivered, and it will not be sent again
 
 @dataclass(frozen=True)
 class Attempt:
-    database: Database
+    store: Store
     session: str
     digest: str
 
     def refuse_repeat(self) -> None:
-        found = self.database.one(
-            "SELECT accepted FROM sent_mail WHERE digest = ? AND (time > ? OR (session = ? AND NOT accepted))",
-            self.digest,
-            time.time() - RECENT_SECONDS,
-            self.session,
-        )
-        if found is not None and found[0]:
-            minutes = RECENT_SECONDS // 60
-            raise Refuse("failed", f"This same mail was sent in the last {minutes} minutes, so it was not sent again.")
-        if found is not None:
-            raise Refuse("failed", f"This same mail was handed to the server before, with no answer. {UNKNOWN}")
+        for blob in self.store.blobs.list("sent-mail"):
+            (digest, session), (when, accepted) = blob.name.split(), json.loads(blob.head)
+            recent = when > time.time() - RECENT_SECONDS
+            if accepted and not recent:
+                self.store.blobs.remove("sent-mail", blob.name)
+            elif digest == self.digest and accepted:
+                reason = (
+                    f"This same mail was sent in the last {RECENT_SECONDS // 60} minutes, so it was not sent again."
+                )
+                raise Refuse("failed", reason)
+            elif digest == self.digest and (recent or session == self.session):
+                raise Refuse("failed", f"This same mail was handed to the server before, with no answer. {UNKNOWN}")
 
     def begin(self) -> None:
         """One transaction, so that of two kernels with the same mail only one goes on."""
-        with self.database.transaction():
+        with self.store.database.transaction():
             self.refuse_repeat()
-            self.database.execute("DELETE FROM sent_mail WHERE accepted AND time <= ?", time.time() - RECENT_SECONDS)
-            self.database.execute("INSERT INTO sent_mail VALUES (?, ?, ?, 0)", self.digest, self.session, time.time())
+            self._record(accepted=False)
 
     def accepted(self) -> None:
-        statement = "UPDATE sent_mail SET accepted = 1, time = ? WHERE digest = ? AND session = ?"
-        self.database.execute(statement, time.time(), self.digest, self.session)
+        self._record(accepted=True)
 
     def refused(self) -> None:
-        self.database.execute("DELETE FROM sent_mail WHERE digest = ? AND session = ?", self.digest, self.session)
+        self.store.blobs.remove("sent-mail", f"{self.digest} {self.session}")
+
+    def _record(self, *, accepted: bool) -> None:
+        head = json.dumps([time.time(), accepted]).encode()
+        self.store.blobs.put("sent-mail", None, f"{self.digest} {self.session}", head, replace=True)

@@ -95,7 +95,7 @@ async def _check(call: Call, held: Held, letter: Letter, mail: Outgoing) -> None
 
 async def _deliver(call: Call, account: Account, mail: Outgoing, message: bytes) -> None:
     digest = account.digest(repr(account.entry.smtp).encode() + mail.fingerprint())
-    attempt = Attempt(account.kernel.store.database, call.context.session.id, digest)
+    attempt = Attempt(account.kernel.store, call.context.session.id, digest)
     attempt.refuse_repeat()
     with contextlib.closing(await smtp.connect(account)) as connection:
         await connection.run(lambda: connection.address(mail.sender, mail.recipients, message))

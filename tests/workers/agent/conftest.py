@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import httpx2
 import pytest
 
-from lockgate.capabilities import replies, requests
+from lockgate.capabilities import blobs, replies, requests
 from lockgate.capabilities.frames import FrameDecoder, encode
 from lockgate.capabilities.manifest import ToolSpec
 from lockgate.capabilities.orders import Converse
@@ -105,10 +105,16 @@ class StandIn:
             case requests.CallTools():
                 results = (replies.ToolResult(text=self.tool(call), error=False) for call in request.calls)
                 return replies.Results(results=tuple(results))
-            case requests.Recall():
-                return self._read(self._opened(line + b"\n" for line in self.lines))
-            case requests.Remember():
-                self.lines = [*([] if request.restart else self.lines), self._unstaged(request)]
+            case blobs.ListBlobs():
+                listed = (
+                    blobs.Blob(id=n, session="s", name=str(n), head=b"", seconds=None) for n in range(len(self.lines))
+                )
+                return self._read(self._opened(blob.model_dump_json().encode() + b"\n" for blob in listed))
+            case blobs.Get():
+                return blobs.Found(body=self._read(self._opened([self.lines[int(request.name)]])))
+            case blobs.Put():
+                self.lines = [*([] if request.head_size else self.lines), self._unstaged(request)[request.head_size :]]
+                return blobs.Stored(id=len(self.lines))
             case requests.Stage():
                 self._staged += request.data
             case requests.Close():

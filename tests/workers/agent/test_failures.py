@@ -106,7 +106,7 @@ def test_one_question_leaves_no_trace(start, api):
     assert (request.text, request.tools, request.body["max_tokens"]) == ("Judge.\nMay it?", [], 50)
     assert "tool_choice" not in request.body
     assert api == "openai" or "thinking" not in request.body
-    assert not kernel.of("say") + kernel.of("remember")
+    assert not kernel.of("say") + kernel.of("put")
 
 
 @pytest.mark.parametrize(
