@@ -6,9 +6,12 @@ import functools
 import http.server
 import itertools
 import os
+import shlex
+import sys
 import textwrap
 import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -136,6 +139,23 @@ async def start(policy_file, state):
             return await stack.enter_async_context(lockgate.start(None if policy is None else path, state))
 
         yield start
+
+
+@pytest.fixture
+def start_hostile(start, tmp_path):
+    """Like `start`. `parts` maps a confined module's name to source that is run at its end, and replaces things."""
+
+    async def start_hostile(parts, policy=None):
+        (folder := tmp_path / "hostile").mkdir(exist_ok=True)
+        for module, source in parts.items():
+            (folder / f"{module}.py").write_text(textwrap.dedent(source))
+        command = shlex.join([sys.executable, "-E", "-P", str(Path(__file__).with_name("hostile.py")), str(folder)])
+        (python := folder / "python").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        python.chmod(0o700)
+        with mock.patch("sys.executable", str(python)):
+            return await start(policy)
+
+    return start_hostile
 
 
 @pytest.fixture(scope="session")
