@@ -44,6 +44,17 @@ class Label(Value):
 
 
 @dataclass(frozen=True)
+class StoredLabel:
+    """What sessions, or the owner, have left on a file."""
+
+    label: Label
+    overrides: str | None = None
+    """The owner has set it in place of the policy's label, for as long as that is no higher than this level."""
+    marks: tuple[Label, ...] = ()
+    """Of the programs that may be writing it."""
+
+
+@dataclass(frozen=True)
 class Levels:
     """The levels of a policy, lowest first."""
 

@@ -172,6 +172,10 @@ class Table(Value):
         """The entries that hold `path`, deepest first."""
         return sorted((one for one in self.paths if beneath(path, one.path)), key=lambda one: -len(one.path))
 
+    def labelling(self, path: str) -> PathEntry | None:
+        """The entry whose label `path` takes."""
+        return next((entry for entry in self.entries_over(path) if entry.label), None)
+
     def route_for(self, level: str) -> Route | None:
         return next((route for route in self.routes if not self.levels.above(level, route.clearance)), None)
 

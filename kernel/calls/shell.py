@@ -8,8 +8,5 @@ from lockgate.kernel.store.file_labels import FileLabels
 
 
 def survey_shell(scope: ShellScope, grant: Grant, stored: FileLabels) -> Reach:
-    if grant.policy.document.shell is None:
-        return Reach(barred="The policy has no [shell].")
-    if "\0" in scope.command:
-        return Reach(barred="A command may not hold a NUL character.")
+    assert grant.policy.document.shell is not None
     return extent_of("shell", grant.policy.document.shell, grant).reach(stored)

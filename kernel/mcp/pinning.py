@@ -13,8 +13,8 @@ import trio
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Notice, PinReport
+from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.requests import Failed
-from lockgate.kernel.calls.reach import sourced
 from lockgate.kernel.calls.tool import Tool
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
@@ -60,7 +60,9 @@ def described_from(context: Context, tools: list[Tool]) -> list[Received]:
     """What a session receives by being shown these tools."""
     servers = dict.fromkeys(tool.remote.server for tool in tools if tool.remote)
     pins = ((f"the tool descriptions of {name}", context.kernel.store.pins.get(name)) for name in servers)
-    return [Received(source, sourced(context.policy, source, pin.label)) for source, pin in pins if pin and pin.label]
+    return [
+        Received(source, sourced(context.policy.table, source, pin.label)) for source, pin in pins if pin and pin.label
+    ]
 
 
 async def list_pins(kernel: Kernel, front: Front, command: commands.ListPins) -> None:

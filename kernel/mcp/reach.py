@@ -12,9 +12,7 @@ from lockgate.kernel.store.file_labels import FileLabels
 
 
 def survey_mcp(scope: McpScope, grant: Grant, stored: FileLabels) -> Reach:
-    entry = grant.policy.document.mcp.get(scope.server)
-    if entry is None or not entry.tool(scope.tool).enabled:
-        return Reach(barred=f"The policy does not enable {scope.tool} under [mcp.{scope.server}].")
+    entry = grant.policy.document.mcp[scope.server]
     extent = extent_of(scope.server, entry, grant)
     reach, tool = extent.reach(stored), entry.tool(scope.tool)
     if reach.barred is not None:

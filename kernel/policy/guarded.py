@@ -40,15 +40,13 @@ def guards_of(
     code += [document.contacts.path] if document.contacts else []
     for secret in secrets:
         code += _command_files(secret.command or [], folder)
-    # No file tool has any business in a repository's own folder. Installed packages may hold any name.
-    outside_packages = r"\A(?:(?!(?-i:/(?:node_modules|site-packages)/)).)*?"
     return Guards(
         private=private + _SYSTEM,
         identities=frozenset(_identities(private)),
         code=tuple(sorted({os.path.realpath(path) for path in code})),
         secret_looking=re.compile(f"(?i)/(?:{_choices(SECRET_LOOKING)})(?:/|$)"),
         not_secret=NOT_SECRET,
-        autorun=re.compile(rf"(?is)(?:/\.git|{outside_packages}/(?:{_choices(autorun.NAMES)}))(?:/|\Z)"),
+        autorun=autorun.by_name_alone(),
     )
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.scopes import beneath
 from lockgate.capabilities.urls import HostPattern
 from lockgate.kernel.calls.reach import (
@@ -24,7 +25,6 @@ from lockgate.kernel.calls.reach import (
     service_reach,
     shared_with,
     shown_path,
-    sourced,
 )
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant, entries_over
@@ -185,7 +185,7 @@ class Extent:
             for left, paths in stored.below(root).items():
                 # Where none could be hidden, one path stands for all that share its label.
                 for path in paths if levels.above(left.label.level, max(lowest, known, key=levels.rank)) else paths[:1]:
-                    label = sourced(self.grant.policy, shown_path(path, self.grant.folder), left.label)
+                    label = sourced(self.grant.table, shown_path(path, self.grant.folder), left.label)
                     yield path, label, max(level_at(path), known, key=levels.rank)
 
     def _holds(self, path: str) -> bool:
@@ -209,7 +209,7 @@ class Extent:
                 one.label for one in policy.document.files.values() if beneath(one.path, path) and one.access == "write"
             ]
             for declared in (declared_label(policy, path), *inner):
-                yield from shared_with(declared, self.grant, path)
+                yield from shared_with(declared.readers if declared else (), self.grant, path)
 
 
 def extent_of(name: str, confined: Confined, grant: Grant) -> Extent:

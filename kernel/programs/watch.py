@@ -22,9 +22,9 @@ import trio
 from lockgate.capabilities.events import SetAside
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.programs import Program
+from lockgate.capabilities.reach import shown_path, sourced
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import shown_path, sourced
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
@@ -102,7 +102,7 @@ async def watched(call: Call, extent: Extent, seconds: float, read_only: tuple[s
 def label_of(kernel: Kernel, call: str) -> Label:
     """Of all that a watched call could have read in its folders so far."""
     policy = kernel.policy
-    labels = (sourced(policy, "a program's folders", one) for one in kernel.store.file_labels.marked(call))
+    labels = (sourced(policy.table, "a program's folders", one) for one in kernel.store.file_labels.marked(call))
     return functools.reduce(policy.levels.join, labels, Label(level=policy.levels.lowest))
 
 

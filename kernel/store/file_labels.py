@@ -8,20 +8,13 @@ its own. Whatever is written where a running program can read raises that progra
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from lockgate.capabilities.labels import Label
+from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.store.database import Database
 
 _OWN_LABEL = "SELECT label, overrides FROM file_labels WHERE path = ?"
 
-
-@dataclass(frozen=True)
-class Left:
-    label: Label
-    overrides: str | None = None
-    """The owner has set it in place of the policy's label, for as long as that is no higher than this level."""
-    marks: tuple[Label, ...] = ()
-    """Of the programs that may be writing it."""
+Left = StoredLabel
 
 
 @dataclass(frozen=True)

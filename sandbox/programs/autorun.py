@@ -152,6 +152,14 @@ def hops(path: str, visit: Callable[[str], None] = lambda step: None) -> list[st
     return links if names else [*links, at]
 
 
+def by_name_alone() -> re.Pattern[str]:
+    """Finds the paths that have a role whatever is on disk, and all that is in a repository's own folder."""
+    outside_packages = r"(?:(?!(?-i:/(?:node_modules|site-packages)/)).)*?"
+    named = rf"\A{outside_packages}{_whole(NAMES).pattern}"
+    hook = rf"\A(?!.*(?-i:{_NOT_A_HOOK.pattern})){outside_packages}{_HOOK.pattern}"
+    return re.compile(rf"(?is)/\.git(?:/|\Z)|{named}|{hook}")
+
+
 @functools.cache
 def first_names() -> re.Pattern[str]:
     """Matches the name of an entry at which one of `NAMES` or `HOOKS` could begin."""

@@ -7,13 +7,13 @@ import os
 from lockgate.capabilities.calendar import CalendarData, CalendarSettings, DescribeCalendar, ReadCalendar, ReadEvent
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.handles import Claims
+from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.scopes import CalendarScope
 from lockgate.kernel.brokers.calendar.collection import Collection, Stored
 from lockgate.kernel.brokers.calendar.lines import OWN_LINK
 from lockgate.kernel.brokers.calendar.server import MAX_CALENDAR, Server
 from lockgate.kernel.brokers.files import source_of
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import sourced
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
@@ -110,7 +110,7 @@ def _file(call: Call, name: str, path: str) -> Source:
         if (left := call.context.kernel.store.file_labels.get(path)) is not None:
             call.read_own_writing = True
             for label in (left.label, *left.marks):
-                call.has_read(sourced(call.context.policy, f"the calendar {name}", label))
+                call.has_read(sourced(call.context.policy.table, f"the calendar {name}", label))
         return piece
 
     return Source(read, source.close)

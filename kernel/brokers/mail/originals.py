@@ -11,11 +11,11 @@ from typing import Any
 
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.reach import bounds_of
 from lockgate.kernel.brokers.mail import folders
 from lockgate.kernel.brokers.mail.account import Held, Place, present
 from lockgate.kernel.brokers.mail.compose import Outgoing, encoded
 from lockgate.kernel.brokers.mail.imap import Client, with_imap
-from lockgate.kernel.calls.accounts import survey_mail
 from lockgate.kernel.calls.permits import Call
 
 MAX_SUBJECT = 900
@@ -60,7 +60,7 @@ def _subject(prefix: str, raw: bytes | None) -> str:
 
 
 def _known_to_its_people(call: Call, held: Held, envelope: Any) -> Label | None:
-    reach = survey_mail(held.scope.model_copy(update={"access": "read"}), call.context.grant())
+    reach = bounds_of(held.scope.model_copy(update={"access": "read"}), call.context.grant())
     if reach.label is None:
         raise call.stop("grant", reach.barred or "The message cannot be read.")
     label, owner = reach.label, set(call.context.policy.document.own_addresses)
