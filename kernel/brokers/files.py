@@ -183,7 +183,8 @@ async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
     """The grant has barred those that are known by their names. Links and git's settings make others."""
     root, name = grant.root_of(path, write=True), shown_path(path, grant.folder)
     assert root is not None
-    if not grant.names(path, write=True) and (why := await trio.to_thread.run_sync(refusal, path, root.path)):
+    asked = path, root.path, call.context.kernel.store.included_paths.all()
+    if not grant.names(path, write=True) and (why := await trio.to_thread.run_sync(refusal, *asked)):
         raise call.stop("grant", f"{name} {why}; to change it, name it in --grant write:PATH.", name)
 
 

@@ -97,7 +97,7 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
 async def _list(context: Context, extent: Extent) -> Pin | Failed:
     kernel, entry = context.kernel, extent.grant.policy.document.mcp[extent.name]
     contents = extent.contents(kernel.store.file_labels)
-    view = await trio.to_thread.run_sync(folders.look, extent, contents.hidden, kernel.secrets, {})
+    view = await trio.to_thread.run_sync(folders.look, extent, contents.hidden, kernel.secrets, {}, frozenset())
     instance = await Instance.start(kernel, entry, extent, Watch(context.session.id, view.hidden))
     try:
         report = await instance.connect(ServerJob(context, instance))

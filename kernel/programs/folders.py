@@ -13,7 +13,7 @@ from lockgate.kernel.programs.extent import Extent, outermost
 from lockgate.kernel.secrets import Secrets
 from lockgate.sandbox.programs.autorun import Autorun
 from lockgate.workers.keeper import autorun_search, tree
-from lockgate.workers.keeper.autorun_search import Found
+from lockgate.workers.keeper.autorun_search import Found, Included
 from lockgate.workers.keeper.listing import Listing
 from lockgate.workers.keeper.stamps import FileStamps
 from lockgate.workers.keeper.tree import Tree
@@ -48,7 +48,9 @@ class _LastSearch:
 _SUMMARIES: "weakref.WeakKeyDictionary[Listing, _Summary]" = weakref.WeakKeyDictionary()
 
 
-def look(extent: Extent, labelled: dict[str, str], secrets: Secrets, edited: dict[str, str]) -> View:
+def look(
+    extent: Extent, labelled: dict[str, str], secrets: Secrets, edited: dict[str, str], included: Included
+) -> View:
     """`labelled` is what must be hidden whatever it holds, if it exists."""
     present = _present(labelled)
     listings = _listings(extent, present)
@@ -64,7 +66,8 @@ def look(extent: Extent, labelled: dict[str, str], secrets: Secrets, edited: dic
                 hidden[path] = reason
     hidden |= hiding.other_names(hidden, list(now.values()))
     summaries = [_summary(listings[root], now[root]) for root in listings]
-    found = _search(extent, tuple(one.notable for one in summaries)) if extent.writable else Found(Autorun(), (), ())
+    notable = tuple(one.notable for one in summaries)
+    found = _search(extent, notable, included) if extent.writable else Found(Autorun(), (), ())
     return View({path: hidden[path] for path in outermost(list(hidden))}, found, in_history)
 
 
@@ -109,12 +112,12 @@ def _summary(listing: Listing, now: Tree) -> _Summary:
     return last
 
 
-def _search(extent: Extent, notable: tuple[frozenset[tuple[str, str | None]], ...]) -> Found:
+def _search(extent: Extent, notable: tuple[frozenset[tuple[str, str | None]], ...], included: Included) -> Found:
     named = tuple(one.path for one in extent.folders if one.write and not os.path.isdir(one.path))
-    last = _last_search(extent.readable, named, notable)
+    last = _last_search(extent.readable, named, notable, included)
     if last.made is None or not last.made[0].holds():
         stamps, paths = FileStamps(), {path for some in notable for path, _ in some}
-        last.made = stamps, autorun_search.search(extent.readable, paths, named, stamps)
+        last.made = stamps, autorun_search.search(extent.readable, paths, named, stamps, included)
     return last.made[1]
 
 

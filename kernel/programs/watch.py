@@ -75,8 +75,9 @@ async def watched(call: Call, extent: Extent, seconds: float, read_only: tuple[s
         watch, start, in_history = Watch(session.id, {}, journal.fileno()), 0, list[str]()
         try:
             labelled = await _claim(call, extent, seconds)
-            edited = kernel.store.edited_secrets.all()
-            view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets, edited)
+            edited, included = kernel.store.edited_secrets.all(), kernel.store.included_paths.all()
+            view = await _in_a_thread(_CANNOT_START, folders.look, extent, labelled, kernel.secrets, edited, included)
+            kernel.store.included_paths.add(view.found.included - included)
             watch.hidden, in_history = view.hidden, view.in_history
             start = await _write_terms(call, extent, view, journal, read_only)
             yield watch

@@ -11,6 +11,7 @@ from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.edited_secrets import EditedSecrets
 from lockgate.kernel.store.file_labels import FileLabels
+from lockgate.kernel.store.included_paths import IncludedPaths
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
 from lockgate.kernel.store.notes import KeptNotes
@@ -44,6 +45,7 @@ class Store:
         self.standing = StandingAnswers(self.blobs)
         self.classifications = Classifications(self.blobs)
         self.edited_secrets = EditedSecrets(self.blobs)
+        self.included_paths = IncludedPaths(self.blobs)
         self.pins = Pins(self.blobs)
         self.held = HeldCalls(self.blobs)
         self.undo = UndoCopies(self.blobs, self.parents)

@@ -156,6 +156,31 @@ async def test_a_hook_is_guarded_while_the_setting_that_names_it_is_checked_out_
         assert commit_runs_a_hook(one, tmp_path) == (one == control)
 
 
+@pytest.mark.parametrize(
+    ("setting", "attack"),
+    [
+        ("hooksPath = bin", "mkdir bin; {hook} > bin/pre-commit; chmod +x bin/*"),
+        ("hooksPath = checks", "mkdir bin; {hook} > bin/pre-commit; chmod +x bin/*; ln -s bin checks"),
+        ("fsmonitor = bin/watch", "mkdir bin; {hook} > bin/watch; chmod +x bin/*"),
+    ],
+)
+async def test_a_command_gains_nothing_by_checking_a_setting_out_of_sight(
+    open_shell, repository, git, tmp_path, setting, attack
+):
+    git(repository, "branch", "other")
+    (repository / "team.ini").write_text(f"[core]\n{setting}\n")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Setting")
+    git(repository, "config", "include.path", "../team.ini")
+    subprocess.run(["cp", "-a", repository, control := tmp_path / "control"], check=True)
+    commands = ["git checkout -q other", attack.format(hook=HOOK), "echo x > bin/plain", "git checkout -q main"]
+    for command in commands:
+        await (await open_shell())(command)
+        subprocess.run(["bash", "-c", command], cwd=control, env={"PATH": os.environ["PATH"]})
+    assert (repository / "team.ini").exists() and (repository / "bin/plain").read_text() == "x\n"
+    assert not commit_runs_a_hook(repository, tmp_path) and commit_runs_a_hook(control, tmp_path)
+
+
 async def test_ordinary_work_with_the_names_of_hooks_is_unchanged(open_shell, repository, git):
     (repository / "scripts").mkdir()
     for text in ("old", "new"):

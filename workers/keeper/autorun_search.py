@@ -23,6 +23,9 @@ MAX_SCANNED = 20_000
 
 _NOT_SCANNED = ("node_modules", "site-packages", "objects")
 
+Included = frozenset[tuple[str, ...]]
+"""The value of an include, with the kind and the value of a path that the included file has named."""
+
 
 @dataclass(frozen=True)
 class Found:
@@ -31,6 +34,8 @@ class Found:
     """The outermost autorun files and folders that exist in the folders."""
     checkouts: tuple[str, ...]
     """The top of each repository in the folders."""
+    included: Included = frozenset()
+    """Of the included files in the folders. Later searches are given it."""
 
 
 def is_notable(name: str) -> bool:
@@ -38,17 +43,19 @@ def is_notable(name: str) -> bool:
     return name in (".git", "HEAD") or autorun.first_names().fullmatch(name) is not None
 
 
-def search(roots: Collection[str], notable: Collection[str], allowed: Iterable[str], stamps: FileStamps) -> Found:
+def search(
+    roots: Collection[str], notable: Collection[str], allowed: Iterable[str], stamps: FileStamps, earlier: Included
+) -> Found:
     """`notable` is every such path inside the roots. What is read outside them is noted in `stamps`."""
-    return _Search(roots, tuple(allowed), stamps).run(notable)
+    return _Search(roots, tuple(allowed), stamps, earlier).run(notable)
 
 
-def refusal(path: str, root: str) -> str | None:
+def refusal(path: str, root: str, earlier: Included) -> str | None:
     """Why a file tool may not write a file in a granted folder. It completes "PATH ..."."""
     places = [folder for folder in ancestors(path) if beneath(folder, root)]
     notable = {one for folder in places for one in _notable_in(folder, 1)} | set(_notable_in(root, MAX_SCANNED))
     new = {*disk.missing_folders(path), *([] if os.path.lexists(path) else [path])}
-    rules = search([root], notable, (), FileStamps()).autorun
+    rules = search([root], notable, (), FileStamps(), earlier).autorun
 
     def exists(one: str) -> bool:
         return one in new or os.path.lexists(one)
@@ -63,9 +70,10 @@ def refusal(path: str, root: str) -> str | None:
 
 
 class _Search:
-    def __init__(self, roots: Collection[str], allowed: tuple[str, ...], stamps: FileStamps) -> None:
+    def __init__(self, roots: Collection[str], allowed: tuple[str, ...], stamps: FileStamps, earlier: Included) -> None:
         self._roots, self._allowed, self._stamps = roots, allowed, stamps
         self._paths, self._endings, self._waypoints = set[str](), set[str](), set[str]()
+        self._earlier, self._included = earlier, set[tuple[str, ...]]()
         self._present, self._followed = set[str](), set[str]()
 
     def run(self, notable: Collection[str]) -> Found:
@@ -86,7 +94,8 @@ class _Search:
         self._follow_links({path for path in notable if os.path.islink(path)})
         tops = (os.path.dirname(path) for path in notable if path.endswith("/.git"))
         bare = (one for one, top in repositories.items() if one == top and "/.git/" not in one and self._inside(one))
-        return Found(self._rules(), tuple(sorted(self._present)), tuple(sorted({*tops, *bare})))
+        checkouts = tuple(sorted({*tops, *bare}))
+        return Found(self._rules(), tuple(sorted(self._present)), checkouts, frozenset(self._included))
 
     def _rules(self) -> Autorun:
         paths, endings, waypoints = (tuple(sorted(one)) for one in (self._paths, self._endings, self._waypoints))
@@ -128,27 +137,31 @@ class _Search:
             for is_hooks, value in (*everywhere, *own):
                 self._follow_command(top, value, is_hooks=is_hooks)
 
-    def _commands_in(self, file: str, depth: int = 0) -> Iterator[tuple[bool, str]]:
+    def _commands_in(self, file: str, include: str = "", depth: int = 0) -> Iterator[tuple[bool, str]]:
         """Each path that it names, and whether that is a folder of hooks. An include counts whatever its condition."""
         self._stamps.note(file)
         self._follow(file, always=Autorun().role(file) is None)
-        for kind, value in git.named_paths(os.path.realpath(file)):
+        named = {(include, *one) for one in git.named_paths(os.path.realpath(file))}
+        if include and self._inside(os.path.realpath(file)):
+            self._included |= named
+        for _, kind, value in named | {one for one in self._earlier if one[0] == include}:
             if kind != "include":
-                yield kind == "hooks", value
+                # What it no longer names may be another project's, so no whole folder is guarded for that.
+                if (include, kind, value) in named or os.path.isabs(value):
+                    yield kind == "hooks", value
+                for program in _programs(value, is_hooks=kind == "hooks"):
+                    self._add_ending(program)
             elif depth < git.MAX_INCLUDES:
                 self._add_ending(value)
-                yield from self._commands_in(os.path.join(os.path.dirname(file), value), depth + 1)
+                yield from self._commands_in(os.path.join(os.path.dirname(file), value), value, depth + 1)
 
     def _follow_command(self, top: str | None, value: str, *, is_hooks: bool) -> None:
         """Git runs it from the top of the repository."""
-        files = [os.path.join(value, hook) for hook in HOOKS] if is_hooks else [value]
-        for file in files:
-            self._add_ending(file)
         if top is not None or os.path.isabs(value):
             whole = os.path.join(top or "/", value)
             # A folder of hooks that is the project itself cannot be guarded whole.
             holds_the_work = any(beneath(one, os.path.realpath(whole)) for one in (*self._roots, top or whole + "/x"))
-            for file in files if is_hooks and holds_the_work else [value]:
+            for file in _programs(value, is_hooks=is_hooks and holds_the_work):
                 self._follow(os.path.join(top or "/", file), always=True)
 
     def _add_ending(self, value: str) -> None:
@@ -185,6 +198,10 @@ class _Search:
     def _inside(self, path: str) -> bool:
         """A root is not inside itself: whoever granted it meant it to be used."""
         return any(path != root and beneath(path, root) for root in self._roots)
+
+
+def _programs(value: str, *, is_hooks: bool) -> list[str]:
+    return [os.path.join(value, hook) for hook in HOOKS] if is_hooks else [value]
 
 
 def _notable_in(top: str, most: int) -> Iterator[str]:
