@@ -10,7 +10,7 @@ import string
 from collections.abc import Iterator
 from itertools import pairwise
 
-MASK = "[lockgate:masked]"
+from lockgate.capabilities.fields import MASK as MASK
 
 _Span = tuple[int, int]
 

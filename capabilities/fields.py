@@ -5,6 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 CHUNK = 1024 * 1024
+MASK = "[lockgate:masked]"
+"""What stands in place of a secret."""
 
 Handle = Annotated[str, Field(max_length=65_536)]
 Data = Annotated[bytes, Field(max_length=CHUNK)]

@@ -49,6 +49,17 @@ class Endpoint(Value):
     headers: tuple[tuple[str, str], ...] = ()
     allow: tuple[str, ...] = ()
     """The requests that a tool or a program may make, such as `GET /v1/*`."""
+    also_in: str | None = None
+    """A second header that gets the bare key."""
+    domain: str | None = None
+    """The hosts beneath it share the credential, over HTTPS on the same port."""
+
+    def owns(self, url: Url) -> bool:
+        """Whether its credential may go there. A URL that is a secret must have been filled in."""
+        if not isinstance(self.url, Url):
+            return False
+        below = self.domain is not None and url.host.endswith(f".{self.domain}")
+        return url.origin == self.url.origin or (below and (url.scheme, url.port) == ("https", self.url.port))
 
 
 class Login(Value):

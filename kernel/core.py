@@ -43,7 +43,7 @@ class Kernel:
         self.policy, self.guards = self.rules()
         self.store = Store(self.state_path)
         self.sessions = Sessions(self.store)
-        self.http = Http()
+        self.http = Http(self.secrets)
         self.handles = HandleTable(Ed25519PrivateKey.generate())
         """Its key lives only in this process, so no handle outlives the kernel."""
         self.call_slots = trio.Semaphore(MAX_CALLS_AT_ONCE)

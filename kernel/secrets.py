@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 import trio
 
-from lockgate.capabilities.credentials import MASK
+from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Secret
 from lockgate.kernel.errors import Failure
 
@@ -24,6 +24,7 @@ class Secrets:
     def __init__(self) -> None:
         self._values: dict[str, str] = {}
         self._masks: dict[bytes, bytes] = {}
+        self._struck: set[str] = set()
         self._one_command = trio.Lock()
 
     def learn(self, secrets: list[Secret]) -> None:
@@ -36,6 +37,8 @@ class Secrets:
     async def get(self, secret: Secret, folder: str) -> str:
         if secret.command is None:
             return self._keep(secret, _read(secret))
+        if repr(secret) in self._values:
+            return self._values[repr(secret)]
         async with self._one_command:
             return self._values.get(repr(secret)) or self._keep(secret, await _run(secret.command, folder))
 
@@ -54,6 +57,16 @@ class Secrets:
             padded = bytes(offset) + value.encode()
             own = base64.b64encode(padded)[(offset * 4 + 2) // 3 : len(padded) * 4 // 3]
             self._masks = self._masks | {own: MASK.encode()}
+
+    def strike_also(self, value: str) -> None:
+        """Strike a value that is derived from a secret, or is part of one, in its usual spellings."""
+        if len(value) >= SHORTEST_STRUCK and value not in self._struck:
+            self._struck.add(value)
+            encoded = base64.b64encode(value.encode()).decode().rstrip("=")
+            spellings = {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
+            masks = self._masks | {one.encode(how): MASK.encode(how) for one in spellings for how in _ENCODINGS}
+            # Longest first, so that a secret which contains another is struck whole.
+            self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
     def strike(self, text: str) -> str:
         return self.strike_bytes(text.encode(errors="replace")).decode(errors="replace")
@@ -81,12 +94,7 @@ class Secrets:
         value = text.strip().partition("\n")[0].strip()
         if not value or not value.isprintable():
             raise Failure(f"{describe(secret)} is empty, or is not printable text")
-        if len(value) >= SHORTEST_STRUCK and self._values.get(repr(secret)) != value:
-            encoded = base64.b64encode(value.encode()).decode().rstrip("=")
-            spellings = {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
-            masks = self._masks | {one.encode(how): MASK.encode(how) for one in spellings for how in _ENCODINGS}
-            # Longest first, so that a secret which contains another is struck whole.
-            self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+        self.strike_also(value)
         self._values[repr(secret)] = value
         return value
 

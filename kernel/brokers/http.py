@@ -1,19 +1,34 @@
-"""One HTTP request, with no redirect, retry, cookie or proxy, and a body that arrives in bounded pieces."""
+"""One HTTP request to an endpoint of the policy, with no redirect, retry, cookie or proxy.
 
+This is the only place that adds a credential to a request. It goes only to its endpoint's origin, and only into the
+header or query parameter that is meant for it, since a server may store or repeat any other part.
+"""
+
+import base64
 import contextlib
 import zlib
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from urllib.parse import quote_plus
 
 import httpx2
 
 from lockgate import __version__
-from lockgate.capabilities.requests import CHUNK
+from lockgate.capabilities.fields import CHUNK
+from lockgate.capabilities.policy import Endpoint
+from lockgate.capabilities.replies import Response
 from lockgate.capabilities.urls import Address, Url
-from lockgate.kernel.brokers.dashboards import keep_off_dashboards
-from lockgate.kernel.errors import Refuse
+from lockgate.kernel.brokers.dial import NotConnected as NotConnected
+from lockgate.kernel.brokers.dial import keep_off_dashboards, words_of
+from lockgate.kernel.errors import Failure, Refuse
+from lockgate.kernel.permit import Permit
+from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
 
 _TIMEOUTS = {"connect": 15.0, "read": 600.0, "write": 60.0, "pool": 60.0}
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+# A cookie could be a credential in its own right, and the others describe the body before it was inflated.
+_HIDDEN_HEADERS = ("set-cookie", "content-encoding", "content-length", "transfer-encoding")
+_MISSING = "the service's key is missing"
 
 Headers = dict[str, str]
 
@@ -21,22 +36,28 @@ Headers = dict[str, str]
 class Body:
     """A response. The kernel inflates it, because secrets cannot be struck from compressed bytes."""
 
-    def __init__(self, url: Url, response: httpx2.Response) -> None:
-        self.url = url
+    def __init__(self, url: Url, response: httpx2.Response, secrets: Secrets) -> None:
         self.status = response.status_code
         self.headers = response.headers
-        self._response = response
+        self._url, self._response, self._secrets = url, response, secrets
         self._pieces: AsyncIterator[bytes] = response.aiter_raw()
         self._encoding = response.headers.get("content-encoding", "").strip().lower()
         self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
+    def head(self, stream: int, url: str = "") -> Response:
+        """For a worker. `stream` is from `Job.add`, which strikes secrets from the rest."""
+        strike = self._secrets.strike
+        shown = ((name, value) for name, value in self.headers.multi_items() if name not in _HIDDEN_HEADERS)
+        headers = tuple((strike(name), strike(value)) for name, value in shown)
+        return Response(url=strike(url), status=self.status, headers=headers, stream=stream)
+
     async def read(self) -> tuple[bytes, bool]:
-        with _reported(self.url):
+        with _reported(self._url):
             data = self._inflater.unconsumed_tail or await anext(self._pieces, b"")
             if self._encoding in ("", "identity"):
                 return data, not data
             if self._encoding not in ("gzip", "x-gzip", "deflate"):
-                raise Refuse("failed", f"{self.url.authority} used a compression that was not offered")
+                raise Refuse("failed", f"{self._url.authority} used a compression that was not offered")
             return self._inflater.decompress(data, CHUNK), not data or self._inflater.eof
 
     async def close(self) -> None:
@@ -45,8 +66,38 @@ class Body:
 
 
 class Http:
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._transports: dict[bool, httpx2.AsyncHTTPTransport] = {}
+
+    async def prepare(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> None:
+        """Call it before getting a permit, which would otherwise age while the key's command runs."""
+        await self._key(endpoint, folder, missing)
+
+    async def request(
+        self,
+        permit: Permit,
+        endpoint: Endpoint,
+        method: str,
+        url: Url,
+        headers: Headers,
+        data: bytes = b"",
+        *,
+        placeholder: str | None = None,
+    ) -> Body:
+        """Headers' names are in lower case. With a `placeholder`, the key is sent only in its place."""
+        if not endpoint.owns(url):
+            raise NotConnected("denied", f"{url.origin} is not the origin that the policy names")
+        headers = headers | {name.lower(): value for name, value in endpoint.headers}
+        key = await self._key(endpoint, permit.grant.policy.folder)
+        if placeholder is not None:
+            url, headers = self._with_key_for(placeholder, endpoint, key, url, headers)
+        elif key:
+            url, headers = self._with_key(endpoint, key, url, headers)
+        body = await self.send(method, url, headers, data)
+        if body.status == 401 and endpoint.key is not None:
+            self._secrets.expire(endpoint.key)
+        return body
 
     async def send(self, method: str, url: Url, headers: Headers, data: bytes, pinned: Address | None = None) -> Body:
         """With `pinned`, that address is dialled, and the host's name is used only for TLS and `Host`."""
@@ -61,7 +112,7 @@ class Http:
                 content=data or None,
                 extensions={"target": url.target.encode(), "sni_hostname": url.host, "timeout": _TIMEOUTS},
             )
-            return Body(url, await self._transport(pinned is not None).handle_async_request(request))
+            return Body(url, await self._transport(pinned is not None).handle_async_request(request), self._secrets)
 
     def warm(self) -> None:
         """Load the authorities' certificates now, while there is something else to wait for."""
@@ -78,33 +129,57 @@ class Http:
             self._transports[pinned] = httpx2.AsyncHTTPTransport(limits=limits)
         return self._transports[pinned]
 
+    async def _key(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> str:
+        try:
+            return "" if endpoint.key is None else await self._secrets.get(endpoint.key, folder)
+        except Failure as error:
+            raise NotConnected("failed", f"{missing}: {error}") from None
 
-class NotConnected(Refuse):
-    """Nothing was sent."""
+    def _with_key(self, endpoint: Endpoint, key: str, url: Url, headers: Headers) -> tuple[Url, Headers]:
+        if endpoint.placement == "query":
+            pair = f"{quote_plus(endpoint.name)}={quote_plus(key)}"
+            return replace(url, target=f"{url.target}{'&' if '?' in url.target else '?'}{pair}"), headers
+        if endpoint.placement == "header":
+            return url, headers | {endpoint.name.lower(): key}
+        value = self._basic(f"{endpoint.name}:{key}", key) if endpoint.placement == "basic" else f"Bearer {key}"
+        return url, headers | {"authorization": value} | ({endpoint.also_in: key} if endpoint.also_in else {})
+
+    def _with_key_for(
+        self, placeholder: str, endpoint: Endpoint, key: str, url: Url, headers: Headers
+    ) -> tuple[Url, Headers]:
+        if endpoint.placement == "query":
+            (path, mark, query), name = url.target.partition("?"), quote_plus(endpoint.name)
+            parts = (f"{name}={quote_plus(key)}" if one == f"{name}={placeholder}" else one for one in query.split("&"))
+            url = replace(url, target=path + mark + "&".join(parts))
+        if (name := endpoint.name.lower() if endpoint.placement == "header" else "authorization") not in headers:
+            return url, headers
+        scheme, _, encoded = headers[name].partition(" ")
+        with contextlib.suppress(ValueError):
+            if scheme.lower() == "basic" and placeholder in (pair := base64.b64decode(encoded).decode()):
+                return url, headers | {name: self._basic(pair.replace(placeholder, key, 1), key)}
+        return url, headers | {name: headers[name].replace(placeholder, key, 1)}
+
+    def _basic(self, pair: str, key: str) -> str:
+        encoded = base64.b64encode(pair.encode()).decode()
+        self._secrets.learn_encoded(key)
+        if len(key) < SHORTEST_STRUCK:
+            self._secrets.strike_also(encoded.rstrip("="))
+        return f"Basic {encoded}"
 
 
 @contextlib.contextmanager
 def _reported(url: Url) -> Iterator[None]:
     try:
         yield
-    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        reason = f"cannot reach {url.authority}: {_root(error)}"
-        raise NotConnected("failed" if "CERTIFICATE_VERIFY" in reason else "unreachable", reason) from None
     except (httpx2.LocalProtocolError, httpx2.InvalidURL, UnicodeError):
         # Their messages quote the request, which may hold a key.
         raise Refuse("failed", f"the request to {url.authority} is not valid HTTP") from None
     except (httpx2.TransportError, OSError) as error:
-        raise Refuse("unreachable", f"the connection to {url.authority} failed: {_root(error)}") from None
+        late = isinstance(error, httpx2.TimeoutException)
+        words = words_of(error, "it timed out" if late else "it was cut, or is not HTTP")
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            reason = f"cannot reach {url.authority}: {words}"
+            raise NotConnected("failed" if "CERTIFICATE_VERIFY" in words else "unreachable", reason) from None
+        raise Refuse("unreachable", f"the connection to {url.authority} failed: {words}") from None
     except zlib.error:
         raise Refuse("failed", f"{url.authority} sent a damaged compressed body") from None
-
-
-def _root(error: BaseException) -> str:
-    """The system's own words where there are any. A parser's are left out, since they quote the peer."""
-    cause: BaseException | None = error
-    words = "it timed out" if isinstance(error, httpx2.TimeoutException) else "it was cut, or is not HTTP"
-    while cause is not None:
-        if isinstance(cause, OSError) and cause.strerror:
-            words = cause.strerror.rpartition("): ")[2][:200]
-        cause = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__
-    return words

@@ -2,16 +2,15 @@
 
 from lockgate.capabilities import replies
 from lockgate.capabilities.events import Turn, Usage
-from lockgate.capabilities.policy import Route
+from lockgate.capabilities.policy import Endpoint, Route
 from lockgate.capabilities.requests import AskModel, ChooseRoute
-from lockgate.kernel.brokers.http import Body, Headers
+from lockgate.kernel.brokers.http import Body, Http
 from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.kernel.brokers.model_usage import Meter
-from lockgate.kernel.brokers.web import response_of
-from lockgate.kernel.context import Context
-from lockgate.kernel.errors import Failure, Refuse
+from lockgate.kernel.errors import Refuse
 from lockgate.kernel.gate.reasons import no_route
 from lockgate.kernel.jobs import Job, Source
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.sessions import label_facts, new_id
 
 MAX_RESPONSE = 64 * 1024 * 1024
@@ -49,8 +48,9 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
     data, route = job.unstage(request.data), job.route()
     job.check_room()
     _check_budget(job)
+    http, endpoint = job.context.kernel.http, _endpoint(route)
     if route.name == request.route:
-        headers = await model_headers(job.context, route)
+        await prepare_route(http, route, job.context.grant().policy.folder)
         await job.before_turn(route)
     # From this check to the intent nothing awaits, and the body was fixed before either.
     if route.name != request.route or job.route() != route:
@@ -59,30 +59,26 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
         data = checked_body(route.api, data, model=route.model, max_tokens=route.max_tokens, options=route.options)
     except ValueError as error:
         raise Refuse("denied", f"the request to the model was refused: {error}") from None
+    permit = Permit.by_clearance(job.context.grant(), job.context.session.label, route.clearance)
     turn = _Turn(job, route, len(data))
     try:
-        body = await job.context.kernel.http.send("POST", route.url, headers, data)
+        body = await http.request(permit, endpoint, "POST", route.url, {}, data)
     except BaseException:
         turn.finish(None)
         raise
-    if body.status == 401 and route.key is not None:
-        job.context.kernel.secrets.expire(route.key)
-    return response_of(job, body, str(route.url), job.add(turn.source(body)))
+    return body.head(job.add(turn.source(body)), str(route.url))
 
 
-async def model_headers(context: Context, route: Route) -> Headers:
+def _endpoint(route: Route) -> Endpoint:
     headers = {"content-type": "application/json", "accept": "text/event-stream, application/json"}
-    if route.api == "anthropic":
-        headers["anthropic-version"] = ANTHROPIC_VERSION
-    if route.key is not None:
-        try:
-            key = await context.kernel.secrets.get(route.key, context.policy.folder)
-        except Failure as error:
-            raise Refuse("failed", f"the model route {route.name} has no key: {error}") from None
-        headers["authorization"] = f"Bearer {key}"
-        if route.api == "anthropic" and route.url.host != "api.anthropic.com":
-            headers["x-api-key"] = key  # what compatible servers look for
-    return headers
+    headers |= {"anthropic-version": ANTHROPIC_VERSION} if route.api == "anthropic" else {}
+    # Servers that are compatible with Anthropic's look for the key there.
+    also_in = "x-api-key" if route.api == "anthropic" and route.url.host != "api.anthropic.com" else None
+    return Endpoint(url=route.url, key=route.key, also_in=also_in, headers=tuple(headers.items()))
+
+
+async def prepare_route(http: Http, route: Route, folder: str) -> None:
+    await http.prepare(_endpoint(route), folder, f"the model route {route.name} has no key")
 
 
 def _check_budget(job: ModelJob) -> None:

@@ -6,28 +6,25 @@ one dialled. Each redirect is decided as a new request. A credential never follo
 
 import ipaddress
 import socket
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urljoin
 
 import trio
 
 from lockgate.capabilities.handles import Claims
+from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
 from lockgate.capabilities.requests import CallService, Fetch
 from lockgate.capabilities.scopes import Scope, ServiceScope, UrlScope, climbs, endpoint_within
 from lockgate.capabilities.urls import Address, Url, may_dial
-from lockgate.kernel.brokers.http import Body, Headers, NotConnected
+from lockgate.kernel.brokers.http import Body, NotConnected
 from lockgate.kernel.calls.permits import Call, Permit
-from lockgate.kernel.context import Context
-from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.jobs import Job, Source
-from lockgate.kernel.policy.parts import Secret
-from lockgate.kernel.policy.schema import Service
+from lockgate.kernel.errors import Refuse
+from lockgate.kernel.jobs import Source
 
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
 # No `Range`, which could fetch an echoed key in pieces, and nothing that overrides the method or the host.
 TOOL_HEADERS = ("accept", "accept-language", "content-type", "idempotency-key", "if-match", "if-none-match")
-HIDDEN_HEADERS = ("set-cookie", "content-encoding", "content-length", "transfer-encoding")
 
 
 async def fetch(call: Call, request: Fetch) -> Response:
@@ -56,35 +53,27 @@ async def call_service(call: Call, request: CallService) -> Response:
     data = call.unstage(request.data)
     claims = call.present(request.handle)
     scope = claims.scope
-    service = call.context.grant().policy.document.services.get(scope.name) if isinstance(scope, ServiceScope) else None
-    if not isinstance(scope, ServiceScope) or service is None:
+    table = call.context.grant().policy.table
+    resource = table.resource("service", scope.name) if isinstance(scope, ServiceScope) else None
+    if not isinstance(scope, ServiceScope) or resource is None or (service := resource.endpoint) is None:
         raise call.stop("handle", "That is not the handle of a service in the policy.")
     call.check_room()
     url, endpoint = _endpoint(call, service, scope, request)
     headers = {name.lower(): value for name, value in request.headers}
     if refused := [name for name in headers if name not in TOOL_HEADERS]:
         raise Refuse("denied", f"a tool may not set {refused[0]}; put it in `headers` under [services.{scope.name}]")
-    headers |= {name.lower(): value for name, value in service.headers.items()}
-    keyed_url, credential = await _credential(call, service, url)
-    sent = data + (url.target + repr(request.headers)).encode()
+    http = call.context.kernel.http
+    await http.prepare(service, call.context.grant().policy.folder)
     use = ServiceScope(name=scope.name, allow=(endpoint,))
-    permit = call.permit_at_once(claims, use, payload=sent, sends=bool(data))
+    sent = data + (url.target + repr(request.headers)).encode()
+    permit = await call.permit(claims, use, payload=sent, sends=bool(data))
     call.has_read(permit.reach.label)
-    body = await call.context.kernel.http.send(request.method, keyed_url, headers | credential, data)
-    if body.status == 401 and service.key is not None:
-        call.context.kernel.secrets.expire(service.key)
+    body = await http.request(permit, service, request.method, url, headers, data)
     return respond(call, body, url, claims, use)
 
 
 def respond(call: Call, body: Body, url: Url, claims: Claims, use: Scope) -> Response:
-    return response_of(call, body, str(url), call.add(Source(body.read, body.close), call.meter(claims, use)))
-
-
-def response_of(job: Job, body: Body, url: str, stream: int) -> Response:
-    strike = job.context.kernel.secrets.strike
-    shown = ((name, value) for name, value in body.headers.multi_items() if name not in HIDDEN_HEADERS)
-    headers = tuple((strike(name), strike(value)) for name, value in shown)
-    return Response(url=strike(url), status=body.status, headers=headers, stream=stream)
+    return body.head(call.add(Source(body.read, body.close), call.meter(claims, use)), str(url))
 
 
 async def _get(call: Call, permit: Permit, url: Url) -> Body:
@@ -118,8 +107,9 @@ def _redirected(url: Url, location: str) -> Url:
         raise Refuse("failed", f"it redirects to something that cannot be fetched: {error}") from None
 
 
-def _endpoint(call: Call, service: Service, scope: ServiceScope, request: CallService) -> tuple[Url, str]:
+def _endpoint(call: Call, service: Endpoint, scope: ServiceScope, request: CallService) -> tuple[Url, str]:
     """The URL to send, and the one of the handle's endpoints that covers it."""
+    assert isinstance(service.url, Url)
     base = service.url.target.rstrip("/")
     try:
         url = Url.parse(f"{service.url.origin}{base}/{request.target.removeprefix('/')}")
@@ -130,24 +120,3 @@ def _endpoint(call: Call, service: Service, scope: ServiceScope, request: CallSe
     if not covering or climbs(path):
         raise call.stop("handle", f"{request.method} {path[:200]} is outside the handle for {scope.name}.", scope.name)
     return url, covering[0]
-
-
-async def _credential(call: Call, service: Service, url: Url) -> tuple[Url, Headers]:
-    if service.key is None or service.key_query is None:
-        return url, await keyed_headers(call.context, service.key, service.key_header)
-    query = urlencode({service.key_query: await _key(call.context, service.key)})
-    return Url(url.scheme, url.host, url.port, f"{url.target}{'&' if '?' in url.target else '?'}{query}"), {}
-
-
-async def keyed_headers(context: Context, secret: Secret | None, header: str | None) -> Headers:
-    if secret is None:
-        return {}
-    key = await _key(context, secret)
-    return {header.lower(): key} if header else {"authorization": f"Bearer {key}"}
-
-
-async def _key(context: Context, secret: Secret) -> str:
-    try:
-        return await context.kernel.secrets.get(secret, context.policy.folder)
-    except Failure as error:
-        raise Refuse("failed", f"the service's key is missing: {error}") from None

@@ -72,7 +72,7 @@ async def ask_judge(
     job, document = _JudgeJob(context), context.policy.document
     try:
         route = job.route()
-        await models.model_headers(context, route)
+        await models.prepare_route(context.kernel.http, route, context.policy.folder)
         async with context.kernel.supervisor.worker(Recipe.agent(context.policy.table, route.api)) as worker:
             with trio.move_on_after(document.judge.seconds):
                 answer = functools.partial(monitor.answer, monitor.MODEL, job)

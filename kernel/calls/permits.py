@@ -5,7 +5,6 @@ it against the session's label joined with all that this call has read.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from lockgate.capabilities.events import Decision
@@ -29,7 +28,6 @@ from lockgate.capabilities.scopes import (
     UrlScope,
 )
 from lockgate.kernel import clock
-from lockgate.kernel.calls.reach import Reach
 from lockgate.kernel.calls.recording import Admitted, decision_of, record_decision
 from lockgate.kernel.calls.remote_loads import RemoteLoads
 from lockgate.kernel.calls.resolve import holds_secret
@@ -38,6 +36,7 @@ from lockgate.kernel.context import Context
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.gate.values import Approver, Destination, Request, Ruling
 from lockgate.kernel.jobs import Job
+from lockgate.kernel.permit import Permit as Permit
 from lockgate.kernel.policy.grants import Grant
 
 MEBIBYTE = 1024 * 1024
@@ -57,15 +56,6 @@ BUDGETS: dict[type, tuple[int, int]] = {
     ContactsScope: (4, 64 * MEBIBYTE),
 }
 _APPROVERS: dict[str, Approver] = {"approved": "person", "judge": "judge"}
-
-
-@dataclass(frozen=True)
-class Permit:
-    claims: Claims
-    grant: Grant
-    reach: Reach
-    label: Label
-    """Of whatever this use sends or writes."""
 
 
 class Call(Job):
@@ -183,7 +173,7 @@ class Call(Job):
             raise self.stop(ruling.rule, ruling.reason, target)
         if hop == "other":
             self.record(ruling, target)
-        return Permit(claims, grant, reach, context.join(context.session.label, self.read_so_far))
+        return Permit(grant, reach, context.join(context.session.label, self.read_so_far))
 
     def approver_of(self, destinations: Sequence[Destination], reads: Label) -> Approver | None:
         """Whose approval of this call covers one use, if anyone's does.
@@ -252,7 +242,7 @@ class OwnersCall(Call):
         grant = Grant.of(*kernel.rules(), "/", None)
         if (reach := survey(use, grant, kernel.store.file_labels)).barred is not None:
             raise Refuse("denied", reach.barred)
-        return Permit(claims, grant, reach, self.read_so_far)
+        return Permit(grant, reach, self.read_so_far)
 
     def stop(self, rule: str, reason: str, target: str = "") -> Refuse:
         return Refuse("denied", reason)

@@ -56,7 +56,7 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
             slot.instance = None
         instance = slot.instance = slot.instance or await Instance.start(kernel, entry, extent, watch)
         async with instance.awake(watch):
-            job = ServerJob(call.context, instance, lambda data: call.permit_at_once(claims, scope, payload=data))
+            job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))
             fault = await _checked(call, scope, instance, job)
             with opened(instance.proxy, call) as refusals:
                 order = CallMcp(tool=scope.tool, arguments=call.plan.arguments, drop_security_messages=screening)

@@ -3,22 +3,24 @@
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 import trio
 
+from lockgate.capabilities.labels import Label
 from lockgate.capabilities.mcp import CallMcp, Connected, ConnectMcp, ExchangeLines, McpTool, PostMcp
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.replies import Chunk, Response
 from lockgate.capabilities.requests import CHUNK, Failed, Returned
+from lockgate.capabilities.urls import Url
 from lockgate.kernel import monitor
-from lockgate.kernel.brokers.web import keyed_headers, response_of
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse, tasks
 from lockgate.kernel.jobs import Job, Source
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.programs.extent import Extent
 from lockgate.kernel.programs.running import proxy_for, started
@@ -153,11 +155,11 @@ class ServerJob(Job):
     """One order to a client's worker."""
 
     def __init__(
-        self, context: Context, instance: Instance, check: Callable[[bytes], object] = lambda data: None
+        self, context: Context, instance: Instance, decide: Callable[[bytes], Awaitable[Permit]] | None = None
     ) -> None:
-        """`check` decides each request to a remote server, and raises if it may not go."""
+        """`decide` permits each request to a remote server. Without it, the job only lists the server's tools."""
         super().__init__(context)
-        self._instance, self._check, self._received = instance, check, 0
+        self._instance, self._decide, self._received = instance, decide, 0
 
     async def exchange_lines(self, request: ExchangeLines) -> Chunk:
         running, sent, data, ended = self._instance.running, self.unstage(request.data), b"", False
@@ -172,21 +174,26 @@ class ServerJob(Job):
         return Chunk(stream=0, data=self._instance.striker.feed(data, last=ended), last=ended)
 
     async def post(self, request: PostMcp) -> Response:
-        entry, data = self._instance.entry, self.unstage(request.data)
-        if entry.url is None:
+        data, server = (
+            self.unstage(request.data),
+            self.context.grant().policy.table.resource("mcp", self._instance.name),
+        )
+        if server is None or (endpoint := server.endpoint) is None or not isinstance(endpoint.url, Url):
             raise Refuse("failed", "that server has no URL")
         self.check_room()
-        headers = dict(request.headers) | {name.lower(): value for name, value in entry.headers.items()}
+        headers = dict(request.headers)
         headers |= {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-        headers |= await keyed_headers(self.context, entry.key, entry.key_header)
-        self._check(data)
-        body = await self.context.kernel.http.send("POST", entry.url, headers, data)
+        kernel, grant = self.context.kernel, self.context.grant()
+        await kernel.http.prepare(endpoint, grant.policy.folder)
+        lowest = grant.policy.levels.lowest
+        permit = await self._decide(data) if self._decide else Permit.by_clearance(grant, Label(level=lowest), lowest)
+        body = await kernel.http.request(permit, endpoint, "POST", endpoint.url, headers, data)
         if body.status in (401, 403):
             await body.close()
-            if entry.key is not None:
-                self.context.kernel.secrets.expire(entry.key)
+            if endpoint.key is not None:
+                kernel.secrets.expire(endpoint.key)
             raise Refuse("failed", f"it refused the key (HTTP {body.status}); check `key` in its table")
-        return response_of(self, body, "", self.add(Source(body.read, body.close), self._count))
+        return body.head(self.add(Source(body.read, body.close), self._count))
 
     def _count(self, size: int) -> None:
         self._received += size

@@ -22,7 +22,7 @@ import h11
 import trio
 
 from lockgate.capabilities.urls import Url, may_dial
-from lockgate.kernel.brokers.dashboards import keep_off_dashboards
+from lockgate.kernel.brokers.dial import keep_off_dashboards
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse, tasks

@@ -15,7 +15,7 @@ from lockgate.capabilities.replies import Done, Results, ToolResult
 from lockgate.capabilities.requests import MAX_RESULT, Answered, CallTools, Failed, Say
 from lockgate.capabilities.values import Value
 from lockgate.kernel import monitor, parts
-from lockgate.kernel.brokers.models import ModelJob, model_headers
+from lockgate.kernel.brokers.models import ModelJob, prepare_route
 from lockgate.kernel.calls.catalog import offered, tools_of
 from lockgate.kernel.calls.judge_case import Reading
 from lockgate.kernel.calls.perform import call_tools
@@ -111,7 +111,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         raise Misuse(f"attached input is {grant.policy.usual}, and no model route is cleared for that")
     context.kernel.supervisor.template(route.api, grant.policy.table.sandbox)
     try:
-        await model_headers(context, route)
+        await prepare_route(context.kernel.http, route, grant.policy.folder)
     except Refuse as error:
         raise Failure(str(error)) from None
     await parts.discover_servers(context, set(grant.uses))

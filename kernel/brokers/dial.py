@@ -1,0 +1,134 @@
+"""Opens connections, and relays them for drivers.
+
+A name is resolved only with a permit, and the address that was checked is the one dialled.
+"""
+
+import contextlib
+import ipaddress
+import socket
+import ssl
+from collections.abc import Iterator
+from typing import Literal
+
+import trio
+
+from lockgate.capabilities.beacon import dashboard_beacon
+from lockgate.capabilities.relay import Receive, Send
+from lockgate.capabilities.replies import Chunk, Done
+from lockgate.capabilities.urls import may_dial
+from lockgate.kernel.errors import Refuse
+from lockgate.kernel.permit import Permit
+
+DIAL_SECONDS = 15
+MAX_ADDRESSES = 4
+PIECE = 256 * 1024
+
+Naming = Literal["wildcard", "exact", "account"]
+"""How the host was allowed. A server that the policy gives for an account may be at any address."""
+
+
+class NotConnected(Refuse):
+    """Nothing was sent."""
+
+
+class ForbiddenAddress(NotConnected):
+    """The host is at an address that its permit does not reach."""
+
+
+class Connection:
+    """A failure is a `Refuse`, whose `__cause__` is the library's error. Bytes pass as they are, secrets included."""
+
+    def __init__(self, tcp: trio.SocketStream, host: str, name: str) -> None:
+        self.tcp, self._host, self._name = tcp, host, name
+        self._stream: trio.abc.Stream = tcp
+
+    async def start_tls(self, context: ssl.SSLContext) -> None:
+        """At once, or after STARTTLS. The caller must drop whatever it has buffered from before."""
+        self._stream = secured = trio.SSLStream(self.tcp, context, server_hostname=self._host, https_compatible=True)
+        with self._reported():
+            await secured.do_handshake()
+
+    async def send(self, data: bytes) -> None:
+        with self._reported():
+            await self._stream.send_all(data)
+
+    async def receive(self) -> bytes:
+        """Empty at the end."""
+        with self._reported():
+            return bytes(await self._stream.receive_some(PIECE))
+
+    async def relay(self, request: Send | Receive) -> Done | Chunk:
+        if isinstance(request, Send):
+            await self.send(request.data)
+            return Done()
+        data = await self.receive()
+        return Chunk(stream=0, data=data, last=not data)
+
+    def close(self) -> None:
+        self.tcp.socket.close()
+
+    @contextlib.contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except (trio.BrokenResourceError, trio.ClosedResourceError) as error:
+            cause = error.__cause__
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                fault = cause.verify_message.rstrip(".")
+                raise Refuse("failed", f"the certificate of {self._name} is not trusted ({fault})") from cause
+            raise Refuse("unreachable", f"the connection to {self._name} failed: {words_of(error)}") from cause
+
+
+async def dial(permit: Permit, host: str, port: int, naming: Naming) -> Connection:
+    name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise NotConnected("unreachable", f"cannot find {host}: {error.strerror}") from None
+    addresses = dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found)
+    allowed = [one for one in addresses if naming == "account" or may_dial(host, one, named=naming == "exact")]
+    if not allowed:
+        raise ForbiddenAddress("denied", f"{name} is not a public address; to reach it, name it exactly in `hosts`")
+    words = "it timed out"
+    for address in map(str, allowed[:MAX_ADDRESSES]):
+        keep_off_dashboards(address, port)
+        try:
+            with trio.move_on_after(DIAL_SECONDS):
+                return Connection(await trio.open_tcp_stream(address, port), host, name)
+        except OSError as error:
+            words = words_of(error)
+    raise NotConnected("unreachable", f"cannot reach {name}: {words}")
+
+
+def keep_off_dashboards(host: str, port: int) -> None:
+    """A dashboard can approve calls, so no grant reaches one. `host` is an address, or a name from the policy."""
+    if not _is_this_machine(host):
+        return
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        try:
+            probe.connect(dashboard_beacon(port))
+        except ConnectionRefusedError:
+            return
+        except BlockingIOError:
+            pass  # Its queue is full, so it is there.
+    raise ForbiddenAddress("denied", f"port {port} is a Lockgate dashboard's, which no grant reaches")
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
+def words_of(error: BaseException, otherwise: str = "it was cut") -> str:
+    """The system's own words where there are any. A parser's are left out, since they quote the peer."""
+    cause: BaseException | None = error
+    words = otherwise
+    while cause is not None:
+        if isinstance(cause, OSError) and cause.strerror:
+            words = cause.strerror.rpartition("): ")[2][:200]
+        cause = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__
+    return words
