@@ -66,6 +66,7 @@ AGENT: Table = {
     blobs.Put: "runs.run:Run.use_blobs",
     blobs.Get: "runs.run:Run.use_blobs",
     blobs.ListBlobs: "runs.run:Run.use_blobs",
+    blobs.Remove: "runs.run:Run.use_blobs",
     requests.Say: "runs.run:Run.say",
 }
 

@@ -7,6 +7,7 @@ import typing
 import pytest
 
 from lockgate.capabilities import commands, requests
+from lockgate.capabilities.values import Value
 from lockgate.kernel import control, monitor, parts
 
 REQUESTS = {**monitor.TOOL, **monitor.MODEL, **monitor.MCP, **monitor.AGENT}
@@ -15,8 +16,8 @@ REQUESTS = {**monitor.TOOL, **monitor.MODEL, **monitor.MCP, **monitor.AGENT}
 @pytest.mark.parametrize("table", [REQUESTS, control.COMMANDS])
 def test_every_row_names_a_handler_that_takes_its_message(table):
     for message, name in table.items():
-        hints = typing.get_type_hints(parts.handler(name))
-        assert message in hints.values(), name
+        arguments = [hint for key, hint in typing.get_type_hints(parts.handler(name)).items() if key != "return"]
+        assert any(hint is Value or message in (hint, *typing.get_args(hint)) for hint in arguments), name
 
 
 def test_every_message_has_a_row():
