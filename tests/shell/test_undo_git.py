@@ -259,6 +259,20 @@ async def test_a_repository_made_anew_gains_the_history_and_hooks_of_the_old_one
     assert (repository / ".git/hooks/post-merge").read_text() == "mine"
 
 
+@pytest.mark.parametrize("stray", ["config", "hooks/post-merge"])
+async def test_a_removed_repository_comes_back_around_a_stray_file(run, undo, repository, git, stray):
+    (file := repository / ".git" / stray).touch()
+    commit(git, repository, "Second")
+    await run(f"{COMMIT} Amended --amend --allow-empty")
+    await run("rm -rf .git")
+    file.parent.mkdir(parents=True)
+    file.write_text("# mine\n")
+    for _ in range(2):
+        assert list(await undo()) == [".git"]
+        assert sorted(subjects(git, repository, "--all")) == ["Amended", "First", "Second"]
+    assert file.read_text() == "# mine\n"
+
+
 async def test_restore_yields_what_cannot_have_its_place_in_a_repository(run, undo, repository, git, kernel):
     await run(f"git remote add far /far && {AGENT}")
     await undo()

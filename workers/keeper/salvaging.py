@@ -22,9 +22,8 @@ _BAD_NAME = re.compile(r"[\0- ~^:?*\[\\\x7f]|\.\.|@\{|/[./]|\.lock(/|$)|[./]$")
 
 def salvage(plan: Plan, repository: str, paths: list[str], copies: Pieces) -> bool:
     """`paths` are those of the repository that have moves standing. Gives whether a tip is kept under `TIPS`."""
-    if not plan.result(repository).is_folder:
+    if not plan.result(f"{repository}/HEAD").is_file:
         _put_back_whole(plan, repository)
-        return False
     if not plan.result(f"{repository}/HEAD").is_file:
         return False
     moves = {path.removeprefix(repository + "/"): list(_of_others(plan.standing[path])) for path in paths}
@@ -90,10 +89,12 @@ def _of_others(moves: list[Move]) -> Iterator[Move]:
 
 
 def _put_back_whole(plan: Plan, repository: str) -> None:
-    """A submodule's repository, where the one around it has been made anew."""
-    removals = [move.step for move in plan.standing.get(repository, ())[:1] if move.after.entry is None]
+    """Where no repository is left: only stray files in its folder, or a new one around a submodule's."""
+    removals = [move.step for move in plan.standing.get(f"{repository}/HEAD", ())[:1] if move.after.entry is None]
+    has_folder = plan.result(repository).is_folder
     for path in inside(plan.standing, {repository}):
-        plan.drop(path)
+        if not has_folder:
+            plan.drop(path)
         for move in plan.standing[path]:
             if move.step in removals:
                 _add(plan, path, move)
