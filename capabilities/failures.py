@@ -3,6 +3,14 @@
 from collections.abc import Iterator
 
 
+class Failure(Exception):
+    """Ends one command."""
+
+
+class Misuse(Failure):
+    """The policy or the command is wrong."""
+
+
 def gravest(error: BaseException, *expected: type[BaseException] | tuple[type[BaseException], ...]) -> BaseException:
     """A broken invariant, then an interrupt, then anything unexpected, then the `expected` kinds in their order.
 

@@ -17,8 +17,8 @@ from lockgate.kernel.gate.audience import withholds
 from lockgate.kernel.gate.decide import decide
 from lockgate.kernel.gate.values import Request, Ruling, State, Terms
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.load import Policy
 from lockgate.kernel.sessions import Session, label_facts
+from lockgate.workers.policy.load import Policy
 
 MAX_STOPPED = 200
 MAX_READINGS = 1_000_000

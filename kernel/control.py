@@ -16,6 +16,9 @@ from lockgate.kernel.commands import forget
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Misuse, tasks
 from lockgate.kernel.front import Front
+from lockgate.kernel.policies import Policies
+from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.supervisor import Supervisor
 from lockgate.kernel.wire import Wire
 
 COMMANDS: Mapping[type, str] = {
@@ -115,7 +118,9 @@ class Control:
         if isinstance(command, commands.Boot) != (self._kernel is None):
             raise ProtocolError("boot is the first command, and only the first")
         if isinstance(command, commands.Boot):
-            kernel = self._kernel = Kernel(command, self._background)
+            policies = Policies(command.policy, command.state, Supervisor(self._background), Secrets())
+            await policies.current()
+            kernel = self._kernel = Kernel(command, self._background, policies)
             kernel.sessions.recover()
             await parts.recover_programs(kernel)
             forget.sweep(kernel)
@@ -131,6 +136,9 @@ class Control:
                 )
             )
         elif self._kernel is not None:
+            # History can be read under a broken policy. A command that needs one finds that it is broken.
+            with contextlib.suppress(Misuse):
+                await self._kernel.policies.current()
             await parts.handler(COMMANDS[type(command)])(self._kernel, front, command)
 
 

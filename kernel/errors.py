@@ -5,16 +5,10 @@ from collections.abc import AsyncIterator
 
 import trio
 
+from lockgate.capabilities.failures import Failure as Failure
+from lockgate.capabilities.failures import Misuse as Misuse
 from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.replies import Cause
-
-
-class Failure(Exception):
-    """Ends one command."""
-
-
-class Misuse(Failure):
-    """The policy or the command is wrong."""
 
 
 class Refuse(Exception):

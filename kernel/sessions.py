@@ -16,11 +16,11 @@ from lockgate.capabilities.values import Value
 from lockgate.kernel import clock
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.gate.values import History
-from lockgate.kernel.policy.load import OTHER, Policy
 from lockgate.kernel.store.folder import Store
 from lockgate.kernel.store.keys import Vault, create_key
 from lockgate.kernel.store.ledger import Facts
 from lockgate.sandbox import disk
+from lockgate.workers.policy.load import OTHER, Policy
 
 MAX_RESTING = 128
 

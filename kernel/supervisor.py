@@ -55,8 +55,12 @@ class Recipe:
     @classmethod
     def part(cls, table: Table, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
         """A trusted worker or a driver."""
-        spawn = cls.agent(table, "parts").spawn.model_copy(update={"part": module, "readable": readable})
-        return cls("parts", table.sandbox, spawn)
+        return cls.of_part(table.sandbox, table.limits.seconds, module, readable)
+
+    @classmethod
+    def of_part(cls, sandbox: Sandbox, seconds: int, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
+        spawn = Spawn(plugin=None, memory_bytes=AGENT_MEMORY, cpu_seconds=seconds, descriptors=MAX_DESCRIPTORS)
+        return cls("parts", sandbox, spawn.model_copy(update={"part": module, "readable": readable}))
 
 
 @dataclass

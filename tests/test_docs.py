@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lockgate.cli.stories.post_office import post_office
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.load import load
 from tests.manual import PAGES, ROOT, blocks, example
 
 

@@ -14,10 +14,10 @@ from typer.main import get_command
 import lockgate
 from lockgate import testing, workers
 from lockgate.cli.app import COMMANDS
-from lockgate.kernel.policy.schema import Document
 from lockgate.workers import tools
 from lockgate.workers.declare import declared
 from lockgate.workers.handles import Handle
+from lockgate.workers.policy.schema import Document
 from lockgate.workers.signatures import Signature
 from tests.manual import PAGES, ROOT, blocks, spans
 

@@ -19,7 +19,7 @@ import tomlkit
 from fuzz.live.server import Server
 from lockgate.capabilities.labels import Levels
 from lockgate.cli.stories.post_office import StandIn, post_office
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.load import load
 
 BORROWED = ("version", "mode", "levels", "rules", "limits", "sandbox", "screening", "screens", "tools", "audiences")
 TOP_TOPIC = "fuzz-top"

@@ -12,12 +12,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from lockgate.capabilities.places import locate
 from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.kernel.brokers import files
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.grants import Grant, locate
-from lockgate.kernel.policy.load import load
+from lockgate.kernel.policy.grants import Grant
 from lockgate.sandbox import disk
+from lockgate.workers.policy.load import load
 
 MAX_PARTS = 12
 """The folder lies deeper than this, so that no input climbs out of the scratch tree."""

@@ -10,7 +10,7 @@ import tempfile
 from fuzz import checks
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.load import BUILT_IN, Policy, checked
+from lockgate.workers.policy.load import BUILT_IN, Policy, checked
 
 _POLICIES = """
 mode = "conservative"

@@ -4,7 +4,7 @@ from lockgate.capabilities.manifest import Need
 from lockgate.capabilities.reach import bounds_of
 from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.parts import suggestion
+from lockgate.workers.policy.parts import suggestion
 
 
 def accounts_for(need: Need, grant: Grant) -> list[str]:

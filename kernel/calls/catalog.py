@@ -15,8 +15,8 @@ from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Misuse, tasks
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.load import Policy
 from lockgate.kernel.supervisor import Recipe
+from lockgate.workers.policy.load import Policy
 
 
 async def tools_of(kernel: Kernel, grant: Grant) -> dict[str, Tool]:

@@ -14,7 +14,7 @@ from pydantic import JsonValue
 from lockgate.capabilities.labels import Label
 from lockgate.kernel.gate.decide import Case, case_of
 from lockgate.kernel.gate.values import MOST_FOR_JUDGE, Destination, Request, State
-from lockgate.kernel.policy.load import USUAL_TOPICS
+from lockgate.workers.policy.load import USUAL_TOPICS
 
 LONGEST_SHOWN = 300
 SAMPLES = 48

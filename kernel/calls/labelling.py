@@ -20,7 +20,7 @@ from lockgate.kernel.calls.resolve import Plan
 from lockgate.kernel.calls.screening import screen
 from lockgate.kernel.context import Context
 from lockgate.kernel.gate.apply import Received
-from lockgate.kernel.policy.load import OTHER
+from lockgate.workers.policy.load import OTHER
 
 
 @dataclass(frozen=True)

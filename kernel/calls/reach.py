@@ -11,9 +11,9 @@ from lockgate.capabilities.scopes import McpScope
 from lockgate.capabilities.urls import HostPattern
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant, entries_over
-from lockgate.kernel.policy.load import Policy
-from lockgate.kernel.policy.parts import Declared
-from lockgate.kernel.policy.schema import Host
+from lockgate.workers.policy.load import Policy
+from lockgate.workers.policy.parts import Declared
+from lockgate.workers.policy.schema import Host
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from lockgate.capabilities.credentials import holds_credential
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.manifest import Need
+from lockgate.capabilities.places import locate
 from lockgate.capabilities.scopes import (
     MAX_PATH,
     ContactsScope,
@@ -39,7 +40,7 @@ from lockgate.kernel.calls.sources import own_label
 from lockgate.kernel.calls.survey import file_label, survey
 from lockgate.kernel.context import Context
 from lockgate.kernel.gate.values import Destination, Request
-from lockgate.kernel.policy.grants import Grant, locate
+from lockgate.kernel.policy.grants import Grant
 
 MAX_NAMED = 100
 """How many files, URLs or recipients one call may name."""

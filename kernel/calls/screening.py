@@ -15,8 +15,8 @@ from lockgate.capabilities.requests import MAX_ITEMS, Failed, Screened
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.policy.load import Policy
 from lockgate.kernel.supervisor import Recipe
+from lockgate.workers.policy.load import Policy
 
 
 @dataclass(frozen=True)

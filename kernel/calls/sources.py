@@ -3,8 +3,8 @@
 from lockgate.capabilities.labels import Label
 from lockgate.kernel.calls.catalog import Tool
 from lockgate.kernel.context import Context
-from lockgate.kernel.policy.load import Policy
-from lockgate.kernel.policy.parts import Declared
+from lockgate.workers.policy.load import Policy
+from lockgate.workers.policy.parts import Declared
 
 
 def own_label(context: Context, tool: Tool) -> Label:

@@ -18,9 +18,9 @@ from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
-from lockgate.kernel.policy.load import Policy
 from lockgate.kernel.secrets import SHORTEST_STRUCK, describe
 from lockgate.kernel.supervisor import Recipe
+from lockgate.workers.policy.load import Policy
 
 
 async def diagnose(kernel: Kernel, front: Front, command: Diagnose) -> None:

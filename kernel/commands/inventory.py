@@ -16,11 +16,11 @@ from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.programs import Confined
 from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.keys import KEY_BYTES, Vault
+from lockgate.workers.policy.programs import Confined
 
 
 async def list_reach(kernel: Kernel, front: Front, command: ListReach) -> None:

@@ -4,17 +4,19 @@ import os
 import pwd
 
 from lockgate.capabilities.commands import OpenSession
+from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.suggestions import suggestion
 from lockgate.kernel.clock import Deadline
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.values import History
-from lockgate.kernel.policy.grants import Grant, canonical_grant
-from lockgate.kernel.policy.load import Policy
-from lockgate.kernel.policy.parts import Declared, suggestion
+from lockgate.kernel.granting import canonical_grant, check_grant
 from lockgate.kernel.sessions import Record, label_facts
 from lockgate.kernel.store.ledger import Facts
+from lockgate.workers.policy.load import Policy
+from lockgate.workers.policy.parts import Declared
 
 
 async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> None:
@@ -41,7 +43,7 @@ async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> No
 
 def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:
     """The session that the command resumes, if any, and the record that it would have."""
-    policy, guards = kernel.rules()
+    policy, _ = kernel.rules()
     id = None if command.resume is None else kernel.store.find_session(command.resume)
     if id is not None:
         record = kernel.sessions.read(id).record
@@ -51,7 +53,7 @@ def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record
         history = History(label=Label(level=policy.levels.lowest))
         record = Record(folder="/", grants=None, expires=None, audience=None, actor=person(), history=history)
     record = _changed(policy, command, record)
-    Grant.of(policy, guards, record.folder, record.grants).check()
+    check_grant(grant_of(policy.table, record.folder, record.grants))
     if id is not None and record.expires is not None and record.expires.left() <= 0:
         raise Misuse(f"the time granted to session {id} has run out; give it more with --for")
     return id, record
@@ -74,7 +76,7 @@ def _changed(policy: Policy, command: OpenSession, record: Record) -> Record:
         raise Misuse(f"the working folder {folder} does not exist")
     changes: dict[str, object] = {"folder": folder}
     if command.grants is not None:
-        changes["grants"] = tuple(dict.fromkeys(canonical_grant(one, policy, folder) for one in command.grants))
+        changes["grants"] = tuple(dict.fromkeys(canonical_grant(one, policy.table, folder) for one in command.grants))
     if command.seconds is not None:
         changes["expires"] = Deadline.after(command.seconds)
     if (audience := _known("audience", command.audience, ["owner", *policy.document.audiences])) is not None:

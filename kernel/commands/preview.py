@@ -2,25 +2,22 @@
 
 import contextlib
 import json
-import os
 
 import trio
 
 from lockgate.capabilities.commands import TryPolicy
 from lockgate.capabilities.events import Flip, Previewed
-from lockgate.capabilities.places import default_policy
 from lockgate.kernel.commands.explain import decide_again
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
-from lockgate.kernel.policy.load import checked
 from lockgate.kernel.sessions import Session
+from lockgate.workers.policy.load import rebuild
 
 
 async def try_policy(kernel: Kernel, front: Front, command: TryPolicy) -> None:
     """Each call is decided in the state that it had, under today's policy and under the draft."""
-    path = kernel.policy_path or default_policy(os.environ)
-    draft = kernel.under(checked(command.text.encode(), path, kernel.state_path))
+    draft = kernel.under(rebuild(await kernel.policies.compile(command.text)))
     with contextlib.suppress(Failure):
         kernel.rules()
     today = kernel.under(kernel.policy)

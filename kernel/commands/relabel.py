@@ -12,9 +12,9 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.load import Policy
 from lockgate.kernel.sessions import label_facts
 from lockgate.kernel.store.file_labels import Left
+from lockgate.workers.policy.load import Policy
 
 
 async def relabel(kernel: Kernel, front: Front, command: Relabel) -> None:

@@ -8,6 +8,7 @@ from pydantic import Field
 from lockgate.capabilities.events import Standing, Verdict
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.values import Value
+from lockgate.workers.policy.rules import Rule as Rule
 
 Mode = Literal["conservative", "balanced", "relaxed"]
 Approver = Literal["person", "judge"]
@@ -111,26 +112,6 @@ class History(Value):
     """The clauses of this turn's request that have each been used for one irreversible call."""
     doubted: bool = False
     """The person or the judge has refused something in this turn."""
-
-
-@dataclass(frozen=True)
-class Rule:
-    name: str
-    verdict: Verdict
-    tools: tuple[str, ...] | None = None
-    destinations: tuple[str, ...] | None = None
-    topics: tuple[str, ...] | None = None
-    after: tuple[str, ...] | None = None
-    """One of these tools has been let through before."""
-    unless_after: tuple[str, ...] | None = None
-    """None of these tools has succeeded before."""
-    more_than: int | None = None
-    reason: str | None = None
-
-    @property
-    def counter(self) -> str:
-        """Calls are counted by what the rule matches, so renaming or moving it does not start them afresh."""
-        return repr((self.tools, self.destinations, self.topics))
 
 
 @dataclass(frozen=True)

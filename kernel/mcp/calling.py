@@ -12,10 +12,10 @@ from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.mcp.servers import Slot
 from lockgate.kernel.mcp.tools import changed
-from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.programs.running import opened
 from lockgate.kernel.programs.watch import STARTING_SECONDS, watched
+from lockgate.workers.policy.servers import Mcp
 
 Screening = Literal["never", "mail", "any"]
 

@@ -21,7 +21,6 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse, tasks
 from lockgate.kernel.jobs import Job, Source
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.programs.extent import Extent
 from lockgate.kernel.programs.running import proxy_for, started
 from lockgate.kernel.programs.tether import Running
@@ -29,6 +28,7 @@ from lockgate.kernel.programs.watch import Watch
 from lockgate.kernel.secrets import Striker
 from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.worker import Worker
+from lockgate.workers.policy.servers import Mcp
 
 MAX_OUTPUT = 32 * 1024 * 1024
 """What a server may send during one call."""

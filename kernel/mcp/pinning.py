@@ -22,11 +22,11 @@ from lockgate.kernel.errors import Failure, Misuse, Refuse, tasks
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.apply import Received
 from lockgate.kernel.mcp.instances import Instance, ServerJob
-from lockgate.kernel.policy.parts import suggestion
 from lockgate.kernel.programs import folders
 from lockgate.kernel.programs.extent import Extent, extent_of
 from lockgate.kernel.programs.watch import Watch
 from lockgate.kernel.store.pins import Pin
+from lockgate.workers.policy.parts import suggestion
 
 MAX_DIFF_LINES = 20_000
 

@@ -6,9 +6,9 @@ from lockgate.capabilities.scopes import McpScope
 from lockgate.kernel.calls.reach import Reach, topic_limit
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.store.file_labels import FileLabels
+from lockgate.workers.policy.servers import Mcp
 
 
 def survey_mcp(scope: McpScope, grant: Grant, stored: FileLabels) -> Reach:

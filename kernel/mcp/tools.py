@@ -7,8 +7,8 @@ from lockgate.capabilities.mcp import McpTool
 from lockgate.capabilities.scopes import McpScope
 from lockgate.kernel.calls.tool import Tool
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.store.pins import Pin
+from lockgate.workers.policy.servers import Mcp
 
 
 def pinned_tools(kernel: Kernel, server: str, ceiling: str) -> dict[str, Tool]:

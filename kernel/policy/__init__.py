@@ -1,1 +1,1 @@
-"""What the person has configured and granted."""
+"""A grant as the gate sees it."""

@@ -28,10 +28,10 @@ from lockgate.kernel.calls.reach import (
 )
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant, entries_over
-from lockgate.kernel.policy.programs import WORKING_FOLDER, Confined
-from lockgate.kernel.policy.servers import Mcp
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.workers.keeper.git import common_folder
+from lockgate.workers.policy.programs import WORKING_FOLDER, Confined
+from lockgate.workers.policy.servers import Mcp
 
 MAX_KEPT = 64
 

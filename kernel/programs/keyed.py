@@ -18,9 +18,9 @@ from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.http import Body
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.policy.schema import Service
 from lockgate.kernel.programs.messages import Peer, end_to_end
 from lockgate.kernel.secrets import Secrets, Striker
+from lockgate.workers.policy.schema import Service
 
 MAX_BODY = 16 * 1024 * 1024
 

@@ -13,9 +13,9 @@ from lockgate.kernel.calls.reach import Reach, service_reach
 from lockgate.kernel.calls.survey import survey
 from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.gate.values import Request, Ruling
-from lockgate.kernel.policy.schema import Document, Service
 from lockgate.kernel.programs.extent import Extent, extent_of
 from lockgate.kernel.programs.watch import label_of
+from lockgate.workers.policy.schema import Document, Service
 
 MAX_CONNECTIONS = 20_000
 MAX_REFUSALS = 20

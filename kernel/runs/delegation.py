@@ -23,7 +23,7 @@ from lockgate.kernel.clock import Deadline
 from lockgate.kernel.context import Context
 from lockgate.kernel.errors import Misuse
 from lockgate.kernel.gate.apply import Rejoined
-from lockgate.kernel.policy.grants import canonical_grant
+from lockgate.kernel.granting import canonical_grant
 from lockgate.kernel.runs.run import perform_run
 from lockgate.kernel.sessions import Record
 
@@ -75,7 +75,7 @@ def _child_record(context: Context, arguments: _Arguments) -> Record:
         # One message for every fault, or it would tell what exists outside the grant.
         beyond = Misuse(f"{text[:200]!r} is not a grant within this task's own, such as read:PATH or web:HOST")
         try:
-            grants.append(canonical_grant(text, grant.policy, parent.folder))
+            grants.append(canonical_grant(text, grant.table, parent.folder))
         except Misuse:
             raise beyond from None
         if not grant.includes(grants[-1]):

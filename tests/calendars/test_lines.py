@@ -9,8 +9,8 @@ from lockgate.kernel.brokers.calendar import lines
 from lockgate.kernel.brokers.calendar.reading import zone_of
 from lockgate.kernel.brokers.calendar.server import within
 from lockgate.kernel.errors import Misuse, Refuse
-from lockgate.kernel.policy.calendars import Calendar
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.calendars import Calendar
+from lockgate.workers.policy.load import load
 
 EVE = "eve@evil.example"
 

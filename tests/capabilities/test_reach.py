@@ -8,8 +8,8 @@ from lockgate.capabilities import scopes
 from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.reach import bounds_of
-from lockgate.kernel.policy.load import checked
 from lockgate.sandbox.programs.autorun import HOOKS, NAMES, Autorun
+from lockgate.workers.policy.load import checked
 
 POLICY = b"""
 web.hosts = ["*"]

@@ -18,8 +18,8 @@ import trio
 
 from lockgate.cli.app import dispatch
 from lockgate.cli.options import Places
-from lockgate.kernel.policy.load import load
 from lockgate.testing import ScriptedModel
+from lockgate.workers.policy.load import load
 
 COMMAND = str(Path(sys.executable).with_name("lockgate"))
 PATIENCE = 40

@@ -10,8 +10,8 @@ import pytest
 
 from lockgate.cli.app import dispatch
 from lockgate.cli.setup import policy_file
-from lockgate.kernel.policy.load import parse
-from lockgate.kernel.policy.schema import Document
+from lockgate.workers.policy.load import checked
+from lockgate.workers.policy.schema import Document
 
 PASSWORD = ["--password-from", "env:MAIL_PASSWORD"]
 
@@ -35,7 +35,7 @@ def checked_here(monkeypatch):
 
     def check(draft):
         with open(draft, "rb") as file:
-            parse(file.read(), draft)
+            checked(file.read(), draft)
 
     monkeypatch.setattr(policy_file, "_check", check)
 
@@ -117,9 +117,9 @@ def test_the_policy_stays_if_no_copy_can_be_kept(mine, state):
 
 
 def test_the_policy_loads_as_written_and_has_a_valid_example_of_every_table(policy):
-    assert parse(policy_file.template().encode(), str(policy)).document.mail == {}
+    assert checked(policy_file.template().encode(), str(policy)).document.mail == {}
     uncommented = re.sub(r"(?m)^#(?=\S)", "", policy_file.template())
-    shown = parse(uncommented.encode(), str(policy)).document.model_fields_set
+    shown = checked(uncommented.encode(), str(policy)).document.model_fields_set
     assert set(Document.model_fields) - shown == {"version"}
 
 

@@ -12,9 +12,9 @@ import pytest
 from lockgate.capabilities import frames, handles, urls
 from lockgate.kernel.brokers import model_body, model_usage
 from lockgate.kernel.brokers.calendar import lines
-from lockgate.kernel.policy import load
 from lockgate.kernel.programs import proxy
 from lockgate.sandbox import disk
+from lockgate.workers.policy import load
 
 ROOT = Path(__file__).parents[2]
 NAMES = sorted(path.stem for path in (ROOT / "fuzz" / "targets").glob("[a-z]*.py"))

@@ -2,7 +2,7 @@ import pytest
 
 import lockgate
 from lockgate.kernel.errors import Misuse
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.load import load
 
 GOOD = 'mode = "relaxed"\n[files.notes]\npath = "mes notes é"\n'
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lockgate.kernel.policy.parts import Secret
 from lockgate.kernel.secrets import Secrets, Striker
+from lockgate.workers.policy.parts import Secret
 
 KEY = b"abab-abab-key"
 

@@ -135,7 +135,7 @@ async def test_every_call_has_a_new_process_and_a_hundred_leak_nothing(start, po
     kernel = await start(policy)
     session, process = await kernel.session(folder=folder), psutil.Process(kernel.pid)
     await session.call("pid")
-    (template,) = process.children()
+    _, template = sorted(process.children(), key=lambda child: "--api=parts" not in child.cmdline())
 
     def holdings():
         return descriptors_of(process), descriptors_of(template), psutil.Process().num_fds()
@@ -147,8 +147,8 @@ async def test_every_call_has_a_new_process_and_a_hundred_leak_nothing(start, po
     for how in ("raise", "exit", "crash", "flood", "go silent") * 2:
         assert (await session.call("misbehave", how=how)).error
     assert len(pids) == 90
-    # What remains is the template and one spare.
-    await until(lambda: len(process.children(recursive=True)) == 2)
+    # What remains is the two templates and one spare.
+    await until(lambda: len(process.children(recursive=True)) == 3)
     await until(lambda: all(now <= then for now, then in zip(holdings(), before, strict=True)))
 
 

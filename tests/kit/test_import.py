@@ -9,7 +9,7 @@ import pytest
 from lockgate import UsageError
 from lockgate.cli.app import dispatch
 from lockgate.cli.setup.importing import import_servers
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.load import load
 
 SAMPLE = """\
 // My servers

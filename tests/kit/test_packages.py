@@ -13,7 +13,7 @@ import pytest
 from psutil import _psutil_linux
 
 from lockgate import UsageError
-from lockgate.kernel.policy.packages import find_plugin
+from lockgate.workers.policy.load import checked
 
 PLUGIN = """
     from lockgate.workers import tool
@@ -34,6 +34,10 @@ def write(path, text=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text))
     return path
+
+
+def plugin_of(policy):
+    return checked(policy.encode(), None).table.resources["mine"].plugin
 
 
 class Project:
@@ -117,7 +121,7 @@ async def test_source_that_is_far_from_its_environment_must_be_named(project, op
 def test_an_environments_word_opens_nothing_but_python_beside_it(project, folder):
     project.install_editable("notes", write(project.root / "notes/diary.md").parent, "finder")
     project.install_editable("far", write(folder / "far/__init__.py").parent, "finder")
-    assert find_plugin(None, "mine", str(project.environment)).readable == [str(project.site)]
+    assert plugin_of(project.table()).readable == [str(project.site)]
 
 
 def test_in_lockgates_environment_a_package_gets_only_the_editables_that_it_requires(project, monkeypatch):
@@ -126,7 +130,7 @@ def test_in_lockgates_environment_a_package_gets_only_the_editables_that_it_requ
     project.install_editable("b_c", sources["b_c"], "finder", "Requires-Dist: a\n")
     project.install_editable("d", sources["d"], "path")
     monkeypatch.setattr(site_module, "getsitepackages", lambda: [str(project.site)])
-    assert find_plugin(None, "a.tools", None).readable == [str(sources["a"]), str(sources["b_c"])]
+    assert plugin_of('tools.mine.package = "a.tools"').readable == [str(sources["a"]), str(sources["b_c"])]
 
 
 async def test_an_environment_that_cannot_be_used_says_why(project, open_session):

@@ -8,8 +8,8 @@ import trio
 from lockgate.kernel.brokers.mail.imap import Imap
 from lockgate.kernel.brokers.mail.smtp import Smtp
 from lockgate.kernel.errors import Misuse
-from lockgate.kernel.policy.accounts import Server
-from lockgate.kernel.policy.load import load
+from lockgate.workers.policy.accounts import Server
+from lockgate.workers.policy.load import load
 from tests.mail.fixtures import ME, Home, letter
 from tests.mail.servers import PASSWORD, unused_port
 

@@ -6,8 +6,8 @@ from lockgate.kernel.brokers.calendar.reading import fetch_feed, zone_of
 from lockgate.kernel.brokers.calendar.server import MAX_CALENDAR, Server
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.calendars import Calendar
 from lockgate.sandbox import disk
+from lockgate.workers.policy.calendars import Calendar
 
 
 async def check(kernel: Kernel) -> list[Finding]:

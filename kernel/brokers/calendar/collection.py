@@ -12,7 +12,7 @@ from lockgate.kernel.brokers.calendar.discovery import discover
 from lockgate.kernel.brokers.calendar.server import MAX_CALENDAR, XML, Server
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.calendars import Calendar
+from lockgate.workers.policy.calendars import Calendar
 
 _SEGMENT = re.compile(r"(?:[A-Za-z0-9._~@-]|%[0-9A-Fa-f]{2})+")
 _REPORT = """<?xml version="1.0" encoding="utf-8"?>

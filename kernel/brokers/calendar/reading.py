@@ -17,7 +17,7 @@ from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
-from lockgate.kernel.policy.calendars import Calendar, is_zone
+from lockgate.workers.policy.calendars import Calendar, is_zone
 
 
 async def describe_calendar(call: Call, request: DescribeCalendar) -> CalendarSettings:

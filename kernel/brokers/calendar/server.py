@@ -15,9 +15,9 @@ from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.http import Headers
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.policy.calendars import Calendar, feed_url
-from lockgate.kernel.policy.parts import Secret
 from lockgate.kernel.secrets import SHORTEST_STRUCK
+from lockgate.workers.policy.calendars import Calendar, feed_url
+from lockgate.workers.policy.parts import Secret
 
 MAX_CALENDAR = 32 * 1024 * 1024
 MAX_REPLY = 1024 * 1024

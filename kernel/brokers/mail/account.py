@@ -15,8 +15,8 @@ from lockgate.capabilities.scopes import Access, MailScope
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.accounts import Mail
 from lockgate.kernel.store.keys import Vault, create_key, read_key
+from lockgate.workers.policy.accounts import Mail
 
 _ID = r"[^/]+/(.+)/([0-9]{1,10})-([0-9]{1,10})-[0-9a-f]{8}"
 

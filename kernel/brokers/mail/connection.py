@@ -18,7 +18,7 @@ import trio
 
 from lockgate.kernel.brokers.mail.account import Account
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.policy.accounts import Server
+from lockgate.workers.policy.accounts import Server
 
 SECONDS = 25
 """The longest that a server may keep silent."""

@@ -31,9 +31,9 @@ from lockgate.kernel.gate.apply import Approved, Decided, Declined, Received, Re
 from lockgate.kernel.gate.decide import decide
 from lockgate.kernel.gate.values import Destination, History, Request, Rule, State, Terms
 from lockgate.kernel.policy.grants import Grant
-from lockgate.kernel.policy.load import load
 from lockgate.kernel.runs import delegation
 from lockgate.kernel.sessions import Record
+from lockgate.workers.policy.load import load
 
 LEVELS = Levels()
 MOST_SENT, MOST_DEPTH = 2, 2

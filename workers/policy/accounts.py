@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pydantic import PlainValidator, model_validator
 
 from lockgate.capabilities.urls import parse_host
-from lockgate.kernel.policy.parts import Address, Declared, Level, Location, Secret, Section
+from lockgate.workers.policy.parts import Address, Declared, Level, Location, Secret, Section
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
 _URL = r"(?P<scheme>[a-z]+)://(?:(?P<user>.+)@)?(?P<host>\[[0-9a-f:.]+\]|[^\s:/@\[\]]+)(?::(?P<port>[0-9]{1,5}))?/?"

@@ -1,10 +1,10 @@
 """The policy file's shape. An unknown key is an error, and an empty list allows nothing."""
 
-import functools
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
+    ValidationInfo,
     model_validator,
 )
 
@@ -14,10 +14,9 @@ from lockgate.capabilities.manifest import JsonObject, Plugin
 from lockgate.capabilities.orders import Stage
 from lockgate.capabilities.scopes import Endpoint
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.policy.accounts import Mail
-from lockgate.kernel.policy.calendars import Calendar
-from lockgate.kernel.policy.packages import find_plugin
-from lockgate.kernel.policy.parts import (
+from lockgate.workers.policy.accounts import Mail
+from lockgate.workers.policy.calendars import Calendar
+from lockgate.workers.policy.parts import (
     Address,
     Addresses,
     BaseUrl,
@@ -34,10 +33,11 @@ from lockgate.kernel.policy.parts import (
     Secret,
     Section,
     Word,
+    context_of,
     suggestion,
 )
-from lockgate.kernel.policy.programs import Confined, Shell
-from lockgate.kernel.policy.servers import Mcp
+from lockgate.workers.policy.programs import Confined, Shell
+from lockgate.workers.policy.servers import Mcp
 
 
 class Owner(Section):
@@ -157,15 +157,17 @@ class Code(Section):
     environment: Location | None = None
     """A virtual environment with its dependencies."""
 
-    @functools.cached_property
+    _plugin: Plugin
+
+    @property
     def plugin(self) -> Plugin:
         """Found once, as the policy is read, so that what its workers read is what is guarded from writes."""
-        return find_plugin(self.path, self.package, self.environment)
+        return self._plugin
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _one_place(self, info: ValidationInfo) -> Self:
         self._one_of("path", "package")
-        _ = self.plugin
+        self._plugin = context_of(info).find_plugin(self.path, self.package, self.environment)
         return self
 
 

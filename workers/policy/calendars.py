@@ -1,12 +1,13 @@
 """The policy's tables for calendars. A credential or a private URL crosses a network only under TLS."""
 
 import re
+import zoneinfo
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.policy.parts import BaseUrl, Declared, Level, Location, Secret, Section
+from lockgate.workers.policy.parts import BaseUrl, Declared, Level, Location, Secret, Section, context_of
 
 _LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 
@@ -20,8 +21,6 @@ def feed_url(text: str) -> Url:
 
 
 def is_zone(name: str) -> bool:
-    import zoneinfo
-
     try:
         zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -39,8 +38,8 @@ def _feed(value: object, info: ValidationInfo) -> Url | Secret:
     return feed_url(value) if isinstance(value, str) else Secret.model_validate(value, context=info.context)
 
 
-def _zone(name: str) -> str:
-    if not is_zone(name):
+def _zone(name: str, info: ValidationInfo) -> str:
+    if not context_of(info).checked_before and not is_zone(name):
         raise ValueError(f"{name[:80]!r} is not a time zone; write one such as Europe/Berlin")
     return name
 

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from lockgate.capabilities.labels import Name
-from lockgate.kernel.policy.parts import Count, Hosts, Secret, Section, suggestion
+from lockgate.workers.policy.parts import Count, Hosts, Secret, Section, suggestion
 
 WORKING_FOLDER = "."
 

@@ -1,7 +1,7 @@
 """The label that a source has by the policy: as declared, or else by default."""
 
 from lockgate.capabilities.labels import Label, Levels
-from lockgate.kernel.policy.parts import Declared
+from lockgate.workers.policy.parts import Declared
 
 OTHER = "other"
 USUAL_TOPICS = ("mail", "calendar", "contacts", "documents", "memory")

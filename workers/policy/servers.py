@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from lockgate.capabilities.manifest import Parameter
-from lockgate.kernel.policy.parts import (
+from lockgate.workers.policy.parts import (
     BaseUrl,
     Command,
     Count,
@@ -18,7 +18,7 @@ from lockgate.kernel.policy.parts import (
     Section,
     Word,
 )
-from lockgate.kernel.policy.programs import Confined
+from lockgate.workers.policy.programs import Confined
 
 Effect = Annotated[Literal["read", "fetch", "write", "send"], Folded]
 

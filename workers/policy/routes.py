@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lockgate.capabilities.policy import Route, Secret
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.policy.schema import Document, Model
+from lockgate.workers.policy.schema import Document, Model
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 

@@ -1,8 +1,8 @@
 """What the policy's tables are made of."""
 
-import difflib
-import os.path
-from typing import Annotated, Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,7 +20,24 @@ from pydantic import (
 from lockgate.capabilities import policy
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.labels import Name
+from lockgate.capabilities.manifest import Plugin
+from lockgate.capabilities.suggestions import suggestion as suggestion
 from lockgate.capabilities.urls import HostPattern, Url
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that checking one table needs from outside it."""
+
+    levels: list[str]
+    resolve: Callable[[str], str]
+    find_plugin: Callable[[str | None, str | None, str | None], Plugin]
+    checked_before: bool
+
+
+def context_of(info: ValidationInfo) -> Context:
+    assert isinstance(info.context, Context)
+    return info.context
 
 
 def _text(value: object) -> str:
@@ -37,19 +54,14 @@ def _located(path: str, info: ValidationInfo) -> str:
     """A path is relative to the policy file, and is kept with its links resolved."""
     if not path.strip():
         raise ValueError("a path may not be empty")
-    return os.path.realpath(os.path.join(_context(info, "folder"), os.path.expanduser(path)))
+    return context_of(info).resolve(path)
 
 
 def _level(name: str, info: ValidationInfo) -> str:
-    levels = _context(info, "levels")
+    levels = context_of(info).levels
     if name not in levels:
         raise ValueError(f"{name!r} is not a level{suggestion(name, levels)}")
     return name
-
-
-def _context(info: ValidationInfo, key: str) -> Any:
-    assert info.context is not None
-    return info.context[key]
 
 
 def _base_url(value: object) -> Url:
@@ -74,13 +86,6 @@ def _each_once(table: object, validate: ValidatorFunctionWrapHandler) -> object:
         keys = [next(iter(validate({key: value}))) for key, value in table.items()]
         raise ValueError(f"{next(key for key in keys if keys.count(key) > 1)} is named twice")
     return entries
-
-
-def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), known, n=1)
-    if close:
-        return f"; did you mean {close[0]!r}?"
-    return f"; choose from {', '.join(known)}" if known else ""
 
 
 Folded = BeforeValidator(_folded)

@@ -1,45 +1,44 @@
 """Turns a checked document into the kernel's table, filling in every default."""
 
-import os.path
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 from lockgate.capabilities import policy
+from lockgate.capabilities.compiling import Compile
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.policy import Endpoint, Host, Limits, Login, PathEntry, Resource, Sandbox, Table
 from lockgate.capabilities.urls import HostPattern, Url
-from lockgate.kernel.policy import schema
-from lockgate.kernel.policy.accounts import Mail, Server
-from lockgate.kernel.policy.calendars import Calendar
-from lockgate.kernel.policy.guarded import guards_of
-from lockgate.kernel.policy.labelling import USUAL_TOPICS, default_level, label_of
-from lockgate.kernel.policy.parts import Declared, Secret
-from lockgate.kernel.policy.programs import WORKING_FOLDER, Confined
-from lockgate.kernel.policy.routes import routes_of
-from lockgate.kernel.policy.schema import Document, Service
-from lockgate.kernel.policy.servers import Mcp
+from lockgate.workers.policy import schema
+from lockgate.workers.policy.accounts import Mail, Server
+from lockgate.workers.policy.calendars import Calendar
+from lockgate.workers.policy.disk import Disk
+from lockgate.workers.policy.guarded import guards_of
+from lockgate.workers.policy.labelling import USUAL_TOPICS, default_level, label_of
+from lockgate.workers.policy.parts import Declared, Secret
+from lockgate.workers.policy.programs import WORKING_FOLDER, Confined
+from lockgate.workers.policy.routes import routes_of
+from lockgate.workers.policy.schema import Document, Service
+from lockgate.workers.policy.servers import Mcp
 
 
-def table_of(
-    document: Document, digest: str, path: str | None, state: str | None, environment: Mapping[str, str]
-) -> Table:
+def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Table:
     levels = Levels(tuple(document.levels))
     default = default_level(levels)
-    routes = routes_of(document, default, environment)
+    routes = routes_of(document, default, order.variables)
     secrets = (*(route.key for route in routes if route.key), *(one.source for one in _secrets(document)))
     # Of two entries that cover a host, the more specific one counts.
     patterns = sorted(document.hosts, key=lambda one: (one.exact, len(one.host), one.port is not None), reverse=True)
     hosts = [*((one, document.hosts[one]) for one in patterns), (HostPattern("*", None), schema.Host.model_construct())]
     return Table(
         digest=digest,
-        path=path,
+        path=order.path,
         levels=levels,
         default_level=default,
         topics=_topics(document),
         working_folder=document.working_folder,
         paths=tuple(_path(entry, levels) for entry in document.files.values()),
-        guards=guards_of(document, secrets, [path, state], os.path.dirname(path or "/"), environment),
+        guards=guards_of(document, secrets, order, disk),
         web=tuple(document.web.hosts),
         hosts=tuple(_host(pattern, entry, levels) for pattern, entry in hosts),
         own_addresses=tuple(document.own_addresses),
@@ -97,6 +96,8 @@ def _path(entry: schema.Files, levels: Levels) -> PathEntry:
 
 def _host(pattern: HostPattern, entry: schema.Host, levels: Levels) -> Host:
     label = label_of(levels, str(pattern), entry.label, level=levels.lowest)
+    # Its sources are named for each host that is reached.
+    label = label.model_copy(update={"sources": ()})
     return Host(pattern=pattern, label=label, clearance=entry.clearance or default_level(levels))
 
 

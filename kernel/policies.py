@@ -1,0 +1,76 @@
+"""The policy as it is on disk now, compiled by a confined worker. While there is none, nothing is allowed."""
+
+import os
+
+import trio
+
+from lockgate.capabilities.compiling import MAX_POLICY, Compiled, Look, Rejected, Seen, look, order_for, read_policy
+from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.places import default_policy, default_state
+from lockgate.capabilities.policy import Sandbox
+from lockgate.capabilities.requests import Failed
+from lockgate.kernel.conversation import converse
+from lockgate.kernel.errors import Failure, Misuse
+from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.supervisor import Recipe, Supervisor
+from lockgate.sandbox import runtime_paths
+
+COMPILER = "lockgate.workers.policy.compiler"
+SECONDS = 60
+_FROM_COMPILER = codec_of(Look, Compiled, Rejected, Failed, most_values=2 * MAX_POLICY)
+
+
+class Policies:
+    def __init__(self, path: str | None, state: str | None, supervisor: Supervisor, secrets: Secrets) -> None:
+        usual = default_policy(os.environ)
+        self.path = path or (usual if os.path.lexists(usual) else None)
+        self.state = os.path.realpath(state or default_state(os.environ))
+        self.supervisor, self.secrets = supervisor, secrets
+        self.last: Compiled | None = None
+        """The last that compiled. Only `current` may allow anything."""
+        self.stamp: object = "unread"
+        self._runtime, self._lock = runtime_paths(), trio.Lock()
+
+    async def current(self) -> Compiled:
+        """Raises `Misuse` while the file is broken or missing. It is the same object until the file changes."""
+        if stamp_of(self.path) != self.stamp:
+            async with self._lock:
+                if (stamp := stamp_of(self.path)) != self.stamp:
+                    self.adopt(await self._compile(read_policy(self.path), self.path), stamp)
+        assert self.last is not None
+        return self.last
+
+    async def compile(self, text: str) -> Compiled:
+        """A draft, as if it were saved. It does not come into force."""
+        return await self._compile(text.encode(), self.path or default_policy(os.environ))
+
+    def adopt(self, compiled: Compiled, stamp: object) -> None:
+        self.secrets.learn(list(compiled.table.secrets))
+        self.supervisor.drop_spares()
+        self.last, self.stamp = compiled, stamp
+
+    async def _compile(self, text: bytes | None, path: str | None) -> Compiled:
+        order = order_for(text, path, self.state, self._runtime)
+        sandbox = self.last.table.sandbox if self.last else Sandbox()
+
+        async def answer(request: Look) -> Seen:
+            return look(order, request)
+
+        report: object = Failed(reason=f"it took longer than {SECONDS} s")
+        async with self.supervisor.worker(Recipe.of_part(sandbox, SECONDS, COMPILER)) as worker:
+            with trio.move_on_after(SECONDS):
+                report = await converse(worker, order, Compiled | Rejected, answer, _FROM_COMPILER)
+        if isinstance(report, Failed):
+            raise Failure(f"the policy could not be compiled, so nothing is allowed: {report.reason}")
+        if isinstance(report, Rejected):
+            raise Misuse(report.reason)
+        assert isinstance(report, Compiled)
+        return report
+
+
+def stamp_of(path: str | None) -> object:
+    try:
+        status = None if path is None else os.stat(path)
+    except OSError:
+        return "missing"
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
