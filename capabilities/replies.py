@@ -4,11 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lockgate.capabilities.calendar import CalendarReply
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.mail import MailReply
 from lockgate.capabilities.manifest import JsonObject
-from lockgate.capabilities.memory import MemoryReply
+from lockgate.capabilities.memory import Recalled
 from lockgate.capabilities.shell import ShellReply
 from lockgate.capabilities.values import Value
 
@@ -98,18 +97,5 @@ class Results(Value):
     """One for each call, in order."""
 
 
-Reply = (
-    Refused
-    | Done
-    | Narrowed
-    | Chunk
-    | Listing
-    | Response
-    | Route
-    | Results
-    | MailReply
-    | CalendarReply
-    | MemoryReply
-    | ShellReply
-)
+Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Results | MailReply | Recalled | ShellReply
 REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.blobs import BlobRequest
-from lockgate.capabilities.calendar import CalendarRequest
 from lockgate.capabilities.fields import CHUNK as CHUNK
 from lockgate.capabilities.fields import Data, Handle, Line
 from lockgate.capabilities.frames import MAX_VALUES as MAX_VALUES
@@ -18,7 +17,7 @@ from lockgate.capabilities.labels import Name
 from lockgate.capabilities.mail import MailRequest
 from lockgate.capabilities.manifest import JsonObject, ToolSpec
 from lockgate.capabilities.mcp import Connected, McpRequest
-from lockgate.capabilities.memory import MemoryRequest
+from lockgate.capabilities.memory import AddNote, FindNotes, RemoveNote
 from lockgate.capabilities.scopes import MAX_PATH, Scope
 from lockgate.capabilities.shell import ShellRequest
 from lockgate.capabilities.urls import MAX_URL
@@ -121,16 +120,9 @@ class Drive(Value):
 
     kind: Literal["drive"] = "drive"
     handle: Handle
-    others: Annotated[tuple[Handle, ...], Field(max_length=256)] = ()
+    others: Annotated[tuple[Handle, ...], Field(max_length=300)] = ()
     """Those that it needs as well, such as its recipients'."""
     data: Data = b""
-
-
-class OpenContacts(Value):
-    """Read the address book. Reply: the first `Chunk`."""
-
-    kind: Literal["open_contacts"] = "open_contacts"
-    handle: Handle
 
 
 class ChooseRoute(Value):
@@ -248,15 +240,15 @@ Request = (
     | Fetch
     | CallService
     | Drive
-    | OpenContacts
     | ChooseRoute
     | AskModel
     | CallTools
     | BlobRequest
     | Say
     | MailRequest
-    | CalendarRequest
-    | MemoryRequest
+    | AddNote
+    | FindNotes
+    | RemoveNote
     | ShellRequest
     | McpRequest
 )

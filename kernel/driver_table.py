@@ -1,10 +1,15 @@
 """The driver of each kind of handle, and all that it may ask."""
 
-import functools
-
+from lockgate.capabilities.replies import Chunk
+from lockgate.capabilities.requests import Drive
+from lockgate.capabilities.scopes import CalendarScope
 from lockgate.kernel import drivers
+from lockgate.kernel.brokers import calendars
+from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.drivers import Driver
 
-DRIVERS: dict[type, Driver] = {}
+DRIVERS: dict[type, Driver] = {CalendarScope: calendars.DRIVER}
 
-drive = functools.partial(drivers.drive, DRIVERS)
+
+async def drive(call: Call, request: Drive) -> Chunk:
+    return await drivers.drive(DRIVERS, call, request)

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from lockgate.capabilities.driving import Decline, Give, Raise, Serve
-from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Chunk, Done
@@ -19,6 +19,7 @@ from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Job, Source, replying, source_of_bytes
+from lockgate.kernel.monitor import MAX_STOPPED
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.supervisor import Recipe
 
@@ -33,6 +34,7 @@ class Driving(Job):
         self.call, self.claims, self.others = call, claims, others
         self.afterwards = contextlib.AsyncExitStack()
         """Whatever a broker opens for it is closed with it."""
+        self.has_written = False
 
     async def raise_label(self, request: Raise) -> Done:
         self.call.has_read(request.label)
@@ -45,6 +47,8 @@ class Driver:
     table: Table
     """What it may ask, besides using streams and raising the label."""
     settings: Callable[[Grant, Scope], JsonObject] = lambda grant, scope: {}
+    admit: Callable[[Driving], Awaitable[object]] | None = None
+    """Gets a permit before the driver starts, where even its settings tell something."""
 
 
 _USUAL: Table = {Stage: Job.stage, Read: Job.read, Close: Job.close, Raise: Driving.raise_label}
@@ -75,6 +79,8 @@ async def answer_of(driver: Driver, job: Driving, data: bytes) -> bytes:
 
 async def start(driver: Driver, job: Driving, data: bytes) -> Source:
     """The driver works only while its answer is being read."""
+    if driver.admit is not None:
+        await driver.admit(job)
     table, grant = {**_USUAL, **driver.table}, job.context.grant()
     next_word: Value = Serve(
         scope=job.claims.scope,
@@ -88,6 +94,8 @@ async def start(driver: Driver, job: Driving, data: bytes) -> Source:
     job.afterwards.push_async_callback(job.close_all)
 
     async def answer(request: Value) -> Value:
+        if len(job.call.stopped) >= MAX_STOPPED:
+            raise ProtocolError(f"it was denied {MAX_STOPPED} times")
         return await replying(job, table[type(request)](job, request), job.call.stop)
 
     async def read() -> tuple[bytes, bool]:

@@ -5,7 +5,7 @@ A request that is not in its worker's table ends the conversation.
 
 from collections.abc import Mapping
 
-from lockgate.capabilities import blobs, calendar, mail, mcp, memory, requests, shell
+from lockgate.capabilities import blobs, mail, mcp, memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.values import Value
 from lockgate.kernel import parts
@@ -32,7 +32,6 @@ TOOL: Table = {
     requests.Fetch: "brokers.web:fetch",
     requests.CallService: "brokers.web:call_service",
     requests.Drive: "driver_table:drive",
-    requests.OpenContacts: "brokers.contacts:open_contacts",
     mail.ListMailFolders: "brokers.mail.reading:list_folders",
     mail.SearchMail: "brokers.mail.reading:search",
     mail.OpenMail: "brokers.mail.reading:open_message",
@@ -40,11 +39,6 @@ TOOL: Table = {
     mail.FlagMail: "brokers.mail.filing:flag",
     mail.DraftMail: "brokers.mail.sending:draft",
     mail.SendMail: "brokers.mail.sending:send",
-    calendar.DescribeCalendar: "brokers.calendar.reading:describe_calendar",
-    calendar.ReadCalendar: "brokers.calendar.reading:read_calendar",
-    calendar.ReadEvent: "brokers.calendar.reading:read_event",
-    calendar.AddEvent: "brokers.calendar.writing:add_event",
-    calendar.ChangeEvent: "brokers.calendar.writing:change_event",
     memory.AddNote: "brokers.memory:add_note",
     memory.FindNotes: "brokers.memory:find_notes",
     memory.RemoveNote: "brokers.memory:remove_note",

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import cast
-from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
-from lockgate.capabilities.calendar import (
+from lockgate.capabilities.fields import CHUNK
+from lockgate.capabilities.replies import Chunk
+from lockgate.capabilities.requests import Drive
+from lockgate.capabilities.scopes import CalendarScope
+from lockgate.capabilities.values import Value
+from lockgate.workers.drivers.calendar.messages import (
+    WHOLE,
     AddEvent,
-    CalendarData,
     CalendarSettings,
     ChangeEvent,
     DescribeCalendar,
-    EventWritten,
     ReadCalendar,
     ReadEvent,
 )
-from lockgate.capabilities.fields import CHUNK
-from lockgate.capabilities.scopes import CalendarScope
 from lockgate.workers.errors import ToolError
-from lockgate.workers.handles import Handle
+from lockgate.workers.handles import Handle, Stream
 from lockgate.workers.recipients import Recipients
 from lockgate.workers.text import encoding_of
 
@@ -52,10 +53,15 @@ class _CalendarHandle(Handle):
 
     @cached_property
     def _settings(self) -> CalendarSettings:
-        return self._link.ask(DescribeCalendar(handle=self.token), CalendarSettings)
+        return CalendarSettings.model_validate_json(self._ask(DescribeCalendar()))
 
-    def _content(self, reply: CalendarData) -> bytes:
-        with self._link.stream(reply.stream) as stream:
+    def _ask(self, request: Value, people: tuple[Recipients | None, ...] = ()) -> bytes:
+        """The whole answer of the calendar's driver."""
+        others = tuple(token for group in people if group for token in group.tokens)
+        with self._link.lock:
+            data = self._link.stage(request.model_dump_json().encode())
+            first = self._link.ask(Drive(handle=self.token, others=others, data=data), Chunk)
+        with Stream(self._link, first) as stream:
             return stream.readall()
 
 
@@ -66,25 +72,12 @@ class ReadableCalendar(_CalendarHandle):
 
     def read(self, start: datetime, end: datetime) -> list[Document]:
         """At least every event between two moments. Recurrences are not expanded."""
-        request = ReadCalendar(handle=self.token, start=int(start.timestamp()), end=int(end.timestamp()))
-        reply = self._link.ask(request, CalendarData)
-        data = self._content(reply)
-        return self._documents(data) if reply.form == "multistatus" else [Document(None, _text(data))]
-
-    def _documents(self, multistatus: bytes) -> list[Document]:
-        from xml.etree import ElementTree
-
-        try:
-            # XML forbids control characters, and servers pass on those that an event holds.
-            root = ElementTree.fromstring(re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b" ", multistatus))
-        except ElementTree.ParseError as error:
-            raise ToolError(f"The server of the calendar {self.calendar} sent damaged XML: {error}.") from None
-        documents = []
-        for response in root.iter("{DAV:}response"):
-            segment = unquote(response.findtext("{DAV:}href", "").strip().rpartition("/")[2])
-            if text := response.findtext(".//{urn:ietf:params:xml:ns:caldav}calendar-data"):
-                documents.append(Document(f"{self.calendar}/{quote(segment, safe='@')}", text))
-        return documents
+        request = ReadCalendar(start=int(start.timestamp()), end=int(end.timestamp()))
+        form, _, data = self._ask(request).partition(b"\n")
+        if form == WHOLE:
+            return [Document(None, _text(data))]
+        fields = data.decode(errors="replace").split("\0")[:-1]
+        return [Document(id, text) for id, text in zip(fields[::2], fields[1::2], strict=True)]
 
 
 class WritableCalendar(_CalendarHandle):
@@ -97,8 +90,7 @@ class WritableCalendar(_CalendarHandle):
 
     def add(self, text: str, *people: Recipients | None) -> str:
         """Returns the event's id. Everyone on it but the owner must be among `people`."""
-        request = AddEvent(handle=self.token, data=_bounded(text), recipients=_tokens(people))
-        return self._link.ask(request, EventWritten).id
+        return self._ask(AddEvent(data=_bounded(text)), people).decode()
 
 
 class ReadableEvent(_CalendarHandle):
@@ -108,9 +100,9 @@ class ReadableEvent(_CalendarHandle):
     _version: str | None = None
 
     def read(self) -> str:
-        reply = self._link.ask(ReadEvent(handle=self.token), CalendarData)
-        self._version = reply.version
-        return _text(self._content(reply))
+        version, _, data = self._ask(ReadEvent()).partition(b"\n")
+        self._version = version.decode()
+        return _text(data)
 
 
 class WritableEvent(ReadableEvent):
@@ -127,8 +119,7 @@ class WritableEvent(ReadableEvent):
     def _change(self, data: bytes | None, people: tuple[Recipients | None, ...]) -> None:
         if self._version is None:
             self.read()
-        request = ChangeEvent(handle=self.token, version=self._version or "", data=data, recipients=_tokens(people))
-        self._link.ask(request, EventWritten)
+        self._ask(ChangeEvent(version=self._version or "", data=data), people)
         self._version = None
 
 
@@ -142,7 +133,3 @@ def _bounded(text: str) -> bytes:
     if len(data := text.encode()) > CHUNK:
         raise ToolError(f"An event may have at most {CHUNK:,} bytes.")
     return data
-
-
-def _tokens(people: tuple[Recipients | None, ...]) -> tuple[str, ...]:
-    return tuple(token for group in people if group for token in group.tokens)

@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.replies import Chunk
-from lockgate.capabilities.requests import OpenContacts
+from lockgate.capabilities.requests import OpenFile
 from lockgate.workers.errors import ToolError
 from lockgate.workers.handles import Handle, Stream
 from lockgate.workers.text import as_text
@@ -46,7 +46,7 @@ class Contacts(Handle):
     takes = "nothing"
 
     def all(self) -> list[Contact]:
-        return read_contacts(Stream(self._link, self._link.ask(OpenContacts(handle=self.token), Chunk)))
+        return read_contacts(Stream(self._link, self._link.ask(OpenFile(handle=self.token), Chunk)))
 
 
 def read_contacts(source: io.RawIOBase | BinaryIO) -> list[Contact]:

@@ -1,8 +1,22 @@
 """Handles to memory. The kernel keeps each note's label, and joins it to the call that recalls the note."""
 
-from lockgate.capabilities.memory import AddNote, FindNotes, Note, Notes, RemoveNote
+from lockgate.capabilities.memory import AddNote, FindNotes, Recalled, RemoveNote
 from lockgate.capabilities.replies import Done
+from lockgate.capabilities.values import Value
 from lockgate.workers.handles import Handle
+
+
+class Note(Value):
+    id: str
+    written: str
+    """A time in UTC, as ISO 8601."""
+    text: str
+
+
+class Notes(Value):
+    notes: tuple[Note, ...]
+    hidden: int = 0
+    """How many notes were passed over for their labels. They were not searched, so no query changes this."""
 
 
 class Memory(Handle):
@@ -13,7 +27,8 @@ class Memory(Handle):
 
     def recall(self, query: str = "", *, limit: int = 20, level: str | None = None) -> Notes:
         """The newest notes that hold every word of `query`. `level` looks above the usual level."""
-        return self._link.ask(FindNotes(handle=self.token, query=query, limit=limit, level=level), Notes)
+        found = self._link.ask(FindNotes(handle=self.token, query=query, limit=limit, level=level), Recalled)
+        return Notes(notes=tuple(map(Note.model_validate, found.notes)), hidden=found.hidden)
 
 
 class WritableMemory(Handle):
@@ -24,7 +39,7 @@ class WritableMemory(Handle):
     takes = "nothing"
 
     def remember(self, text: str) -> Note:
-        return self._link.ask(AddNote(handle=self.token, text=text), Notes).notes[0]
+        return Note.model_validate(self._link.ask(AddNote(handle=self.token, text=text), Recalled).notes[0])
 
     def forget(self, id: str) -> None:
         """Raises FileNotFoundError unless the session could recall that note."""

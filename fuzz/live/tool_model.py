@@ -13,7 +13,7 @@ from fuzz.live.scripts import Message
 from fuzz.live.world import PEOPLE, PLUGIN, World
 
 ENDPOINTS = ["GET /v1/*", "POST /v1/notes"]
-NEVER_LENT = ("open_contacts", "run_command", "draft_mail", "move_mail", "flag_mail")
+NEVER_LENT = ("run_command", "draft_mail", "move_mail", "flag_mail")
 
 
 @dataclass

@@ -219,7 +219,6 @@ class ToolAuthor:
         """A request for which this call has no handle."""
         handle = self._handle(self._dice.choice(("inbox", "message", "outbox", self._dice.choice(LENT))))
         requests: tuple[Message, ...] = (
-            {"kind": "open_contacts", "handle": handle},
             {"kind": "run_command", "handle": handle},
             {"kind": "draft_mail", "handle": handle, "letter": {"body": ""}},
             {"kind": "move_mail", "handles": [handle], "folder": "trash"},

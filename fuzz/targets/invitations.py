@@ -1,4 +1,4 @@
-"""The calendar broker's scan of an event for the people whom a server could notify.
+"""The composer's scan of an event for the people whom a server could notify.
 
 What is sent reads back as the lines that were checked. If a tool could have written it, icalendar finds
 no attendee or organiser in it whom the scan missed.
@@ -7,8 +7,8 @@ no attendee or organiser in it whom the scan missed.
 import icalendar
 
 from fuzz import checks
-from lockgate.kernel.brokers.calendar import lines
-from lockgate.kernel.errors import Refuse
+from lockgate.workers.channel import Refusal
+from lockgate.workers.drivers.calendar import lines
 
 
 def seeds() -> list[bytes]:
@@ -29,13 +29,13 @@ def run(data: bytes) -> bool:
         checked = lines.read(data)
         people = lines.people(checked)
         sent = lines.written(checked)
-    except Refuse as refusal:
+    except Refusal as refusal:
         checks.one_line(refusal)
         return False
     assert lines.read(sent) == checked, "what is sent is not what was checked"
     try:
         lines.check_additions(checked, [])
-    except Refuse:
+    except Refusal:
         return False
     assert _invited(sent) <= people, "another parser finds someone whom the scan missed"
     return True

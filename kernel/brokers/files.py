@@ -17,9 +17,10 @@ from lockgate.capabilities.credentials import MASK, holds_credential
 from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
-from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
+from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers.previews import check_file
 from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.calls.survey import file_label, shown_path
@@ -39,6 +40,9 @@ SNIFFED_BYTES = 16 * 1024
 async def open_file(call: Call, request: OpenFile) -> Chunk:
     claims = call.present(request.handle)
     call.check_room()
+    if isinstance(claims.scope, ContactsScope):
+        source = open_named(await call.permit(claims, claims.scope), call, "contacts")
+        return await call.read(Read(stream=call.add(source, call.meter(claims, claims.scope))))
     path = _path_in(call, claims, request.path)
     database = call.context.kernel.store.database
     labels_then, permit = database.version(), _permit_read(call, claims, path)
@@ -61,6 +65,24 @@ async def open_file(call: Call, request: OpenFile) -> Chunk:
         meter(size)
 
     return await call.read(Read(stream=call.add(source, charge)))
+
+
+def open_named(permit: Permit, call: Call, name: str) -> Source:
+    """The file of one of the policy's resources. Each piece also takes the label of any session that has written it."""
+    table = permit.grant.policy.table
+    path = table.resources[name].path or ""
+    call.has_read(permit.reach.label)
+    source = source_of(path, permit.grant)
+
+    async def read() -> tuple[bytes, bool]:
+        piece = await source.read()
+        if (left := call.context.kernel.store.file_labels.get(path)) is not None:
+            call.read_own_writing = True
+            for label in (left.label, *left.marks):
+                call.has_read(sourced(table, shown_path(path, permit.grant.folder), label))
+        return piece
+
+    return Source(read, source.close)
 
 
 def source_of(path: str, grant: Grant) -> Source:

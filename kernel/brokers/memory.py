@@ -1,150 +1,125 @@
-"""The memory broker. A note keeps its writer's whole label, and passes it on to whoever recalls it.
+"""Memory: blobs that keep their writer's whole label, and pass it on to whoever recalls them.
 
-A note whose label is not allowed here is set aside before any word is matched, so neither a search nor
-an attempt to forget it can tell anything of it.
+One whose label is not allowed here is passed over before the driver starts, so neither a search nor an attempt to
+forget it can tell anything of it. The driver only chooses among the rest. The kernel hands over what it chose.
 """
 
 import contextlib
-import itertools
-import re
-import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import json
+from collections.abc import Iterator, Sequence
 
-from lockgate.capabilities.events import Finding
+from lockgate.capabilities.blobs import Blob
+from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.memory import NOTE_PREFIX, AddNote, FindNotes, Note, Notes, RemoveNote
+from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.memory import NOTE_PREFIX, AddNote, FindNotes, Recalled, RemoveNote
+from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
 from lockgate.kernel import clock
 from lockgate.kernel.brokers.keeping import keep_replaced
-from lockgate.kernel.calls.permits import Call, Permit
-from lockgate.kernel.calls.reach import recipient
-from lockgate.kernel.context import Context
-from lockgate.kernel.core import Kernel
+from lockgate.kernel.calls.permits import Call, OwnersCall
+from lockgate.kernel.calls.shown_labels import may_be_shown
+from lockgate.kernel.drivers import Driver, Driving, answer_of
 from lockgate.kernel.errors import Failure, Refuse
-from lockgate.kernel.gate.audience import withholds
-from lockgate.kernel.gate.values import Request
-from lockgate.kernel.policy.grants import Grant
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.sessions import new_id
-from lockgate.kernel.store.notes import MAX_NOTES, Kept
+from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
 from lockgate.kernel.store.undo import Change
 
-# Chinese and Japanese put no space between words, so each of their characters counts as one.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+MAX_NOTES = 2_000
+MATCHING = Driver("lockgate.workers.drivers.memory", {})
 
 
-async def add_note(call: Call, request: AddNote) -> Notes:
-    permit = _permit(call, request.handle, write=True, payload=request.text.encode())
-    session, store = call.context.session, call.context.kernel.store
-    note = Note(id=new_id(), written=clock.timestamp(), text=request.text)
+async def add_note(call: Call, request: AddNote) -> Recalled:
+    _, permit = await _permit(call, request.handle, write=True, payload=request.text.encode())
+    session, id = call.context.session, new_id()
+    note: JsonObject = {"id": id, "written": clock.timestamp(), "text": request.text}
     # The writer's sources are its own content, which should not outlive it.
-    kept = Kept(note=note, writer=permit.label.model_copy(update={"sources": ()}))
+    head = with_labels(json.dumps({"note": note}).encode(), writer=permit.label.model_copy(update={"sources": ()}))
     with _reported(), session.change():
-        store.notes.add(kept)
-        store.undo.add(session.id, session.vault, Change(kind="memory", path=kept.name, after=note.id), None)
-    return Notes(notes=(note,))
+        keep(session.store.blobs, id, head)
+        session.store.undo.add(session.id, session.vault, Change(kind="memory", path=NOTE_PREFIX + id, after=id), None)
+    return Recalled(notes=(note,))
 
 
-async def find_notes(call: Call, request: FindNotes) -> Notes:
-    permit, kernel = _permit(call, request.handle, write=False), call.context.kernel
-    levels, allowed = permit.grant.policy.levels, _allowed(call.context, permit, request.level)
+async def find_notes(call: Call, request: FindNotes) -> Recalled:
+    claims, permit = await _permit(call, request.handle, write=False)
     with _reported():
-        every = kernel.store.notes.all()
-    # Struck before it is matched, or a search could confirm a guess at a secret.
-    visible = [(_struck(kernel, kept.note), label) for kept in every if allowed(label := kept.label(levels))]
-    wanted = _words(request.query)
-    matching = ((note, label) for note, label in visible if wanted <= _words(note.text))
-    found = list(itertools.islice(matching, request.limit))
-    for _, label in found:
-        call.has_read(label)
-    call.read_own_writing = True
-    return Notes(notes=tuple(note for note, _ in found), hidden=len(every) - len(visible))
+        every, strike = call.context.session.store.blobs.list("note"), call.context.kernel.secrets.strike
+    labels = _allowed(permit, call, every, request.level)
+    # Struck before they are matched, or a search could confirm a guess at a secret. In hex, the query is not struck.
+    notes = {one.name: json.loads(one.head)["note"] for one in every if one.name in labels}
+    notes = {id: note | {"text": strike(note["text"])} for id, note in notes.items()}
+    order, call.read_own_writing = json.dumps([request.query.encode().hex(), [*notes.values()]]).encode(), True
+    try:
+        answer = await answer_of(MATCHING, Driving(call, claims, ()), order) if notes else b""
+    except Refuse:
+        # The reason is in the driver's words, and could quote any of them.
+        for label in labels.values():
+            call.has_read(label)
+        raise
+    chosen = [id for id in dict.fromkeys(answer.decode(errors="replace").split()) if id in notes][: request.limit]
+    for id in chosen:
+        call.has_read(labels[id])
+    return Recalled(notes=tuple(notes[id] for id in chosen), hidden=len(every) - len(notes))
 
 
 async def remove_note(call: Call, request: RemoveNote) -> Done:
-    permit = _permit(call, request.handle, write=True)
-    session, store = call.context.session, call.context.kernel.store
-    allowed = _allowed(call.context, permit, None)
-    with _reported(), session.change():
-        kept = store.notes.get(request.id.strip().removeprefix(NOTE_PREFIX))
-        if kept is None or not allowed(kept.label(permit.grant.policy.levels)):
+    _, permit = await _permit(call, request.handle, write=True)
+    session, id = call.context.session, request.id.strip().removeprefix(NOTE_PREFIX)
+    with _reported():
+        found = session.store.blobs.list("note", name=id)
+    allowed, change = _allowed(permit, call, found, None), Change(kind="memory", path=NOTE_PREFIX + id, after=id)
+    with session.change():
+        if not allowed or not session.store.blobs.remove("note", id):
             raise Refuse("missing", "no note that this session can recall has that id")
-        store.notes.remove(kept.note.id)
-        change = Change(kind="memory", path=kept.name, after=kept.note.id)
-        store.undo.add(session.id, session.vault, change, kept.model_dump_json().encode())
+        session.store.undo.add(session.id, session.vault, change, found[0].head)
     return Done()
 
 
-async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
+async def put_back(call: OwnersCall, change: Change, before: bytes | None, force: bool) -> str | None:
     """Undo one change. A note's text never changes, but the owner may have set its label since."""
-    notes = kernel.store.notes
-    if before is None and (kept := notes.get(change.after)) is not None and kept.relabelled is not None:
+    kernel = call.context.kernel
+    found = kernel.store.blobs.list("note", name=change.after)
+    if before is None and found and (head := json.loads(found[0].head)).get("relabelled"):
         if not force:
             return "you have relabelled it since the session wrote it; --force removes it all the same"
-        await keep_replaced(kernel, change, kept.note.text.encode(), ".txt", kept.label(kernel.policy.levels))
+        label = sourced(kernel.policy.table, change.path, label_of(found[0].head))
+        await keep_replaced(kernel, change, head["note"]["text"].encode(), ".txt", label)
     with kernel.store.database.transaction():
         if before is None:
-            notes.remove(change.after)
-        elif notes.get(change.after) is None:
-            notes.add(Kept.model_validate_json(before))
+            kernel.store.blobs.remove("note", change.after)
+        elif not found:
+            keep(kernel.store.blobs, change.after, before)
     return None
 
 
-async def check(kernel: Kernel) -> list[Finding]:
-    """For `lockgate doctor`: whether the notes, if there are any, can be opened."""
-    try:
-        count = len(kernel.store.notes.all())
-    except Failure as error:
-        return [Finding(area="memory", name="notes", grade="fail", detail=str(error))]
-    detail = f"{count:,} of at most {MAX_NOTES:,}"
-    return [Finding(area="memory", name="notes", grade="ok", detail=detail)] if count else []
+def keep(blobs: Blobs, id: str, head: bytes) -> None:
+    """Only inside a transaction, so that two kernels cannot both take the last place."""
+    if len(blobs.list("note", heads=False)) >= MAX_NOTES:
+        raise Refuse("failed", f"memory is full, at {MAX_NOTES:,} notes; forget some first")
+    if blobs.put("note", None, id, head) is None:
+        raise Refuse("failed", f"there is already a {NOTE_PREFIX}{id}")
 
 
-def _permit(call: Call, handle: str, *, write: bool, payload: bytes = b"") -> Permit:
-    claims = call.present(handle)
-    if claims.scope != MemoryScope(write=write):
+async def _permit(call: Call, handle: str, *, write: bool, payload: bytes = b"") -> tuple[Claims, Permit]:
+    if (claims := call.present(handle)).scope != MemoryScope(write=write):
         raise call.stop("handle", f"That is not a handle for {'changing' if write else 'reading'} memory.")
-    return call.permit_at_once(claims, claims.scope, payload=payload)
+    return claims, await call.permit(claims, claims.scope, payload=payload)
 
 
-def _allowed(context: Context, permit: Permit, asked: str | None) -> Callable[[Label], bool]:
-    """No higher than is usual, already read or asked for; and cleared for a model route and the audience."""
-    policy = permit.grant.policy
-    levels = policy.levels
-    asked = (asked or "").strip().lower() or levels.lowest
+def _allowed(permit: Permit, call: Call, notes: Sequence[Blob], asked: str | None) -> dict[str, Label]:
+    """No higher than the default level, the session's or what was asked; and cleared for a model and the audience."""
+    table = permit.grant.policy.table
+    levels, asked = table.levels, (asked or "").strip().lower() or table.levels.lowest
     if asked not in levels.names:
         raise Refuse("failed", f"there is no level {asked!r}; the levels are {', '.join(levels.names)}")
-    wanted = max(policy.usual, permit.label.level, asked, key=levels.rank)
-    highest = min(wanted, context.ceiling, key=levels.rank)
-    may_be_shown = _for_audience(context, permit.grant)
-    return lambda label: not levels.above(label.level, highest) and may_be_shown(label)
-
-
-def _for_audience(context: Context, grant: Grant) -> Callable[[Label], bool]:
-    """Whether the audience could be shown an answer that had read only something with this label."""
-    policy, name = grant.policy, context.audience or context.session.record.audience
-    if name is None:
-        return lambda label: True
-    entry = policy.document.audiences.get(name)
-    clearance = policy.levels.lowest if entry is None else entry.clearance or policy.usual
-    people = tuple(recipient(address, grant) for address in (entry.members if entry else ()))
-    members = Request(tool="", digest="", destinations=people)
-    state = context.state(members)
-
-    def may_be_shown(label: Label) -> bool:
-        having_read = replace(state, history=state.history.model_copy(update={"label": label}))
-        return withholds(having_read, members, name, clearance) is None
-
-    return may_be_shown
-
-
-def _struck(kernel: Kernel, note: Note) -> Note:
-    return note.model_copy(update={"text": kernel.secrets.strike(note.text)})
-
-
-def _words(text: str) -> set[str]:
-    return set(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+    wanted = max(table.default_level, permit.label.level, asked, key=levels.rank)
+    highest = min(wanted, table.ceiling_for(gateway=call.context.session.record.gateway), key=levels.rank)
+    labels = {one.name: sourced(table, NOTE_PREFIX + one.name, label_of(one.head)) for one in notes}
+    shown = zip(labels.items(), may_be_shown(call.context, [*labels.values()]), strict=True)
+    return {id: label for (id, label), may in shown if may and not levels.above(label.level, highest)}
 
 
 @contextlib.contextmanager

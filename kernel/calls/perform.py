@@ -13,7 +13,8 @@ import trio
 
 from lockgate.capabilities.events import Result
 from lockgate.capabilities.orders import Invoke
-from lockgate.capabilities.requests import Failed, Request, Returned, ToolCall
+from lockgate.capabilities.requests import Drive, Failed, Request, Returned, ToolCall
+from lockgate.capabilities.scopes import CalendarScope
 from lockgate.capabilities.values import Value
 from lockgate.kernel import clock, monitor, parts
 from lockgate.kernel.calls.admission import admit
@@ -32,8 +33,8 @@ from lockgate.kernel.turns import Holding
 
 AT_ONCE = 8
 _REPEATABLE = {
-    *("stage", "read", "close", "narrow", "open_file", "list_folder", "fetch", "open_contacts", "find_notes"),
-    *("list_mail_folders", "search_mail", "open_mail", "describe_calendar", "read_calendar", "read_event"),
+    *("stage", "read", "close", "narrow", "open_file", "list_folder", "fetch", "find_notes"),
+    *("list_mail_folders", "search_mail", "open_mail"),
 }
 """The requests that change and send nothing."""
 _NOT_REPEATED = "That was left out. The rest of the call is not undone; write it in a call of its own, which will ask."
@@ -138,10 +139,11 @@ async def _in_a_worker(context: Context, step: _Step, recipe: Recipe) -> Call:
         seconds += 2 * shell.seconds
     report: Returned | Failed = Failed(reason=f"it took longer than {seconds} s, and was stopped")
     effects = 0
+    reading: set[str] = set()
 
     async def answer(request: Request) -> Value:
         nonlocal effects
-        effects += request.kind not in _REPEATABLE
+        effects += request.kind not in _REPEATABLE and not (isinstance(request, Drive) and request.handle in reading)
         return await monitor.answer(monitor.TOOL, call, request)
 
     async with context.kernel.supervisor.worker(recipe, spare=True) as worker:
@@ -154,6 +156,8 @@ async def _in_a_worker(context: Context, step: _Step, recipe: Recipe) -> Call:
                 handles=call.lend(seconds),
                 drop_security_messages=_security_screen(context, plan.tool),
             )
+            lent = [one for group in order.handles.values() for one in group]
+            reading |= {one.handle for one in lent if isinstance(one.scope, CalendarScope) and not one.scope.write}
             with trio.move_on_after(seconds):
                 report = await converse(worker, order, Returned, answer)
         finally:

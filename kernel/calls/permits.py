@@ -230,6 +230,7 @@ class OwnersCall(Call):
     def __init__(self, context: Context, id: str) -> None:
         Job.__init__(self, context)
         self.id, self.read_so_far, self._channel = id, Label(level=context.policy.levels.lowest), 0
+        self.read_own_writing, self.stopped = False, []
 
     def claim(self, scope: Scope) -> Claims:
         """Whoever takes it revokes the call's handles afterwards."""

@@ -6,6 +6,7 @@ from lockgate.capabilities.commands import Relabel
 from lockgate.capabilities.events import Relabelled
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.memory import NOTE_PREFIX
+from lockgate.capabilities.reach import sourced
 from lockgate.kernel.calls.survey import file_label
 from lockgate.kernel.commands.opening import known_level, person
 from lockgate.kernel.core import Kernel
@@ -13,6 +14,7 @@ from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.sessions import label_facts
+from lockgate.kernel.store.blobs import label_of, with_labels
 from lockgate.kernel.store.file_labels import Left
 from lockgate.workers.policy.load import Policy
 
@@ -46,15 +48,15 @@ def _file(kernel: Kernel, grant: Grant, command: Relabel) -> Relabelled:
 
 def _note(kernel: Kernel, policy: Policy, command: Relabel) -> Relabelled:
     """A reset returns a note to its writer's label."""
-    kept = kernel.store.notes.get(command.path.removeprefix(NOTE_PREFIX))
-    if kept is None:
+    found = kernel.store.blobs.list("note", name=command.path.removeprefix(NOTE_PREFIX))
+    if not found:
         raise Misuse(f"there is no {command.path[:80]!r}; the recall tool shows each note's id")
-    before = kept.label(policy.levels)
-    wanted = _wanted(policy, command, kept.name, before)
+    head, before = found[0].head, sourced(policy.table, command.path, label_of(found[0].head))
+    wanted = _wanted(policy, command, command.path, before)
     if _changes(command) or command.reset:
-        kept = kept.model_copy(update={"relabelled": None if command.reset else wanted})
-        kernel.store.notes.replace(kept)
-    return Relabelled(path=kept.name, before=before, label=kept.label(policy.levels))
+        head = with_labels(head, relabelled=None if command.reset else wanted)
+        kernel.store.blobs.put("note", None, found[0].name, head, replace=True)
+    return Relabelled(path=command.path, before=before, label=sourced(policy.table, command.path, label_of(head)))
 
 
 def _changes(command: Relabel) -> bool:

@@ -2,13 +2,17 @@
 
 import contextlib
 import time
+from collections.abc import Awaitable, Callable
 
 import trio
 
 from lockgate.capabilities.commands import Undo
 from lockgate.capabilities.events import Undone
+from lockgate.capabilities.handles import HandleRefused
 from lockgate.kernel import parts
-from lockgate.kernel.brokers import calendar, mail, memory
+from lockgate.kernel.brokers import calendars, mail, memory
+from lockgate.kernel.calls.owners import owners_call
+from lockgate.kernel.calls.permits import OwnersCall
 from lockgate.kernel.calls.reach import file_label
 from lockgate.kernel.commands.putting_back import Recorded, owners_grant, report, take_back
 from lockgate.kernel.core import Kernel
@@ -26,7 +30,11 @@ from lockgate.workers.keeper.versions import ANY_MODE, WHOLE, Differences
 
 MAX_ROUNDS = 100
 
-_BROKERS = {"mail": mail.put_back, "calendar": calendar.put_back, "memory": memory.put_back}
+_BROKERS: dict[str, Callable[[OwnersCall, Change, bytes | None, bool], Awaitable[str | None]]] = {
+    "mail": lambda call, *rest: mail.put_back(call.context.kernel, *rest),
+    "calendar": calendars.put_back,
+    "memory": memory.put_back,
+}
 
 
 async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
@@ -56,7 +64,9 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
                 later = outcomes.get(change.path)
                 if change.kind in _BROKERS and (later is None or later.outcome != "kept"):
                     with trio.CancelScope(shield=True):
-                        outcomes[change.path] = await _undo_one(kernel, session, row, change, force=command.force)
+                        outcomes[change.path] = await _undo_one(
+                            kernel, front, session, row, change, force=command.force
+                        )
     await report(front, [*files.values(), *outcomes.values()])
 
 
@@ -105,15 +115,16 @@ async def _written(kernel: Kernel, grant: Grant, session: Session, change: Chang
     return Record(differences, {change.path: Left(change.label, declared.level if lowered else None)})
 
 
-async def _undo_one(kernel: Kernel, session: Session, id: int, change: Change, *, force: bool) -> Undone:
+async def _undo_one(kernel: Kernel, front: Front, session: Session, id: int, change: Change, *, force: bool) -> Undone:
     before, call = session.store.undo.before(id, session.vault), new_id()
     done = Undone(session=session.id, path=change.path, outcome="removed" if before is None else "restored")
     with session.change():
         session.write("undo", {"call": call}, {"path": change.path})
         session.begin(call)
     try:
-        reason = await _BROKERS[change.kind](kernel, change, before, force)
-    except (Failure, Refuse) as error:
+        with owners_call(kernel, front) as owners:
+            reason = await _BROKERS[change.kind](owners, change, before, force)
+    except (Failure, HandleRefused, Refuse) as error:
         reason = kernel.secrets.strike(str(error))
     except OSError as error:
         reason = str(error.strerror)

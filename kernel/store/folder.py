@@ -14,7 +14,6 @@ from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.included_paths import IncludedPaths
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
-from lockgate.kernel.store.notes import KeptNotes
 from lockgate.kernel.store.old_answers import narrow_old_answers
 from lockgate.kernel.store.pins import Pins
 from lockgate.kernel.store.set_aside import SetAsideItems
@@ -41,7 +40,6 @@ class Store:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None
         self.file_labels = FileLabels(self.database)
-        self.notes = KeptNotes(self.blobs)
         self.standing = StandingAnswers(self.blobs)
         self.classifications = Classifications(self.blobs)
         self.edited_secrets = EditedSecrets(self.blobs)

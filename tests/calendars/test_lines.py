@@ -1,15 +1,18 @@
-"""What the kernel makes of an event's lines, and of a calendar's table and hosts. Nothing is dialled."""
+"""What the composer makes of an event's lines, and the kernel of a calendar's table and hosts. Nothing is dialled."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.brokers.calendar import lines
-from lockgate.kernel.brokers.calendar.reading import zone_of
-from lockgate.kernel.brokers.calendar.server import within
-from lockgate.kernel.errors import Misuse, Refuse
-from lockgate.workers.policy.calendars import Calendar
+from lockgate.kernel.brokers.calendars import machine_zone
+from lockgate.kernel.errors import Misuse
+from lockgate.workers.channel import Refusal
+from lockgate.workers.drivers.calendar import lines
+from lockgate.workers.drivers.calendar.server import Settings, zone_of
+from lockgate.workers.drivers.calendar.undoing import compare
+from lockgate.workers.policy.calendars import domain_of
 from lockgate.workers.policy.load import load
 
 EVE = "eve@evil.example"
@@ -54,7 +57,7 @@ def test_everyone_who_could_be_notified_is_found(text):
     ],
 )
 def test_what_cannot_be_read_plainly_is_refused(text):
-    with pytest.raises(Refuse, match="no telling who"):
+    with pytest.raises(Refusal, match="no telling who"):
         lines.people(event(text))
 
 
@@ -73,7 +76,7 @@ def test_what_cannot_be_read_plainly_is_refused(text):
 )
 def test_a_tool_may_keep_and_may_not_add(text):
     lines.check_additions(event(f"{text}\nSUMMARY:new"), event(text))
-    with pytest.raises(Refuse, match="may not add"):
+    with pytest.raises(Refusal, match="may not add"):
         lines.check_additions(event(text), [])
 
 
@@ -97,7 +100,8 @@ def test_what_is_sent_reads_as_what_was_checked(text):
     ],
 )
 def test_a_credential_stays_in_its_own_domain(configured, other, allowed):
-    assert within(Url.parse(other), Url.parse(configured)) is allowed
+    url = Url.parse(configured)
+    assert Endpoint(url=url, domain=domain_of(url)).owns(Url.parse(other)) is allowed
 
 
 @pytest.mark.parametrize(
@@ -120,7 +124,14 @@ def test_a_bad_table_is_named(policy_file, table, fault):
 
 def test_the_zone_is_the_machines_unless_it_has_no_name(monkeypatch):
     monkeypatch.setenv("TZ", ":Asia/Tokyo")
-    assert zone_of("home", Calendar.model_construct()) == "Asia/Tokyo"
+    assert zone_of("home", Settings(machine_zone=machine_zone())) == "Asia/Tokyo"
     monkeypatch.setenv("TZ", "XYZ-3")
-    with pytest.raises(Refuse, match="set `timezone`"):
-        zone_of("home", Calendar.model_construct())
+    with pytest.raises(Refusal, match="set `timezone`"):
+        zone_of("home", Settings(machine_zone=machine_zone()))
+
+
+@pytest.mark.parametrize("recorded", [lambda data: data, lambda data: lines.fingerprint(data).encode()])
+def test_undo_knows_an_event_by_its_copy_or_by_the_first_releases_fingerprint(recorded):
+    before, written, edited = (lines.written(event(f"SUMMARY:{title}")) for title in ("Lunch", "Dinner", "Tea"))
+    states = [compare(stored, recorded(written), before) for stored in (before, written, edited, b"")]
+    assert states == [b"undone", b"unchanged", b"changed", b"changed"]

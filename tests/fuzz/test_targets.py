@@ -11,9 +11,9 @@ import pytest
 
 from lockgate.capabilities import frames, handles, urls
 from lockgate.kernel.brokers import model_body, model_usage
-from lockgate.kernel.brokers.calendar import lines
 from lockgate.kernel.programs import proxy
 from lockgate.sandbox import disk
+from lockgate.workers.drivers.calendar import lines
 from lockgate.workers.policy import load
 
 ROOT = Path(__file__).parents[2]

@@ -31,7 +31,7 @@ def test_runs_and_calls_load_no_broker_for_accounts_or_programs():
     assert "lockgate.kernel.calls.perform" in loaded
     optional = (
         "brokers.mail",
-        "brokers.calendar",
+        "brokers.calendars",
         "brokers.shell",
         "programs.watch",
         "programs.proxy",

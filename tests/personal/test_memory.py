@@ -9,9 +9,9 @@ import pytest
 
 import lockgate
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.memory import LONGEST_NOTE, Note
-from lockgate.kernel.errors import Failure
-from lockgate.kernel.store import notes
+from lockgate.capabilities.memory import LONGEST_NOTE
+from lockgate.kernel.brokers import memory
+from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 
@@ -188,15 +188,12 @@ async def test_a_handle_for_reading_cannot_write(plugin):
 
 
 def test_the_store_refuses_past_its_limit_and_never_replaces_a_lost_key(tmp_path, monkeypatch):
-    def kept(id):
-        return notes.Kept(note=Note(id=id, written="2030", text="a"), writer=Label(level="public"))
-
     with contextlib.closing(Database(str(tmp_path))) as database:
-        store = notes.KeptNotes(Blobs(database, str(tmp_path)))
-        store.add(kept("1"))
+        store = Blobs(database, str(tmp_path))
+        memory.keep(store, "1", b"{}")
         (tmp_path / "memory.key").unlink()
         with pytest.raises(Failure, match="cannot read memory's key"):
-            store.add(kept("2"))
-        monkeypatch.setattr(notes, "MAX_NOTES", 1)
-        with pytest.raises(Failure, match="memory is full"):
-            store.add(kept("2"))
+            memory.keep(store, "2", b"{}")
+        monkeypatch.setattr(memory, "MAX_NOTES", 1)
+        with pytest.raises(Refuse, match="memory is full"):
+            memory.keep(store, "2", b"{}")

@@ -1,23 +1,18 @@
 """The policy's tables for calendars. A credential or a private URL crosses a network only under TLS."""
 
-import re
 import zoneinfo
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
+from lockgate.capabilities.dav import encrypted, feed_url
 from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.parts import BaseUrl, Declared, Level, Location, Secret, Section, context_of
 
-_LOOPBACK = re.compile(r"localhost|::1|127(\.\d+){3}")
 
-
-def feed_url(text: str) -> Url:
-    """Its error never quotes the URL, which is often all that guards the calendar."""
-    try:
-        return _encrypted(Url.parse(re.sub(r"(?i)^\s*webcals?://", "https://", text)))
-    except ValueError:
-        raise ValueError("should be an https:// or webcal:// URL, with no user name in it") from None
+def domain_of(url: Url) -> str:
+    """A neighbouring name may be a stranger's, as under co.uk. iCloud has hosts such as p42-caldav.icloud.com."""
+    return "icloud.com" if url.host == "caldav.icloud.com" else url.host
 
 
 def is_zone(name: str) -> bool:
@@ -26,12 +21,6 @@ def is_zone(name: str) -> bool:
     except (KeyError, ValueError, OSError):
         return False
     return True
-
-
-def _encrypted(url: Url) -> Url:
-    if url.scheme != "https" and not _LOOPBACK.fullmatch(url.host):
-        raise ValueError("should start with https://, unless the server is on this machine")
-    return url
 
 
 def _feed(value: object, info: ValidationInfo) -> Url | Secret:
@@ -45,7 +34,7 @@ def _zone(name: str, info: ValidationInfo) -> str:
 
 
 class Calendar(Section):
-    caldav: Annotated[BaseUrl, AfterValidator(_encrypted)] | None = None
+    caldav: Annotated[BaseUrl, AfterValidator(encrypted)] | None = None
     """A calendar's own URL, or its account's."""
     name: str | None = None
     """Which of an account's calendars."""

@@ -11,7 +11,7 @@ from lockgate.capabilities.policy import Endpoint, Host, Limits, Login, PathEntr
 from lockgate.capabilities.urls import HostPattern, Url
 from lockgate.workers.policy import schema
 from lockgate.workers.policy.accounts import Mail, Server
-from lockgate.workers.policy.calendars import Calendar
+from lockgate.workers.policy.calendars import Calendar, domain_of
 from lockgate.workers.policy.disk import Disk
 from lockgate.workers.policy.guarded import guards_of
 from lockgate.workers.policy.labelling import USUAL_TOPICS, default_level, label_of
@@ -189,8 +189,10 @@ def _calendar(name: str, entry: Calendar, document: Document, levels: Levels) ->
             key=_source(entry.password or entry.token),
             placement="basic" if entry.user else "bearer",
             name=entry.user or "",
+            domain=domain_of(url) if isinstance(url, Url) else None,
         )
-    settings: JsonObject = {"name": entry.name, "timezone": entry.timezone, "user": entry.user}
+    settings: JsonObject = {"name": entry.name, "timezone": entry.timezone, "user": entry.user, "path": entry.path}
+    settings |= {"caldav": str(entry.caldav) if entry.caldav else None, "owner": [*document.own_addresses]}
     return Resource(
         kind="calendar",
         clearance=_store_clearance(entry, label, levels),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.links import links_in
-from lockgate.kernel.errors import Refuse
+from lockgate.workers.channel import Refusal
 
 OWN_LINK = "X-LOCKGATE-LINK"
 """Marks an event to which a session has added a link."""
@@ -77,10 +77,10 @@ def check_additions(new: list[Line], old: list[Line]) -> None:
         if line in kept or _ADDABLE_WHOLE.fullmatch(line.text):
             continue
         if line.name not in _ADDABLE or not line.text.upper().startswith((f"{line.name}:", f"{line.name};")):
-            raise Refuse("denied", f"A tool may not add {line.text.partition(':')[0][:40]!r} to an event.")
+            raise Refusal("denied", f"A tool may not add {line.text.partition(':')[0][:40]!r} to an event.")
         for name, value in line.parameters:
             if name not in _ADDABLE_PARAMETERS or (line.name in _PEOPLE and re.search(r"[:;\\^]", value)):
-                raise Refuse("denied", f"A tool may not add that {name[:40]} to an event's {line.name}.")
+                raise Refusal("denied", f"A tool may not add that {name[:40]} to an event's {line.name}.")
 
 
 def links(lines: Iterable[Line]) -> set[str]:
@@ -111,9 +111,9 @@ def stamped(lines: list[Line], name: str, value: str) -> list[Line]:
     return result
 
 
-def fingerprint(data: bytes | None) -> str:
+def fingerprint(data: bytes) -> str:
     """Equal for two copies that differ only in order, in a server's bookkeeping or in who has answered."""
-    if data is None:
+    if not data:
         return ""
     texts = _unfolded(data).decode(errors="replace").split("\n")
     kept = (text.rpartition(":")[2] if text.startswith(_PEOPLE) else text for text in texts)
@@ -150,5 +150,5 @@ def _address(text: str) -> str:
         raise _unclear(f"{text[:80]!r} is not a plain mail address") from None
 
 
-def _unclear(why: str) -> Refuse:
-    return Refuse("denied", f"The event was not written, since there is no telling who would be notified: {why}.")
+def _unclear(why: str) -> Refusal:
+    return Refusal("denied", f"The event was not written, since there is no telling who would be notified: {why}.")
