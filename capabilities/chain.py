@@ -4,18 +4,17 @@ A row holds decisions, labels and keyed digests. Whatever is content (arguments,
 reasons) is encrypted beside it, and the row holds only the hash of that ciphertext.
 """
 
-import hashlib
-import json
 from dataclasses import dataclass
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.row_hash import FORMAT as FORMAT
+from lockgate.capabilities.row_hash import GENESIS as GENESIS
+from lockgate.capabilities.row_hash import checkpoint_text as checkpoint_text
+from lockgate.capabilities.row_hash import row_hash
 from lockgate.capabilities.values import Value
-
-FORMAT = 1
-GENESIS = "0" * 64
 
 
 class Row(Value):
@@ -31,13 +30,7 @@ class Row(Value):
 
 def link(previous: str, row: Row) -> str:
     """The hash of a row that follows `previous`."""
-    fields = [FORMAT, previous, row.seq, row.time, row.session, row.kind, row.facts, row.sealed]
-    return hashlib.sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def checkpoint_text(seq: int, time: str, previous: str) -> bytes:
-    """What the checkpoint in row `seq` signs: its own place, and through `previous` every earlier row."""
-    return f"lockgate checkpoint {FORMAT} {seq} {time} {previous}".encode()
+    return row_hash(previous, row.seq, row.time, row.session, row.kind, row.facts, row.sealed)
 
 
 class ChainBroken(Exception):

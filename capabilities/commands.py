@@ -8,8 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.control import Forget as Forget
+from lockgate.capabilities.control import Relabel as Relabel
+from lockgate.capabilities.control import RevokeStanding as RevokeStanding
+from lockgate.capabilities.control import Unclassify as Unclassify
 from lockgate.capabilities.frames import Codec
-from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.requests import MAX_RESULT, ToolCall
 from lockgate.capabilities.values import Value
@@ -101,11 +104,6 @@ class ListStanding(Value):
     kind: Literal["list_standing"] = "list_standing"
 
 
-class RevokeStanding(Value):
-    kind: Literal["revoke_standing"] = "revoke_standing"
-    id: str
-
-
 class ReadLedger(Value):
     kind: Literal["read_ledger"] = "read_ledger"
     session: str | None = None
@@ -122,18 +120,8 @@ class Look(Value):
     kind: Literal["look"] = "look"
 
 
-class Forget(Value):
-    kind: Literal["forget"] = "forget"
-    session: str
-
-
 class ListClassified(Value):
     kind: Literal["list_classified"] = "list_classified"
-
-
-class Unclassify(Value):
-    kind: Literal["unclassify"] = "unclassify"
-    definition: str
 
 
 class ListPins(Value):
@@ -187,17 +175,6 @@ class ExplainProposed(Value):
     session: OpenSession
     call: ToolCall
     typed: Annotated[str, Field(max_length=MAX_TASK)] = ""
-
-
-class Relabel(Value):
-    """With nothing to change, it only reports the label."""
-
-    kind: Literal["relabel"] = "relabel"
-    path: str
-    level: str | None = None
-    topics: Annotated[tuple[Name, ...], Field(max_length=16)] | None = None
-    trusted: bool | None = None
-    reset: bool = False
 
 
 class AskJudge(Value):

@@ -9,6 +9,8 @@ from pydantic import Field
 
 from lockgate.capabilities.chain import Row
 from lockgate.capabilities.commands import Choice
+from lockgate.capabilities.control import Forgotten as Forgotten
+from lockgate.capabilities.control import Relabelled as Relabelled
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject, Need, ToolSpec
@@ -342,18 +344,6 @@ class PinReport(Value):
     lines: tuple[str, ...]
     """A unified diff, or why it failed."""
     digest: str
-
-
-class Forgotten(Value):
-    event: Literal["forgotten"] = "forgotten"
-    session: str
-
-
-class Relabelled(Value):
-    event: Literal["relabelled"] = "relabelled"
-    path: str
-    before: Label
-    label: Label
 
 
 class Judgement(Value):

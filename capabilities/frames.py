@@ -49,8 +49,9 @@ class FrameDecoder:
         return body
 
 
-def encode(message: Value) -> bytes:
-    body = message.model_dump_json().encode()
+def encode(message: Value | bytes) -> bytes:
+    """Bytes are a message that is being passed on unread."""
+    body = message if isinstance(message, bytes) else message.model_dump_json().encode()
     if len(body) > MAX_FRAME:
         raise ProtocolError(f"a message of {len(body):,} bytes is over the limit of {MAX_FRAME:,}")
     return len(body).to_bytes(_HEADER, "big") + body

@@ -11,7 +11,7 @@ import trio
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Error, Finished, Ready, Recovered
 from lockgate.capabilities.frames import ProtocolError
-from lockgate.kernel import parts
+from lockgate.kernel import parts, reader
 from lockgate.kernel.commands import forget
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Misuse, tasks
@@ -28,25 +28,25 @@ COMMANDS: Mapping[type, str] = {
     commands.Answer: "commands.working:answer",
     commands.ListTools: "commands.working:list_tools",
     commands.ListReach: "commands.inventory:list_reach",
-    commands.ListSessions: "commands.queries:list_sessions",
-    commands.ListHeld: "commands.queries:list_held",
-    commands.ListStanding: "commands.queries:list_standing",
-    commands.RevokeStanding: "commands.queries:revoke_standing",
-    commands.ReadLedger: "commands.queries:read_ledger",
+    commands.ListSessions: "reader:show_recovered",
+    commands.ListHeld: "reader:show",
+    commands.ListStanding: "reader:show",
+    commands.RevokeStanding: "commands.revoke:revoke_standing",
+    commands.ReadLedger: "reader:show",
     commands.ExplainPast: "commands.explain:explain_past",
     commands.ExplainProposed: "commands.explain:explain_proposed",
     commands.Relabel: "commands.relabel:relabel",
     commands.AskJudge: "commands.working:ask_judge",
-    commands.SignLedger: "commands.queries:sign_ledger",
-    commands.Look: "commands.queries:look",
-    commands.ListClassified: "commands.queries:list_classified",
-    commands.Unclassify: "commands.queries:unclassify",
+    commands.SignLedger: "reader:show_signed",
+    commands.Look: "reader:show",
+    commands.ListClassified: "reader:show",
+    commands.Unclassify: "commands.revoke:unclassify",
     commands.Forget: "commands.forget:forget",
     commands.TryPolicy: "commands.preview:try_policy",
     commands.ListPins: "mcp.pinning:list_pins",
     commands.PinServer: "mcp.pinning:pin_server",
     commands.Undo: "commands.undo:undo",
-    commands.ListSetAside: "commands.restore:list_items",
+    commands.ListSetAside: "reader:show_recovered",
     commands.ShowSetAside: "commands.restore:show",
     commands.Restore: "commands.restore:restore",
     commands.Diagnose: "commands.doctor:diagnose",
@@ -123,6 +123,7 @@ class Control:
             kernel = self._kernel = Kernel(command, self._background, policies)
             kernel.sessions.recover()
             await parts.recover_programs(kernel)
+            await reader.narrow_old_answers(kernel)
             forget.sweep(kernel)
             self._background.start_soon(forget.retain, kernel)
             key, own = kernel.store.ledger.public_key, tuple(kernel.policy.document.own_addresses)

@@ -23,7 +23,7 @@ class Front:
         self._lock = trio.StrictFIFOLock()
         self._sender, self._answers = trio.open_memory_channel[Answer](1)
 
-    async def emit(self, event: Event) -> None:
+    async def emit(self, event: Event | bytes) -> None:
         async with Holding(self._lock):
             await self._wire.send(event)
 

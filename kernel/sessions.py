@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterator
 
-from lockgate.capabilities.events import SessionInfo, Status
+from lockgate.capabilities.events import Status
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
 from lockgate.kernel import clock
@@ -187,16 +187,6 @@ class Sessions:
             raise _forgotten(id)
         (sealed,) = self._store.database.one("SELECT sealed FROM sessions WHERE id = ?", id)
         return Session(self._store, id, vault, Record.model_validate_json(vault.open("session", sealed)), sealed)
-
-    def info(self, id: str) -> SessionInfo:
-        names = ("parent", "created", "updated", "status", "calls", "stopped", "tokens")
-        level, *values = self._store.database.one(f"SELECT level, {', '.join(names)} FROM sessions WHERE id = ?", id)
-        clear = {"session": id, **dict(zip(names, values, strict=True))}
-        if self._store.vault(id) is None:
-            return SessionInfo(**clear, label=Label(level=level), task="", folder="", grants=None, forgotten=True)
-        record = self.read(id).record
-        sealed = {"task": record.task, "folder": record.folder, "grants": record.grants, "actor": record.actor}
-        return SessionInfo.model_validate(clear | sealed | {"label": record.history.label})
 
     @contextlib.contextmanager
     def exclusive(self, id: str) -> Iterator[None]:

@@ -41,7 +41,7 @@ class Wire:
                 await self._pace()
         return body
 
-    async def send(self, message: Value) -> None:
+    async def send(self, message: Value | bytes) -> None:
         """A frame that is cancelled half way is finished by the next. A peer that has gone is left to `receive`."""
         self._unsent += encode(message)
         while self._unsent:

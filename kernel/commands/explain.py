@@ -26,7 +26,7 @@ from lockgate.kernel.store.keys import KEY_BYTES, Vault
 
 async def explain_past(kernel: Kernel, front: Front, command: commands.ExplainPast) -> None:
     """The recorded verdict, beside what the same call in the same state gets under today's policy."""
-    rows = kernel.store.ledger.decisions(command.call.strip().lower())
+    rows = _decisions(kernel, command.call.strip().lower())
     if not rows:
         raise Misuse(f"no one call was decided under {command.call!r}; `lockgate ledger show` lists them")
     session = kernel.sessions.read(rows[0][0])
@@ -88,3 +88,12 @@ def _destinations(case: Case) -> Iterator[str]:
         }
         true = ", ".join(fact for fact, holds in facts.items() if holds)
         yield f"{one.exact or one.shown}: cleared for {one.clearance}; {true}"
+
+
+def _decisions(kernel: Kernel, call: str) -> list[tuple[str, Any, bytes]]:
+    """The session, facts and detail of each decision on the one call whose id starts with `call`."""
+    id = "json_extract(facts, '$.call')"
+    query = f"SELECT session, facts, sealed FROM ledger WHERE kind = 'decision' AND {id} >= ? AND {id} < ?"
+    stored = kernel.store.database.all(f"{query} ORDER BY {id}, seq LIMIT 100", call, call + "~")
+    rows = [(session, json.loads(facts), sealed) for session, facts, sealed in stored]
+    return rows if call and len({facts["call"] for _, facts, _ in rows}) == 1 else []

@@ -6,8 +6,7 @@ import sqlite3
 
 import trio
 
-from lockgate.capabilities.commands import Forget
-from lockgate.capabilities.events import Forgotten
+from lockgate.capabilities.control import Forget, Forgotten
 from lockgate.kernel import parts
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure

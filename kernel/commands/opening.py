@@ -6,6 +6,8 @@ import pwd
 from lockgate.capabilities.commands import OpenSession
 from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.reading import Select
+from lockgate.capabilities.stored.sessions import session_info
 from lockgate.capabilities.suggestions import suggestion
 from lockgate.kernel.clock import Deadline
 from lockgate.kernel.core import Kernel
@@ -15,6 +17,7 @@ from lockgate.kernel.gate.values import History
 from lockgate.kernel.granting import canonical_grant, check_grant
 from lockgate.kernel.sessions import Record, label_facts
 from lockgate.kernel.store.ledger import Facts
+from lockgate.kernel.store.queries import select
 from lockgate.workers.policy.load import Policy
 from lockgate.workers.policy.parts import Declared
 
@@ -38,7 +41,8 @@ async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> No
                 facts | confinement.model_dump(exclude={"kind"}),
                 {"grants": None if record.grants is None else list(record.grants), "folder": record.folder},
             )
-    await front.emit(kernel.sessions.info(session.id))
+    (row,) = select(kernel.store, kernel.secrets, Select(query="sessions", values=(f'["{session.id}"]',), unseal=True))
+    await front.emit(session_info(row))
 
 
 def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from typing import Any
 
 import trio
 
@@ -23,7 +24,7 @@ async def try_policy(kernel: Kernel, front: Front, command: TryPolicy) -> None:
     today = kernel.under(kernel.policy)
     sessions: dict[str, Session] = {}
     replayed = 0
-    for time, id, facts, sealed in kernel.store.ledger.latest_calls(command.last):
+    for time, id, facts, sealed in _latest_calls(kernel, command.last):
         await trio.lowlevel.checkpoint()
         # A session that has been forgotten, or whose plugin no longer loads, cannot be replayed.
         with contextlib.suppress(Failure):
@@ -36,3 +37,10 @@ async def try_policy(kernel: Kernel, front: Front, command: TryPolicy) -> None:
             if before.verdict != after.verdict:
                 await front.emit(Flip(session=id, call=facts["call"], time=time, before=before, after=after))
     await front.emit(Previewed(replayed=replayed))
+
+
+def _latest_calls(kernel: Kernel, most: int) -> list[tuple[str, str, Any, bytes]]:
+    """The time, session, facts and detail of the first decision on each of the latest calls, newest first."""
+    query = "SELECT time, session, facts, sealed FROM ledger WHERE +kind = 'decision' ORDER BY seq DESC LIMIT ?"
+    rows = [(time, id, json.loads(facts), sealed) for time, id, facts, sealed in kernel.store.database.all(query, most)]
+    return list({row[2]["call"]: row for row in rows}.values())

@@ -2,8 +2,7 @@
 
 import os.path
 
-from lockgate.capabilities.commands import Relabel
-from lockgate.capabilities.events import Relabelled
+from lockgate.capabilities.control import Relabel, Relabelled
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.reach import sourced

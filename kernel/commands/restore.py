@@ -1,4 +1,4 @@
-"""Lists what was set aside, shows it, and puts it back. An item that is wholly back leaves the list."""
+"""Shows what was set aside, and puts it back. An item that is wholly back leaves the list."""
 
 import trio
 
@@ -14,16 +14,6 @@ from lockgate.kernel.programs.copies import copies_of
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.keys import Vault
 from lockgate.workers.keeper.tree import Entry
-
-
-async def list_items(kernel: Kernel, front: Front, command: commands.ListSetAside) -> None:
-    await parts.recover_programs(kernel)
-    store = kernel.store
-    with store.database.transaction(durable=False):
-        vaults = {id: store.vault(session) for id, session in store.set_aside.sessions().items()}
-        items = [_summary(kernel, id, vault) for id, vault in vaults.items() if vault is not None]
-    for item in items:
-        await front.emit(item)
 
 
 async def show(kernel: Kernel, front: Front, command: commands.ShowSetAside) -> None:

@@ -1,18 +1,25 @@
 """Answers a worker's requests for blobs, within the kinds and the session of its job."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from lockgate.capabilities.blobs import BlobRequest, Found, Get, ListBlobs, Put, Removed, Stored
 from lockgate.capabilities.frames import ProtocolError
+from lockgate.capabilities.replies import Chunk
 from lockgate.capabilities.values import Value
 from lockgate.kernel.errors import Refuse
-from lockgate.kernel.jobs import Job
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store.blobs import SEALED, Blobs
 
 MAX_APPENDED = 8 * 1024 * 1024
 MAX_APPENDED_IN_ALL = 256 * 1024 * 1024
 """Bytes that one job may append. A blob counts as at least a page."""
+
+
+class Streams(Protocol):
+    def unstage(self, data: bytes) -> bytes: ...
+
+    async def send(self, data: bytes) -> Chunk: ...
 
 
 @dataclass
@@ -27,7 +34,7 @@ class BlobAccess:
     write: tuple[str, ...] = ()
     appended: int = 0
 
-    async def answer(self, job: Job, request: BlobRequest) -> Value:
+    async def answer(self, job: Streams, request: BlobRequest) -> Value:
         """Secrets are struck from all that goes in or out."""
         reads = isinstance(request, Get | ListBlobs) and request.of in self.read + self.append
         adds = isinstance(request, Put) and request.name is None and request.head_size <= 1
@@ -46,7 +53,7 @@ class BlobAccess:
             return Stored(id=self._put(request, job.unstage(request.data)))
         if isinstance(request, Get):
             body = self.blobs.body(request.of, request.name) if named else None
-            return Found(body=None if body is None else await job.send(body))
+            return Found(body=None if body is None else await job.send(self.secrets.strike_bytes(body)))
         return Removed(existed=bool(named) and self.blobs.remove(request.of, request.name))
 
     def _put(self, request: Put, data: bytes) -> int | None:

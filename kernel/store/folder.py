@@ -14,7 +14,6 @@ from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.included_paths import IncludedPaths
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
-from lockgate.kernel.store.old_answers import narrow_old_answers
 from lockgate.kernel.store.pins import Pins
 from lockgate.kernel.store.set_aside import SetAsideItems
 from lockgate.kernel.store.undo import UndoCopies
@@ -35,7 +34,6 @@ class Store:
             self.database = Database(folder)
             self.ledger = Ledger(self.database, folder)
             self.blobs = Blobs(self.database, folder)
-            narrow_old_answers(self.database, self.blobs, self.vault)
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None

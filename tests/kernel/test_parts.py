@@ -16,7 +16,10 @@ REQUESTS = {**monitor.TOOL, **monitor.MODEL, **monitor.MCP, **monitor.AGENT}
 @pytest.mark.parametrize("table", [REQUESTS, control.COMMANDS])
 def test_every_row_names_a_handler_that_takes_its_message(table):
     for message, name in table.items():
-        arguments = [hint for key, hint in typing.get_type_hints(parts.handler(name)).items() if key != "return"]
+        handler = parts.handler(name)
+        arguments = [
+            hint for key, hint in typing.get_type_hints(getattr(handler, "func", handler)).items() if key != "return"
+        ]
         assert any(hint is Value or message in (hint, *typing.get_args(hint)) for hint in arguments), name
 
 

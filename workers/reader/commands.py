@@ -1,0 +1,141 @@
+"""The commands that only look at the store. Each is a function from the history and the command to its events."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import JsonValue
+
+from lockgate.capabilities import commands
+from lockgate.capabilities.blobs import Blob
+from lockgate.capabilities.chain import Row
+from lockgate.capabilities.events import (
+    Ask,
+    Classified,
+    LedgerEntry,
+    LedgerPage,
+    Overview,
+    SessionInfo,
+    SetAside,
+    Standing,
+)
+from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.reading import Emit, Select, Show
+from lockgate.capabilities.replies import REPLIES, Done
+from lockgate.capabilities.requests import Failed, Read
+from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.held import Held, HeldCalls
+from lockgate.capabilities.stored.sessions import session_info
+from lockgate.capabilities.stored.standing import StandingAnswers
+from lockgate.capabilities.values import Value
+from lockgate.workers import blobs
+from lockgate.workers.channel import Channel
+from lockgate.workers.reader.history import History, Unreadable
+
+PAGE = 100
+MAX_DETAIL = 128 * 1024
+"""So that a page of rows fits in a frame."""
+
+
+def list_sessions(history: History, command: commands.ListSessions) -> Iterable[SessionInfo]:
+    """A search has each session decrypted in turn, so it stops as soon as the page is full."""
+    filters = command.status, command.level, int(command.stopped), history.find_session(command.session)
+    ids = [id for (id,) in history.select("session ids", *filters)]
+    start, end = command.offset, command.offset + command.limit
+    if not (words := command.search.casefold().split()):
+        return _sessions(history, ids[start:end])
+    return itertools.islice((info for info in _sessions(history, ids) if _matches(info, words)), start, end)
+
+
+def _sessions(history: History, ids: list[str]) -> Iterator[SessionInfo]:
+    for start in range(0, len(ids), PAGE):
+        page = ids[start : start + PAGE]
+        rows = {row[0]: row for row in history.select("sessions", json.dumps(page), unseal=True)}
+        for id in page:
+            if rows[id][-1] == "":
+                raise Unreadable(f"the record of session {id}, or its key, has been damaged or altered")
+            yield session_info(rows[id])
+
+
+def _matches(info: SessionInfo, words: list[str]) -> bool:
+    sources = (source.name for source in info.label.sources)
+    text = " ".join([info.session, info.task, info.folder, info.actor, *info.label.topics, *sources]).casefold()
+    return all(word in text for word in words)
+
+
+def look(history: History, command: commands.Look) -> Iterator[Overview]:
+    ((rows, sessions),) = history.select("counts")
+    yield Overview(rows=rows, held=len(HeldCalls(history.blobs).all()), sessions=sessions)
+
+
+def read_ledger(history: History, command: commands.ReadLedger) -> Iterator[LedgerPage]:
+    session = history.find_session(command.session)
+    rows = history.rows(session, last=command.last, before=command.before, detail=command.detail)
+    while entries := tuple(_entry(*row) for row in itertools.islice(rows, PAGE)):
+        yield LedgerPage(entries=entries)
+
+
+def _entry(row: Row, detail: dict[str, JsonValue] | None) -> LedgerEntry:
+    if detail is not None:
+        if len(json.dumps(detail)) > MAX_DETAIL:
+            detail["arguments"] = "(too long to show)"
+        detail.pop("history", None)
+    return LedgerEntry(row=row, detail=detail)
+
+
+def last_checkpoint(history: History, command: commands.SignLedger) -> Iterator[LedgerPage]:
+    """The kernel has just signed."""
+    yield LedgerPage(entries=(_entry(*next(history.rows(kind="checkpoint", last=1))),))
+
+
+def list_held(history: History, command: commands.ListHeld) -> Iterator[Ask]:
+    calls = HeldCalls(history.blobs)
+    return (held.ask for id, _ in calls.all() if (held := calls.get(id)))
+
+
+def list_standing(history: History, command: commands.ListStanding) -> Iterable[Standing]:
+    return StandingAnswers(history.blobs).all()
+
+
+def list_classified(history: History, command: commands.ListClassified) -> Iterator[Classified]:
+    for definition, tool, public in Classifications(history.blobs).all():
+        yield Classified(definition=definition, tool=tool, public=bool(public))
+
+
+def list_set_aside(history: History, command: commands.ListSetAside) -> Iterator[SetAside]:
+    for item in history.blobs.list("set-aside"):
+        yield SetAside.model_validate_json(item.head).model_copy(update={"id": item.id})
+
+
+COMMANDS: Mapping[type[Value], Callable[[History, Any], Iterable[Value]]] = {
+    commands.ListSessions: list_sessions,
+    commands.Look: look,
+    commands.ReadLedger: read_ledger,
+    commands.SignLedger: last_checkpoint,
+    commands.ListHeld: list_held,
+    commands.ListStanding: list_standing,
+    commands.ListClassified: list_classified,
+    commands.ListSetAside: list_set_aside,
+}
+
+
+def preload() -> None:
+    blobs.preload()
+    for codec in (codec_of(Show), codec_of(*COMMANDS), REPLIES):
+        codec.build()
+    events = (Ask, Classified, LedgerEntry, LedgerPage, Overview, SessionInfo, SetAside, Standing)
+    for message in (*events, Blob, Done, Emit, Held, Read, Row, Select):
+        message.model_rebuild()
+
+
+def main(channel: Channel) -> None:
+    command = codec_of(*COMMANDS).decode(channel.receive(codec_of(Show)).command.encode())
+    history = History(channel)
+    try:
+        for event in COMMANDS[type(command)](history, command):
+            history.emit(event)
+    except Unreadable as error:
+        channel.report(Failed(reason=str(error)))
+    else:
+        channel.report(Done())
