@@ -36,7 +36,7 @@ async def retain(kernel: Kernel) -> None:
 
 def sweep(kernel: Kernel) -> None:
     prune(kernel.store)
-    if (days := kernel.rules()[0].document.ledger.keep_days) is None:
+    if (days := kernel.rules()[0].table.keep_days) is None:
         return
     oldest = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=days)
     # What is set aside may be the person's own work, so it gets the full time from when it was set aside.
