@@ -273,6 +273,20 @@ async def test_a_removed_repository_comes_back_around_a_stray_file(run, undo, re
     assert file.read_text() == "# mine\n"
 
 
+@pytest.mark.parametrize("gone", [".git", "far.git"])
+async def test_no_part_is_put_back_of_a_repository_that_another_session_removed(
+    run, undo, repository, git, open_shell, kernel, gone
+):
+    git(repository, "clone", "-q", "--bare", ".", "far.git")
+    commit(git, repository, "Second")
+    git(repository, "push", "-q", "far.git", "main")
+    await run(f"{AGENT} && git push -q far.git main")
+    await (second := await open_shell())(f"rm -rf {gone}")
+    assert gone in await undo(force=True) and not (repository / gone).exists()
+    await kernel.undo(second.session.id)
+    assert await undo() == {} and subjects(git, repository / gone) == ["Second", "First"]
+
+
 async def test_restore_yields_what_cannot_have_its_place_in_a_repository(run, undo, repository, git, kernel):
     await run(f"git remote add far /far && {AGENT}")
     await undo()

@@ -28,6 +28,8 @@ class Repositories:
     def __init__(self, plan: Plan, forced: Callable[[str], bool]) -> None:
         """`forced` paths are replaced whatever they hold."""
         self._plan, self._forced = plan, forced
+        self._holding = {folder for path in plan.history for folder in above(path)}
+        """These were folders, even if they have gone and no record says so."""
         self._is_repository = functools.cache(self._looks_like_one)
         self._stops: dict[str, str] = {}
         """Each unit, `.git` file or working folder that does not go all the way back, and why."""
@@ -187,10 +189,14 @@ class Repositories:
             for move in self._plan.moves(path):
                 yield from (move.before, move.after)
 
-        if not any(one.is_folder for one in versions(folder)):
+        def existed(name: str) -> bool:
+            return f"{folder}/{name}" in self._holding or any(one.entry for one in versions(f"{folder}/{name}"))
+
+        is_known = any(one.is_folder for one in versions(folder))
+        if not (is_known or folder in self._holding):
             return False
-        parts = (f"{folder}/{name}" for name in ("objects", "refs", "HEAD"))
-        return os.path.basename(folder) == ".git" or all(any(one.entry for one in versions(part)) for part in parts)
+        names = ("objects", "refs", "HEAD") if is_known else ("objects", "refs")
+        return os.path.basename(folder) == ".git" or all(map(existed, names))
 
 
 def _same(now: Version, recorded: Version) -> bool:
