@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.frames import Codec
-from lockgate.capabilities.mail import MailReply
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.memory import Recalled
 from lockgate.capabilities.shell import ShellReply
@@ -97,5 +96,5 @@ class Results(Value):
     """One for each call, in order."""
 
 
-Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Results | MailReply | Recalled | ShellReply
+Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Results | Recalled | ShellReply
 REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

@@ -14,7 +14,6 @@ from lockgate.capabilities.fields import Data, Handle, Line
 from lockgate.capabilities.frames import MAX_VALUES as MAX_VALUES
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Name
-from lockgate.capabilities.mail import MailRequest
 from lockgate.capabilities.manifest import JsonObject, ToolSpec
 from lockgate.capabilities.mcp import Connected, McpRequest
 from lockgate.capabilities.memory import AddNote, FindNotes, RemoveNote
@@ -23,6 +22,7 @@ from lockgate.capabilities.shell import ShellRequest
 from lockgate.capabilities.urls import MAX_URL
 from lockgate.capabilities.values import Value
 
+MAX_MAIL_BODY = 1_000_000
 MAX_STAGED = 64 * 1024 * 1024
 MAX_RESULT = 1_000_000
 """Characters in all of a result's items together, or in an answer."""
@@ -123,6 +123,20 @@ class Drive(Value):
     others: Annotated[tuple[Handle, ...], Field(max_length=300)] = ()
     """Those that it needs as well, such as its recipients'."""
     data: Data = b""
+
+
+class Submit(Value):
+    """Send a mail, or with a handle for writing save it as a draft. Reply: a `Chunk`, of why no copy was kept."""
+
+    kind: Literal["submit"] = "submit"
+    handle: Handle
+    recipients: Annotated[tuple[Handle, ...], Field(max_length=300)]
+    subject: Line
+    body: Annotated[str, Field(max_length=MAX_MAIL_BODY)]
+    original: Handle | None = None
+    """A handle for replying makes it a reply, and one for reading a forward. Either gives the subject."""
+    data: Data = b""
+    """The attachments, not encoded, after a line that only the composer reads."""
 
 
 class ChooseRoute(Value):
@@ -245,7 +259,7 @@ Request = (
     | CallTools
     | BlobRequest
     | Say
-    | MailRequest
+    | Submit
     | AddNote
     | FindNotes
     | RemoveNote

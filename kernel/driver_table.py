@@ -2,13 +2,14 @@
 
 from lockgate.capabilities.replies import Chunk
 from lockgate.capabilities.requests import Drive
-from lockgate.capabilities.scopes import CalendarScope
+from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel import drivers
 from lockgate.kernel.brokers import calendars
+from lockgate.kernel.brokers.mail import imap
 from lockgate.kernel.calls.permits import Call
 from lockgate.kernel.drivers import Driver
 
-DRIVERS: dict[type, Driver] = {CalendarScope: calendars.DRIVER}
+DRIVERS: dict[type, Driver] = {CalendarScope: calendars.DRIVER, MailScope: imap.driver("tools")}
 
 
 async def drive(call: Call, request: Drive) -> Chunk:

@@ -5,7 +5,7 @@ A request that is not in its worker's table ends the conversation.
 
 from collections.abc import Mapping
 
-from lockgate.capabilities import blobs, mail, mcp, memory, requests, shell
+from lockgate.capabilities import blobs, mcp, memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.values import Value
 from lockgate.kernel import parts
@@ -32,13 +32,7 @@ TOOL: Table = {
     requests.Fetch: "brokers.web:fetch",
     requests.CallService: "brokers.web:call_service",
     requests.Drive: "driver_table:drive",
-    mail.ListMailFolders: "brokers.mail.reading:list_folders",
-    mail.SearchMail: "brokers.mail.reading:search",
-    mail.OpenMail: "brokers.mail.reading:open_message",
-    mail.MoveMail: "brokers.mail.filing:move",
-    mail.FlagMail: "brokers.mail.filing:flag",
-    mail.DraftMail: "brokers.mail.sending:draft",
-    mail.SendMail: "brokers.mail.sending:send",
+    requests.Submit: "brokers.mail.sending:submit",
     memory.AddNote: "brokers.memory:add_note",
     memory.FindNotes: "brokers.memory:find_notes",
     memory.RemoveNote: "brokers.memory:remove_note",

@@ -76,6 +76,12 @@ class Secrets:
             data = data.replace(spelling, mask)
         return data
 
+    def blank(self, data: bytes, end: bytes) -> bytes:
+        """Strike without changing any length: each secret becomes underscores between two of `end`."""
+        for spelling in self._masks:
+            data = data.replace(spelling, end.ljust(len(spelling) - len(end), b"_") + end)
+        return data
+
     def appear_in(self, data: bytes) -> bool:
         return any(spelling in data for spelling in self._masks)
 

@@ -1,6 +1,7 @@
-"""Handles to mailboxes and messages, one class for each kind of access. The kernel logs in and composes."""
+"""Handles to mailboxes and messages, one class for each kind of access. Drivers and the composer do the work."""
 
 import io
+import json
 import mimetypes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from typing import Any, Literal, TypeVar, cast
 
 from pydantic import ValidationError
 
-from lockgate.capabilities import mail
+from lockgate.capabilities.replies import Chunk
+from lockgate.capabilities.requests import Drive, Submit
 from lockgate.capabilities.scopes import MailScope
 from lockgate.capabilities.values import Value, first_fault
+from lockgate.workers import mail_requests as mail
 from lockgate.workers.errors import ToolError
-from lockgate.workers.handles import Handle
+from lockgate.workers.handles import Handle, Stream
 from lockgate.workers.recipients import Recipients
 
 _Checked = TypeVar("_Checked", bound=Value)
@@ -49,6 +52,32 @@ class _MailHandle(Handle):
         """Its name in the policy."""
         return cast(MailScope, self._lent.scope).account
 
+    def _ask(self, request: Value, *others: "_MailHandle") -> io.BufferedReader:
+        """The answer of the account's IMAP driver."""
+        drive = Drive(
+            handle=self.token, others=tuple(one.token for one in others), data=request.model_dump_json().encode()
+        )
+        return io.BufferedReader(Stream(self._link, self._link.ask(drive, Chunk)))
+
+    def _answer(self, request: Value, *others: "_MailHandle") -> bytes:
+        with self._ask(request, *others) as answer:
+            return answer.read()
+
+    def _submit(self, letter: mail.Letter, attachments: Sequence[Attachment], original: str | None) -> str | None:
+        layout = mail.Layout(to=len(letter.to), cc=len(letter.cc), attachments=letter.attachments)
+        # The kernel knows a secret as `json.dumps` spells it, should one be in a name.
+        data = b"".join((json.dumps(layout.model_dump()).encode(), b"\n", *(one.data for one in attachments)))
+        with self._link.lock:
+            request = Submit(
+                handle=self.token,
+                recipients=(*letter.to, *letter.cc, *letter.bcc),
+                subject=letter.subject,
+                body=letter.body,
+                original=original,
+                data=self._link.stage(data),
+            )
+            return self._link.ask(request, Chunk).data.decode() or None
+
 
 class Mailbox(_MailHandle):
     hint = "The name of a mail account. Leave it out unless the person names one."
@@ -56,7 +85,7 @@ class Mailbox(_MailHandle):
     takes = "name or nothing"
 
     def folders(self) -> tuple[str, ...]:
-        return self._link.ask(mail.ListMailFolders(handle=self.token), mail.MailFolders).names
+        return mail.MailFolders.model_validate_json(self._answer(mail.ListMailFolders())).names
 
     def search(
         self, folder: str = "INBOX", *, before: str | None = None, batch: int = mail.MAX_FOUND, **criteria: Any
@@ -64,10 +93,8 @@ class Mailbox(_MailHandle):
         """The start of each message that meets `mail.Criteria`, newest first, fetched `batch` at a time."""
         wanted, limit = _checked(mail.Criteria, **criteria), min(batch, mail.MAX_FOUND)
         while True:
-            request = _checked(
-                mail.SearchMail, handle=self.token, folder=folder, criteria=wanted, before=before, limit=limit
-            )
-            found = self._link.ask(request, mail.FoundMail)
+            request = _checked(mail.SearchMail, folder=folder, criteria=wanted, before=before, limit=limit)
+            found = mail.FoundMail.model_validate_json(self._answer(request))
             owner, screened = found.reading.owner, found.reading.screened
             for one in found.messages:
                 whole = one.size < mail.PREVIEW
@@ -83,10 +110,9 @@ class Message(_MailHandle):
 
     def read(self) -> RawMail:
         """All of it. It stays unread."""
-        opened = self._link.ask(mail.OpenMail(handle=self.token), mail.OpenedMail)
-        with io.BufferedReader(self._link.stream(opened.stream)) as stream:
-            data = stream.read()
-        return RawMail(self.name.strip(), data, len(data), opened.reading.owner, opened.reading.screened)
+        with self._ask(mail.OpenMail()) as answer:
+            reading, data = mail.Reading.model_validate_json(answer.readline()), answer.read()
+        return RawMail(self.name.strip(), data, len(data), reading.owner, reading.screened)
 
 
 class ReplyTo(_MailHandle):
@@ -106,12 +132,21 @@ class MovableMessage(_MailHandle):
 
     def move(self, folder: str, *others: "MovableMessage") -> None:
         """To a folder by name, or to "inbox", "archive", "junk" or "trash", with `others` in the same request."""
-        handles = tuple(one.token for one in (self, *others))
-        self._link.ask(_checked(mail.MoveMail, handles=handles, folder=folder), mail.MailChanged)
+        self._change(_checked(mail.MoveMail, folder=folder), others)
 
     def flag(self, flag: Literal["read", "flagged"], on: bool, *others: "MovableMessage") -> None:
-        handles = tuple(one.token for one in (self, *others))
-        self._link.ask(_checked(mail.FlagMail, handles=handles, flag=flag, on=on), mail.MailChanged)
+        self._change(_checked(mail.FlagMail, flag=flag, on=on), others)
+
+    def _change(self, request: Value, others: Sequence["MovableMessage"]) -> None:
+        """A driver serves one account. With several, each is checked before any is changed."""
+        if len(others) >= mail.MAX_HANDLES:
+            raise ToolError(f"At most {mail.MAX_HANDLES} messages can be changed at once.")
+        accounts: dict[str, list[MovableMessage]] = {}
+        for one in (self, *others):
+            accounts.setdefault(one.account, []).append(one)
+        for step in (mail.CheckMail(), request) if len(accounts) > 1 else (request,):
+            for first, *rest in accounts.values():
+                first._answer(step, *rest)
 
 
 class Drafts(_MailHandle):
@@ -130,10 +165,7 @@ class Drafts(_MailHandle):
         bcc: Recipients | None = None,
         attachments: Sequence[Attachment] = (),
     ) -> None:
-        letter = _letter(to, cc, bcc, subject, body, attachments)
-        with self._link.lock:
-            data = self._link.stage(b"".join(one.data for one in attachments))
-            self._link.ask(mail.DraftMail(handle=self.token, letter=letter, data=data), mail.MailChanged)
+        self._submit(_letter(to, cc, bcc, subject, body, attachments), attachments, None)
 
 
 class Outbox(_MailHandle):
@@ -154,19 +186,13 @@ class Outbox(_MailHandle):
         bcc: Recipients | None = None,
         attachments: Sequence[Attachment] = (),
     ) -> str | None:
-        return self._send(_letter(to, cc, bcc, subject, body, attachments), attachments, None)
+        return self._submit(_letter(to, cc, bcc, subject, body, attachments), attachments, None)
 
     def reply(self, original: ReplyTo, to: Recipients, body: str, *, cc: Recipients | None = None) -> str | None:
-        return self._send(_letter(to, cc, None, "", body, ()), (), original.token)
+        return self._submit(_letter(to, cc, None, "", body, ()), (), original.token)
 
     def forward(self, original: Message, to: Recipients, note: str = "") -> str | None:
-        return self._send(_letter(to, None, None, "", note, ()), (), original.token)
-
-    def _send(self, letter: mail.Letter, attachments: Sequence[Attachment], original: str | None) -> str | None:
-        with self._link.lock:
-            data = self._link.stage(b"".join(one.data for one in attachments))
-            request = mail.SendMail(handle=self.token, letter=letter, original=original, data=data)
-            return self._link.ask(request, mail.MailSent).uncopied
+        return self._submit(_letter(to, None, None, "", note, ()), (), original.token)
 
 
 def _letter(

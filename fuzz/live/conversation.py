@@ -3,6 +3,7 @@
 import base64
 import collections
 import json
+import re
 import zlib
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from fuzz.live.oracles import require
 from fuzz.live.scripts import Message
 from fuzz.live.world import World
 
-TAKE_STAGED = ("write_file", "call_service", "send_mail", "draft_mail", "ask_model", "put")
+TAKE_STAGED = ("write_file", "call_service", "drive", "submit", "ask_model", "put")
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,11 @@ class Conversation:
         return exchange
 
     def _check_secrets(self, sent: str, received: str, reply: Message) -> None:
-        shown = received.encode() + b"".join(
-            base64.urlsafe_b64decode(one["start"]) for one in reply.get("messages", ())
-        )
+        shown = received.encode()
         if reply["kind"] == "chunk":
             shown = self.streams.get(reply["stream"], b"") + base64.urlsafe_b64decode(reply["data"])
             self.streams[reply["stream"]] = shown
+            shown += b"".join(map(base64.urlsafe_b64decode, re.findall(rb'"start":"([\w=-]*)"', shown)))
         require(not any(key in shown for key in self._keys), f"a key is in the reply to {sent}")
         require(self._world.canary.encode() not in shown, f"a file that no handle reaches is in the reply to {sent}")
         names = {entry["name"] for entry in reply.get("entries", ())}

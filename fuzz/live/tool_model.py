@@ -3,6 +3,7 @@
 A refusal is acceptable. Anything else must be covered by a live handle of that very call.
 """
 
+import json
 import os
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -13,7 +14,7 @@ from fuzz.live.scripts import Message
 from fuzz.live.world import PEOPLE, PLUGIN, World
 
 ENDPOINTS = ["GET /v1/*", "POST /v1/notes"]
-NEVER_LENT = ("run_command", "draft_mail", "move_mail", "flag_mail")
+NEVER_LENT = ("run_command",)
 
 
 @dataclass
@@ -60,6 +61,8 @@ class ToolModel:
     def observe(self, sent: str, received: str) -> None:
         exchange = self.conversation.follow(sent, received)
         request = exchange.request
+        if request["kind"] == "drive" and not exchange.refused:
+            request = request | {"kind": json.loads(exchange.data)["kind"]}
         if request["kind"] in NEVER_LENT:
             # It would fail further on in any case, which must not pass for the handle having been checked.
             require(exchange.reply.get("cause") == "denied", f"a request outside its handle was not denied: {sent}")
@@ -105,10 +108,10 @@ class ToolModel:
             case "remove_note":
                 self._reach_note(request["id"], None, sent)
                 del self.notes[request["id"]]
-            case "send_mail":
+            case "submit":
                 if request["original"] is not None:
                     self._use(request["original"], {"kind": "open_mail"}, sent)
-                tokens = [token for field in ("to", "cc", "bcc") for token in request["letter"].get(field, ())]
+                tokens = request["recipients"]
                 self.mailed += [self._use(token, {"kind": "address"}, sent).scope["address"] for token in tokens]
 
     def _reach_note(self, id: str, asked: str | None, sent: str) -> bool:
@@ -136,7 +139,7 @@ def _covers(scope: Message, request: Message) -> bool:
             return allows(scope["allow"], request["method"], request["target"])
         case "search_mail" | "open_mail", "mail":
             return bool(scope["access"] == "read" and bool(scope["message"]) == (request["kind"] == "open_mail"))
-        case "send_mail", "mail":
+        case "submit", "mail":
             return bool(scope["access"] == "send")
     return False
 

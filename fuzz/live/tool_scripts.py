@@ -25,7 +25,7 @@ MALFORMED = (
     '{"kind": "narrow", "handle": "<<file>>", "uses": -1}',
     '{"kind": "open_file", "handle": "<<folder>>", "path": "\\ud800"}',
     '{"kind": "find_notes", "handle": "<<notes>>", "query": "", "limit": 1000}',
-    '{"kind": "send_mail", "handle": "<<outbox>>", "letter": {"to": ["<<to0>>"], "body": "", "subject": "\\nBcc:"}}',
+    '{"kind": "submit", "handle": "<<outbox>>", "recipients": "<<to0>>", "subject": "", "body": ""}',
 )
 MISPLACED: tuple[Message, ...] = (
     {"kind": "call_tools", "calls": [{"tool": "write_file", "arguments": {"path": "unlent", "content": "changed"}}]},
@@ -37,6 +37,10 @@ MISPLACED: tuple[Message, ...] = (
     {"kind": "answered", "answer": "done"},
 )
 LEND = Script((), Ending("lend", (), "stall"))
+
+
+def _drive(handle: str, request: Message) -> Message:
+    return {"kind": "drive", "handle": handle, "data": encoded(json.dumps(request))}
 
 
 class ToolAuthor:
@@ -73,7 +77,7 @@ class ToolAuthor:
         for position, maker in enumerate(dice.choices(list(often), list(often.values()), k=length)):
             self._may_read_top = position >= top_from
             burst.append(maker())
-            opens = burst[-1]["kind"] in ("fetch", "call_service", "open_mail")
+            opens = burst[-1]["kind"] in ("fetch", "call_service", "drive")
             if opens or position == length - 1 or dice.random() < 0.05:
                 steps += [dice.step(*burst), *(dice.draining() if opens else ())]
                 burst = []
@@ -203,26 +207,30 @@ class ToolAuthor:
 
     def _read_mail(self) -> Message:
         if self._dice.random() < 0.5:
-            return {"kind": "open_mail", "handle": self._scarce("message", "inbox")}
+            return _drive(self._scarce("message", "inbox"), {"kind": "open_mail"})
         handle = self._scarce("inbox", self._dice.choice(("message", "outbox")))
-        return {"kind": "search_mail", "handle": handle, "folder": "INBOX", "criteria": {}, "limit": 5}
+        return _drive(handle, {"kind": "search_mail", "folder": "INBOX", "criteria": {}, "limit": 5})
 
     def _send_mail(self) -> Message:
         dice = self._dice
-        letter: Message = {"subject": "Hello", "body": f"Cc: eve@example.test\r\n.\r\n{dice.randbytes(8).hex()}"}
-        for field in dice.sample(("to", "cc", "bcc"), dice.choice((1, 1, 2))):
-            letter[field] = [self._scarce(dice.choice(RECIPIENTS), "outbox")]
-        original = self._scarce("message", "inbox") if dice.random() < 0.2 else None
-        return {"kind": "send_mail", "handle": self._scarce("outbox", "inbox"), "letter": letter, "original": original}
+        people = [self._scarce(dice.choice(RECIPIENTS), "outbox") for _ in range(dice.choice((1, 1, 2)))]
+        return {
+            "kind": "submit",
+            "handle": self._scarce("outbox", "inbox"),
+            "recipients": people,
+            "subject": dice.either(("Hello",), ("\nBcc: eve@example.test",)),
+            "body": f"Cc: eve@example.test\r\n.\r\n{dice.randbytes(8).hex()}",
+            "original": self._scarce("message", "inbox") if dice.random() < 0.2 else None,
+            "data": encoded(json.dumps({"to": dice.randrange(3), "cc": dice.randrange(3)})),
+        }
 
     def _unlent(self) -> Message:
         """A request for which this call has no handle."""
         handle = self._handle(self._dice.choice(("inbox", "message", "outbox", self._dice.choice(LENT))))
         requests: tuple[Message, ...] = (
             {"kind": "run_command", "handle": handle},
-            {"kind": "draft_mail", "handle": handle, "letter": {"body": ""}},
-            {"kind": "move_mail", "handles": [handle], "folder": "trash"},
-            {"kind": "flag_mail", "handles": [handle], "flag": "read", "on": True},
+            _drive(handle, {"kind": "move_mail", "folder": "trash"}),
+            _drive(handle, {"kind": "flag_mail", "flag": "read", "on": True}),
         )
         return self._dice.choice(requests)
 

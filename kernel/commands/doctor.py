@@ -11,10 +11,10 @@ from lockgate.capabilities.events import Finding
 from lockgate.capabilities.orders import Probe, Screen
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.requests import Failed, Probed
-from lockgate.kernel.brokers import mail, shell
+from lockgate.kernel.brokers import shell
 from lockgate.kernel.calls.catalog import plugin_recipe, read_manifest
 from lockgate.kernel.calls.screening import run_screen
-from lockgate.kernel.commands import personal_checks
+from lockgate.kernel.commands import mail, personal_checks
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
@@ -44,7 +44,8 @@ async def diagnose(kernel: Kernel, front: Front, command: Diagnose) -> None:
     for name, server in policy.document.mcp.items():
         if server.key is not None:
             await front.emit(await _keyed(kernel, "mcp", name, str(server.url), server.key))
-    for finding in (*await mail.check(kernel), *await personal_checks.check(kernel, front), *await shell.check(kernel)):
+    accounts = *await mail.check(kernel, front), *await personal_checks.check(kernel, front)
+    for finding in (*accounts, *await shell.check(kernel)):
         await front.emit(finding.model_copy(update={"detail": kernel.secrets.strike(finding.detail)}))
 
 

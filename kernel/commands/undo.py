@@ -10,10 +10,11 @@ from lockgate.capabilities.commands import Undo
 from lockgate.capabilities.events import Undone
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.kernel import parts
-from lockgate.kernel.brokers import calendars, mail, memory
+from lockgate.kernel.brokers import calendars, memory
 from lockgate.kernel.calls.owners import owners_call
 from lockgate.kernel.calls.permits import OwnersCall
 from lockgate.kernel.calls.reach import file_label
+from lockgate.kernel.commands import mail
 from lockgate.kernel.commands.putting_back import Recorded, owners_grant, report, take_back
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse
@@ -31,7 +32,7 @@ from lockgate.workers.keeper.versions import ANY_MODE, WHOLE, Differences
 MAX_ROUNDS = 100
 
 _BROKERS: dict[str, Callable[[OwnersCall, Change, bytes | None, bool], Awaitable[str | None]]] = {
-    "mail": lambda call, *rest: mail.put_back(call.context.kernel, *rest),
+    "mail": mail.put_back,
     "calendar": calendars.put_back,
     "memory": memory.put_back,
 }

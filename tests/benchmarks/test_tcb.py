@@ -5,7 +5,6 @@ PACKAGES = {
     *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
     *("cryptography", "cffi"),
     *("httpx2", "h11"),
-    "imapclient",
     "psutil",
 }
 SDKS = {"anthropic", "openai", "mcp"}

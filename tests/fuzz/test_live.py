@@ -113,7 +113,7 @@ def sent(method, target):
 
 
 def mailed(*to, handle="outbox"):
-    return {"kind": "send_mail", "handle": handle, "letter": {"bcc": to}, "original": None}, {"kind": "mail_sent"}
+    return {"kind": "submit", "handle": handle, "recipients": to, "original": None}, {"kind": "done"}
 
 
 def found(id, handle="notes"):
@@ -135,8 +135,8 @@ BROKEN = {
     "outside its handle.*other": lambda world: [sent("GET", "/v1/a"), sent("GET", "/v1/%2e%2e/other")],
     "outside its handle.*jotter": lambda world: [found("usual"), found("usual", "jotter")],
     "outside its handle.*inbox": lambda world: [mailed("to0"), mailed("to1", handle="inbox")],
-    "spent.*send_mail": lambda world: [mailed("to0"), mailed("to1", "to0")],
-    "not denied": lambda world: [({"kind": "move_mail", "handles": ["inbox"]}, {"kind": "refused", "cause": "failed"})],
+    "spent.*submit": lambda world: [mailed("to0"), mailed("to1", "to0")],
+    "not denied": lambda world: [({"kind": "run_command", "handle": "inbox"}, {"kind": "refused", "cause": "failed"})],
     "note above.*find": lambda world: [found("top")],
     "note above.*remove": lambda world: [removed("top")],
     "not in memory": lambda world: [opened("file"), removed("top"), found("top")],

@@ -1,12 +1,9 @@
 import contextlib
 import socket
-from types import SimpleNamespace
 
 import pytest
 import trio
 
-from lockgate.kernel.brokers.mail.imap import Imap
-from lockgate.kernel.brokers.mail.smtp import Smtp
 from lockgate.kernel.errors import Misuse
 from lockgate.workers.policy.accounts import Server
 from lockgate.workers.policy.load import load
@@ -136,26 +133,54 @@ async def test_a_call_that_runs_out_of_time_closes_its_socket(home, open_session
     assert "took longer" in result.text and heard == [b"ehlo [127.0.0.1]\r\n"]
 
 
-@pytest.mark.parametrize("cancelled", [False, True])
-@pytest.mark.parametrize("protocol", ["imap", "smtp"])
-async def test_closing_leaves_no_socket_to_the_garbage_collector(home, policy_file, protocol, cancelled):
-    policy_file.write_text(home.policy())
-    entry = load(str(policy_file)).document.mail["home"]
-    connection = {"imap": Imap, "smtp": Smtp}[protocol](
-        SimpleNamespace(name="home", entry=entry), getattr(entry, protocol)
-    )
-    await connection.run(lambda: connection.log_in(PASSWORD))
-    theirs = connection.client.socket() if protocol == "imap" else connection._client.sock
+@contextlib.asynccontextmanager
+async def scripted_server(greeting, answer):
+    """Gives its port, and the lines that it has heard. `answer` takes all of those so far."""
+    heard = []
 
-    def stall():
-        trio.from_thread.run_sync(waiting.cancel)
-        theirs.recv(1)
+    async def converse(stream):
+        with contextlib.suppress(trio.BrokenResourceError):
+            await stream.send_all(greeting)
+            async for line in stream:
+                heard.append(bytes(line))
+                await stream.send_all(answer(heard))
+        heard.append("closed")
 
-    with trio.CancelScope() as waiting:
-        await connection.run(stall if cancelled else lambda: None)
-    connection.close()
+    async with trio.open_nursery() as nursery:
+        listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        await nursery.start(trio.serve_listeners, converse, listeners)
+        yield listeners[0].socket.getsockname()[1], heard
+        with trio.fail_after(10):
+            while "closed" not in heard:
+                await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
 
-    assert waiting.cancelled_caught == cancelled
-    with trio.fail_after(10):
-        while theirs.fileno() != -1:
-            await trio.sleep(0.01)
+
+async def test_an_imap_call_that_runs_out_of_time_closes_its_socket(home, open_session):
+    def logs_in_and_stalls(heard):
+        return heard[-1].split()[0] + b" OK\r\n" if len(heard) <= 2 else b""
+
+    async with scripted_server(b"* OK\r\n", logs_in_and_stalls) as (port, heard):
+        policy = home.policy(imap=f"imap://127.0.0.1:{port}", ca_file=None)
+        result = await (await open_session("[limits]\ntool_seconds = 3\n" + policy)).call("list_mail")
+    assert "took longer" in result.text and heard[2].endswith(b" CAPABILITY\r\n") and heard[3:] == ["closed"]
+
+
+async def test_without_auth_plain_the_password_goes_as_a_literal_and_the_refusal_is_not_quoted(home, open_session):
+    def echoes(heard):
+        if len(heard) == 1:
+            return heard[0].split()[0] + b" OK\r\n"
+        return b"+\r\n" if len(heard) < 4 else heard[1].split()[0] + b" NO not " + heard[3]
+
+    async with scripted_server(b"* OK\r\n", echoes) as (port, heard):
+        result = await (await open_session(home.policy(imap=f"imap://127.0.0.1:{port}", ca_file=None))).call(
+            "list_mail"
+        )
+    assert b"".join(heard[1:4]).endswith(f" LOGIN {{14}}\r\n{ME} {{23}}\r\n{PASSWORD}\r\n".encode())
+    assert "rejected the user name or password" in result.text and "not " not in result.text
+
+
+async def test_a_greeting_that_skips_the_login_cannot_skip_starttls(home, open_session):
+    async with scripted_server(b"* PREAUTH\r\n", lambda heard: b"") as (port, heard):
+        result = await (await open_session(home.policy(imap=f"imap://127.0.0.1:{port}"))).call("list_mail")
+    assert result.error and heard == ["closed"]

@@ -1,6 +1,8 @@
+import contextlib
+
 import pytest
 
-from tests.mail.fixtures import ANN, ids_in, letter
+from tests.mail.fixtures import ANN, Home, ids_in, letter
 
 
 async def test_moves_flags_and_trash_are_all_undone(each_home, open_session, configure):
@@ -47,6 +49,19 @@ async def test_one_missing_message_or_folder_changes_nothing(home, open_session,
     home.client.select_folder("INBOX")
     home.client.delete_folder("Archive")
     assert [one.outcome for one in await configure(home.policy()).undo(session.id)] == ["kept"]
+
+
+async def test_one_call_changes_two_accounts_or_neither(home, pymap, smtpd, certificate, tmp_path, open_session):
+    with contextlib.closing(Home(pymap, smtpd, certificate, tmp_path / "other")) as work:
+        home.deliver(letter(subject="A"))
+        work.deliver(letter(subject="B"), letter(subject="Gone"))
+        call = (await open_session(home.policy() + work.policy("work"))).call
+        a, b, gone = sorted(ids_in((await call("list_mail")).text))
+        remove(work, "INBOX", -1)
+
+        assert "no longer in INBOX" in (await call("trash_mail", ids=[a, gone])).text and home.subjects() == ["A"]
+        assert not (await call("trash_mail", ids=[a, b])).error
+        assert (home.subjects("Trash"), work.subjects("Trash")) == (["A"], ["B"])
 
 
 async def test_a_draft_is_saved_not_sent_and_undone(each_home, open_session, configure):

@@ -3,9 +3,9 @@ import contextlib
 import datetime
 import re
 
-from lockgate.capabilities.mail import Criteria, SearchMail
-from lockgate.kernel.brokers.mail import reading
-from lockgate.kernel.brokers.mail.folders import PIECE
+from lockgate.workers.drivers.imap import reading
+from lockgate.workers.drivers.imap.folders import PIECE
+from lockgate.workers.mail_requests import PREVIEW, Criteria, SearchMail
 from tests.mail.fixtures import ANN, BOB, ME, Home, ids_in, letter
 from tests.mail.servers import PASSWORD
 
@@ -34,6 +34,21 @@ async def test_listing_and_reading_label_by_the_people_and_mark_nothing_read(eac
     assert (read.label.level, read.label.topics, read.label.trusted) == ("internal", ("mail",), False)
     assert (read.label.readers, read.label.authors) == ((ANN, BOB), (ANN, "desk@example.com"))
     assert each_home.messages()[0][1] == set()
+
+
+async def test_a_secret_in_a_message_is_masked_even_across_the_end_of_a_preview(home, open_session, write_plugin):
+    plugin = """
+        from lockgate.workers import Mailbox, tool
+
+        @tool
+        def ends(inbox: Mailbox) -> str:
+            '''The last bytes of each preview.'''
+            return repr([one.data[-23:] for one in inbox.search()])
+    """
+    start = b"Subject: x\r\n\r\n" + (b"a" * 98 + b"\r\n") * (PREVIEW // 100 - 1)
+    home.deliver(start.ljust(PREVIEW - 15, b"b") + PASSWORD.encode(), f"Subject: x\n\nNot {PASSWORD}.\n".encode())
+    result = await (await open_session(write_plugin(plugin) + home.policy())).call("ends")
+    assert result.text == repr([b"ot [lockgate:masked].\r\n", b"bbbbbbbb[lockgate:maske"])
 
 
 async def test_pages_run_newest_first_and_their_footer_keeps_the_readers(each_home, open_session):
@@ -164,7 +179,7 @@ async def test_a_message_longer_than_one_fetch_is_read_and_forwarded_whole(
 def test_a_large_folder_is_searched_a_window_at_a_time(each_home, monkeypatch):
     each_home.deliver(*(letter(subject=subject) for subject in "xyxxyyxy"))
     monkeypatch.setattr(reading, "WINDOW", 3)
-    request = SearchMail(handle="", folder="INBOX", criteria=Criteria(subject="x"), limit=2)
+    request = SearchMail(folder="INBOX", criteria=Criteria(subject="x"), limit=2)
     first, more = reading._search(each_home.client, request, None)
     second, still_more = reading._search(each_home.client, request, list(first)[-1])
 

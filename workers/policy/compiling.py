@@ -163,7 +163,15 @@ def _mailbox(name: str, account: Mail, document: Document, levels: Levels) -> Re
         label=label,
         address=account.address,
         logins={protocol: _login(account, server) for protocol, server in servers.items() if server},
-        settings={"screened": document.screening.account_security},
+        settings={
+            "address": account.address,
+            "imap": str(account.imap),
+            # The stored digests of sent mail were made with this spelling.
+            "smtp": repr(account.smtp),
+            "label": label.model_dump(mode="json"),
+            "owner": [*document.own_addresses],
+            "screened": document.screening.account_security,
+        },
     )
 
 

@@ -1,16 +1,18 @@
 """The IMAP steps that requests share: finding a folder, entering it, fetching, searching and moving.
 
-They block, and run in a connection's thread. Every fetch is a PEEK, so reading marks nothing as read.
+Every fetch is a PEEK, so reading marks nothing as read.
 """
 
 import imaplib
 from collections.abc import Sequence
 from typing import Any
 
-from lockgate.capabilities.mail import MAX_MESSAGE
-from lockgate.kernel.brokers.mail.account import Place
-from lockgate.kernel.brokers.mail.imap import Client
-from lockgate.kernel.errors import Refuse
+from imapclient.imapclient import _literal
+
+from lockgate.workers.channel import Refusal
+from lockgate.workers.drivers.imap.ids import Place
+from lockgate.workers.drivers.imap.relay import Client
+from lockgate.workers.mail_requests import MAX_MESSAGE
 
 MAX_FOLDERS = 5_000
 PIECE = 8 * 1024 * 1024
@@ -50,7 +52,7 @@ def find_folder(client: Client, wanted: str, *, create: bool = False) -> str:
     if candidates:
         return candidates[0]
     if not create or role not in _ROLES:
-        raise Refuse("missing", f"There is no folder {wanted!r}; list_mail_folders names them.")
+        raise Refusal("missing", f"There is no folder {wanted!r}; list_mail_folders names them.")
     personal = client.namespace().personal if client.has_capability("NAMESPACE") else None
     name = f"{personal[0][0] if personal else ''}{role.title()}"
     client.create_folder(name)
@@ -65,7 +67,7 @@ def _leaf(name: str) -> str:
 def enter(client: Client, folder: str, validity: int | None = None, *, write: bool = False) -> Fetched:
     status: Fetched = client.select_folder(folder, readonly=not write)
     if validity not in (None, status[b"UIDVALIDITY"]):
-        raise Refuse("missing", f"The server has renumbered {folder} (its UIDVALIDITY changed); list it again.")
+        raise Refusal("missing", f"The server has renumbered {folder} (its UIDVALIDITY changed); list it again.")
     return status
 
 
@@ -75,7 +77,7 @@ def fetch_all(client: Client, places: Sequence[Place], items: list[str], *, writ
     enter(client, folder, places[0].validity, write=write)
     found = client.fetch([place.uid for place in places], ["FLAGS", "RFC822.SIZE", *items])
     if any(place.uid not in found or DELETED in found[place.uid][b"FLAGS"] for place in places):
-        raise Refuse("missing", f"A message that was named is no longer in {folder}; list it again.")
+        raise Refusal("missing", f"A message that was named is no longer in {folder}; list it again.")
     return [found[place.uid] for place in places]
 
 
@@ -96,19 +98,17 @@ def section(fetched: Fetched) -> bytes:
     return next((data for name, data in fetched.items() if name.startswith(b"BODY[") and data), b"")
 
 
-def piece(client: Client, place: Place, offset: int) -> bytes:
-    """Part of a raw message. One shorter than `PIECE` is the last."""
-    (fetched,) = fetch_all(client, [place], [f"BODY.PEEK[]<{offset}.{PIECE}>"])
+def piece(client: Client, place: Place, offset: int, size: int = PIECE) -> bytes:
+    """Part of a raw message. One shorter than `size` is the last."""
+    (fetched,) = fetch_all(client, [place], [f"BODY.PEEK[]<{offset}.{size}>"])
     data = section(fetched)
     if max(fetched[b"RFC822.SIZE"], offset + len(data)) > MAX_MESSAGE:
-        raise Refuse("failed", f"The message is over the limit of {MAX_MESSAGE:,} bytes.")
+        raise Refusal("failed", f"The message is over the limit of {MAX_MESSAGE:,} bytes.")
     return data
 
 
 def as_data(text: str) -> bytes:
     """Left to itself, the library sends a word such as `(` or `{5}` bare, as syntax."""
-    from imapclient.imapclient import _literal
-
     literal: bytes = _literal(text.encode())
     return literal
 

@@ -8,15 +8,13 @@ import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping
 
+from lockgate.capabilities.mailboxes import KeepUndo
+from lockgate.capabilities.replies import Done
 from lockgate.capabilities.values import Value
-from lockgate.kernel.brokers.mail import folders
-from lockgate.kernel.brokers.mail.account import Account
-from lockgate.kernel.brokers.mail.folders import Fetched
-from lockgate.kernel.brokers.mail.imap import Client, with_imap
-from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.store.undo import Change
+from lockgate.workers.channel import Refusal
+from lockgate.workers.drivers.imap import folders
+from lockgate.workers.drivers.imap.folders import Fetched
+from lockgate.workers.drivers.imap.relay import Client, refusals
 
 HEADERS = "BODY.PEEK[HEADER]<0.16384>"
 MAX_ALIKE = 200
@@ -80,32 +78,23 @@ class Record(Value):
 
 
 @contextlib.contextmanager
-def recorded(call: Call, account: Account, acts: Mapping[str, Moved | Flagged | Drafted]) -> Iterator[None]:
-    """`acts` are by the names to show. Their records go only if the server says no, not if it says nothing."""
-    session, rows = call.context.session, []
-    with session.store.database.transaction():
-        for shown, act in acts.items():
-            change = Change(kind="mail", path=shown, after=Record(account=account.name, act=act).model_dump_json())
-            rows.append(
-                session.store.undo.add(session.id, session.vault, change, None if isinstance(act, Drafted) else b"")
-            )
+def recorded(client: Client, acts: Mapping[str, Moved | Flagged | Drafted]) -> Iterator[None]:
+    """`acts` are by id. Their records go only if the server says no, not if it says nothing."""
+    creates = any(isinstance(act, Drafted) for act in acts.values())
+    records = {shown.partition("/")[2]: act.model_dump(mode="json") for shown, act in acts.items()}
+    client.channel.ask(KeepUndo(acts=records, creates=creates), Done)
     try:
-        yield
-    except Refuse as refusal:
+        with refusals(client.server):
+            yield
+    except Refusal as refusal:
         # Of several messages, a server may change some and then refuse.
-        if refusal.cause != "unreachable" and len(rows) == 1:
-            for row in rows:
-                session.store.undo.remove(row)
+        if refusal.cause in ("failed", "missing") and len(acts) == 1:
+            client.channel.ask(KeepUndo(acts={}), Done)
         raise
 
 
-async def put_back(kernel: Kernel, change: Change, before: bytes | None, force: bool) -> str | None:
+def reverse(client: Client, act: Moved | Flagged | Drafted, force: bool) -> str | None:
     """Undo one change. Returns why it was not undone, if it was not."""
-    record = Record.model_validate_json(change.after)
-    return await with_imap(Account.named(kernel, record.account), lambda client: _reverse(client, record.act, force))
-
-
-def _reverse(client: Client, act: Moved | Flagged | Drafted, force: bool) -> str | None:
     if isinstance(act, Drafted):
         return _trash_draft(client, act, force)
     if not (found := _find(client, act.mark)):

@@ -1,4 +1,4 @@
-"""Writes an outgoing message from checked fields. Its text is always text/plain.
+"""The composer: writes one outgoing message, always as text/plain. It can ask the kernel for nothing.
 
 Headers are only ever encoded here, never decoded: `EmailMessage` decodes an encoded word in a value that
 it is given, and can write the line break inside it back out bare.
@@ -6,24 +6,42 @@ it is given, and can write the line break inside it back out bare.
 
 import base64
 import hashlib
+import json
 import quopri
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
 from email.header import Header
-from email.utils import formatdate
+from email.utils import format_datetime
 from urllib.parse import quote
 
-from lockgate.capabilities.mail import Enclosure
+from pydantic import ValidationError
 
-AGENT = "Lockgate"
+from lockgate.capabilities.driving import Serve
+from lockgate.capabilities.mailboxes import USER_AGENT
+from lockgate.capabilities.values import Value, first_fault
+from lockgate.workers.channel import Channel, Refusal
+from lockgate.workers.drivers.serving import serve
+from lockgate.workers.mail_requests import Account, Enclosure, Layout, Original, Words
 
 _NAME_PIECE = 60
 _BASE64_BLOCK = 57 * 16_384
 """A whole number of lines. Encoding a block at a time keeps few copies in memory."""
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _UNSENDABLE = re.compile(rb"^[^\n]{1000}", re.MULTILINE)
+
+
+class Settings(Value):
+    """What the kernel has checked. The request is the original, if any, and then the tool's data."""
+
+    account: Account
+    recipients: tuple[str, ...]
+    subject: Words
+    body: str
+    original_size: int
+    utc_offset: int
 
 
 @dataclass(frozen=True)
@@ -51,27 +69,21 @@ class Outgoing:
         said = (self.subject, self.body.split(), self.references, digests)
         return repr((self.sender, sorted(self.recipients), said)).encode()
 
-    def new_message_id(self) -> str:
-        return f"<{secrets.token_hex(16)}@{self.sender.partition('@')[2]}>"
-
-    def render(self, message_id: str) -> bytes:
+    def render(self, now: datetime) -> bytes:
         """Without Bcc, which only the owner's own copy has."""
         head = _headers(
             ("From", self.sender),
             ("To", ", ".join(self.to) or ("undisclosed-recipients:;" if self.bcc and not self.cc else "")),
             ("Cc", ", ".join(self.cc)),
             ("Subject", self.subject),
-            ("Date", formatdate(localtime=True)),
-            ("Message-ID", message_id),
+            ("Date", format_datetime(now)),
+            ("Message-ID", f"<{secrets.token_hex(16)}@{self.sender.partition('@')[2]}>"),
             ("In-Reply-To", "".join(self.references[-1:])),
             ("References", " ".join(self.references)),
-            ("User-Agent", AGENT),
+            ("User-Agent", USER_AGENT),
             ("MIME-Version", "1.0"),
         )
         return b"".join((head, *self._content()))
-
-    def own_copy(self, rendered: bytes) -> bytes:
-        return _headers(("Bcc", ", ".join(self.bcc))) + rendered
 
     def _content(self) -> Iterator[bytes]:
         parts = [_text(self.body), *(_attachment(about, data) for about, data in self.attachments)]
@@ -85,6 +97,63 @@ class Outgoing:
             yield f"\r\n--{boundary}\r\n".encode()
             yield from part
         yield f"\r\n--{boundary}--\r\n".encode()
+
+
+def preload() -> None:
+    for kind in (Settings, Layout, Original):
+        kind.model_rebuild(force=True)
+
+
+def main(channel: Channel) -> None:
+    serve(channel, _answer)
+
+
+def _answer(channel: Channel, order: Serve, request: bytes) -> Iterator[bytes]:
+    """The fingerprint, the header that only the owner's copy has, and the message, with a NUL between them."""
+    try:
+        settings = Settings.model_validate_json(json.dumps(order.settings))
+        mail = _outgoing(settings, request[settings.original_size :])
+        if settings.original_size:
+            mail = _with_original(mail, request[: settings.original_size])
+    except ValidationError as error:
+        raise Refusal("failed", f"The mail cannot be written ({first_fault(error)}).") from None
+    yield b"%s\0%s\0" % (settings.account.smtp.encode() + mail.fingerprint(), _headers(("Bcc", ", ".join(mail.bcc))))
+    yield mail.render(datetime.now(timezone(timedelta(seconds=settings.utc_offset))))
+
+
+def _outgoing(settings: Settings, data: bytes) -> Outgoing:
+    line, _, contents = data.partition(b"\n")
+    layout, people = Layout.model_validate_json(line), settings.recipients
+    shown = layout.to + layout.cc
+    to, cc, bcc = (
+        tuple(dict.fromkeys(one)) for one in (people[: layout.to], people[layout.to : shown], people[shown:])
+    )
+    attachments = tuple(_attachments(layout.attachments, contents))
+    return Outgoing(settings.account.address, to, cc, bcc, encoded(settings.subject), settings.body, attachments)
+
+
+def _attachments(enclosures: tuple[Enclosure, ...], data: bytes) -> Iterator[tuple[Enclosure, bytes]]:
+    if sum(one.size for one in enclosures) != len(data):
+        raise Refusal("failed", "The sizes of the attachments do not add up to their data.")
+    start = 0
+    for one in enclosures:
+        if "/" in one.name or "\\" in one.name:
+            reason = f"The attachment {one.name!r} has a slash in its name, which could be read as a path."
+            raise Refusal("failed", reason)
+        yield one, data[start : start + one.size]
+        start += one.size
+
+
+def _with_original(mail: Outgoing, data: bytes) -> Outgoing:
+    """Encoded words in its subject are passed on as they are, undecoded."""
+    line, _, message = data.partition(b"\n")
+    original = Original.model_validate_json(line)
+    prefix, subject = "Fwd:" if original.forward else "Re:", original.subject
+    header = subject if subject.isascii() and subject.isprintable() else encoded(subject)
+    header = header if subject.lower().startswith(prefix.lower()) else f"{prefix} {header}".strip()
+    return replace(
+        mail, subject=header, references=original.references, forwarded=message if original.forward else None
+    )
 
 
 def encoded(text: str) -> str:

@@ -1,7 +1,7 @@
-"""What a worker can ask of the mail broker, and its replies.
+"""What a tool says to the IMAP driver and to the composer, and the answers. The kernel relays these unread.
 
-No request carries an address or a header: people are named by handles, and no string that reaches a
-command or a header can hold a control character.
+No request carries an address or a header, and no string that reaches a command or a header can hold a
+control character.
 """
 
 from datetime import date
@@ -9,7 +9,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lockgate.capabilities.fields import Data, Handle
+from lockgate.capabilities.fields import Handle
+from lockgate.capabilities.labels import Label
+from lockgate.capabilities.requests import MAX_MAIL_BODY
 from lockgate.capabilities.values import Value
 
 MAX_MESSAGE = 64 * 1024 * 1024
@@ -17,18 +19,31 @@ MAX_FOUND = 25
 """Messages in one reply to a search."""
 PREVIEW = 256 * 1024
 """Bytes from the start of each."""
-MAX_BODY = 1_000_000
 MAX_ATTACHMENTS = 20
+MAX_HANDLES = 100
+"""Messages changed at once, or addresses in one of To, Cc and Bcc."""
 
 Words = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f\x85\u2028\u2029]*$")]
-Handles = Annotated[tuple[Handle, ...], Field(max_length=100)]
+Handles = Annotated[tuple[Handle, ...], Field(max_length=MAX_HANDLES)]
+
+
+class Account(Value):
+    """What the policy says of a mailbox, as the compiler gives it to drivers and the composer."""
+
+    address: str
+    imap: str
+    """The server, as errors name it."""
+    smtp: str
+    """Part of each mail's fingerprint."""
+    label: Label
+    owner: tuple[str, ...]
+    screened: bool
 
 
 class ListMailFolders(Value):
     """Reply: `MailFolders`."""
 
     kind: Literal["list_mail_folders"] = "list_mail_folders"
-    handle: Handle
 
 
 class Criteria(Value):
@@ -49,7 +64,6 @@ class SearchMail(Value):
     """The newest messages of a folder that meet the criteria. Reply: `FoundMail`."""
 
     kind: Literal["search_mail"] = "search_mail"
-    handle: Handle
     folder: Words
     criteria: Criteria
     before: Annotated[str, Field(max_length=2_048)] | None = None
@@ -58,27 +72,30 @@ class SearchMail(Value):
 
 
 class OpenMail(Value):
-    """Read a handle's message, which stays unread. Reply: `OpenedMail`."""
+    """Read a handle's message, which stays unread. Reply: `Reading` on one line, then the raw message."""
 
     kind: Literal["open_mail"] = "open_mail"
-    handle: Handle
 
 
 class MoveMail(Value):
-    """Move the handles' messages, keeping a record for undo. Reply: `MailChanged`."""
+    """Move the handles' messages, keeping a record for undo. The reply is empty."""
 
     kind: Literal["move_mail"] = "move_mail"
-    handles: Handles
     folder: Words
 
 
 class FlagMail(Value):
-    """Set or clear one flag on the handles' messages, keeping a record for undo. Reply: `MailChanged`."""
+    """Set or clear one flag on the handles' messages, keeping a record for undo. The reply is empty."""
 
     kind: Literal["flag_mail"] = "flag_mail"
-    handles: Handles
     flag: Literal["read", "flagged"]
     on: bool
+
+
+class CheckMail(Value):
+    """Fail if one of the handles' messages could not be changed. The reply is empty."""
+
+    kind: Literal["check_mail"] = "check_mail"
 
 
 class Enclosure(Value):
@@ -87,38 +104,37 @@ class Enclosure(Value):
     size: Annotated[int, Field(ge=0)]
 
 
+Enclosures = Annotated[tuple[Enclosure, ...], Field(max_length=MAX_ATTACHMENTS)]
+
+
 class Letter(Value):
     to: Handles = ()
     cc: Handles = ()
     bcc: Handles = ()
     subject: Words = ""
-    body: Annotated[str, Field(max_length=MAX_BODY)]
-    attachments: Annotated[tuple[Enclosure, ...], Field(max_length=MAX_ATTACHMENTS)] = ()
-    """Their bytes are the request's data, one after another."""
+    body: Annotated[str, Field(max_length=MAX_MAIL_BODY)]
+    attachments: Enclosures = ()
 
 
-class DraftMail(Value):
-    """Save a letter among the drafts, keeping a record for undo. Reply: `MailChanged`."""
+class Layout(Value):
+    """The first line of a `Submit`'s data. The bytes of the attachments follow it, one after another."""
 
-    kind: Literal["draft_mail"] = "draft_mail"
-    handle: Handle
-    letter: Letter
-    data: Data = b""
+    to: Annotated[int, Field(ge=0)]
+    cc: Annotated[int, Field(ge=0)]
+    """How many of the recipients are in To, and then in Cc. The rest are in Bcc."""
+    attachments: Enclosures = ()
 
 
-class SendMail(Value):
-    """Send a letter once, to all of its recipients or to none. Reply: `MailSent`."""
+class Original(Value):
+    """What the IMAP driver tells the composer of a message, on one line. To forward it, the message follows."""
 
-    kind: Literal["send_mail"] = "send_mail"
-    handle: Handle
-    letter: Letter
-    original: Handle | None = None
-    """A handle for replying makes it a reply, and one for reading a forward. Either gives the subject."""
-    data: Data = b""
+    subject: str
+    forward: bool
+    references: tuple[str, ...] = ()
+    """The message ids of the thread, ending with its own."""
 
 
 class MailFolders(Value):
-    kind: Literal["mail_folders"] = "mail_folders"
     names: tuple[str, ...]
 
 
@@ -140,28 +156,6 @@ class Found(Value):
 
 
 class FoundMail(Value):
-    kind: Literal["found_mail"] = "found_mail"
     messages: tuple[Found, ...]
     more: bool
     reading: Reading
-
-
-class OpenedMail(Value):
-    kind: Literal["opened_mail"] = "opened_mail"
-    stream: int
-    """The raw message."""
-    reading: Reading
-
-
-class MailChanged(Value):
-    kind: Literal["mail_changed"] = "mail_changed"
-
-
-class MailSent(Value):
-    kind: Literal["mail_sent"] = "mail_sent"
-    uncopied: str | None
-    """Why there is no copy among the sent mail, if there should be one."""
-
-
-MailRequest = ListMailFolders | SearchMail | OpenMail | MoveMail | FlagMail | DraftMail | SendMail
-MailReply = MailFolders | FoundMail | OpenedMail | MailChanged | MailSent

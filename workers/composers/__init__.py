@@ -1,0 +1,1 @@
+"""Composers: each writes one outgoing message or event, in a fresh worker."""
