@@ -103,6 +103,8 @@ class Spawn(Value):
     """The module of Lockgate's own whose `main` it runs, in place of waiting for an order."""
     readable: tuple[str, ...] = ()
     """What a part may read, besides its code."""
+    preload: tuple[str, ...] = ()
+    """Arguments for the part's `preload`, which runs once. They hold nothing of any session."""
 
 
 class Reap(Value):

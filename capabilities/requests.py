@@ -97,7 +97,7 @@ class WriteFile(Value):
 
 
 class Fetch(Value):
-    """GET a handle's URL, following the redirects that the gate allows. Reply: `Response`."""
+    """GET a handle's URL, following the redirects that the gate allows. Reply: the first `Chunk` of the answer."""
 
     kind: Literal["fetch"] = "fetch"
     handle: Handle

@@ -49,6 +49,8 @@ class Driver:
     settings: Callable[[Grant, Scope], JsonObject] = lambda grant, scope: {}
     admit: Callable[[Driving], Awaitable[object]] | None = None
     """Gets a permit before the driver starts, where even its settings tell something."""
+    preload: tuple[str, ...] = ()
+    """Arguments for its module's `preload`."""
 
 
 _USUAL: Table = {Stage: Job.stage, Read: Job.read, Close: Job.close, Raise: Driving.raise_label}
@@ -89,7 +91,7 @@ async def start(driver: Driver, job: Driving, data: bytes) -> Source:
         stream=job.add(source_of_bytes(data)),
         by_owner=job.call.by_owner,
     )
-    recipe = Recipe.part(grant.policy.table, driver.module)
+    recipe = Recipe.part(grant.policy.table, driver.module, preload=driver.preload)
     worker = await job.afterwards.enter_async_context(job.context.kernel.supervisor.worker(recipe))
     job.afterwards.push_async_callback(job.close_all)
 

@@ -19,6 +19,14 @@ class Refuse(Exception):
         self.cause = cause
 
 
+class Denied(Refuse):
+    """A refusal by a named rule, which its catcher records."""
+
+    def __init__(self, rule: str, reason: str) -> None:
+        super().__init__("denied", reason)
+        self.rule = rule
+
+
 _ENDS_ONE_REQUEST = (Refuse, ConnectionError, trio.BrokenResourceError, trio.ClosedResourceError)
 
 

@@ -53,14 +53,18 @@ class Recipe:
         return cls(api, table.sandbox, spawn)
 
     @classmethod
-    def part(cls, table: Table, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
+    def part(cls, table: Table, module: str, readable: tuple[str, ...] = (), preload: tuple[str, ...] = ()) -> "Recipe":
         """A trusted worker or a driver."""
-        return cls.of_part(table.sandbox, table.limits.seconds, module, readable)
+        return cls.of_part(table.sandbox, table.limits.seconds, module, readable, preload)
 
     @classmethod
-    def of_part(cls, sandbox: Sandbox, seconds: int, module: str, readable: tuple[str, ...] = ()) -> "Recipe":
+    def of_part(
+        cls, sandbox: Sandbox, seconds: int, module: str, readable: tuple[str, ...] = (), preload: tuple[str, ...] = ()
+    ) -> "Recipe":
         spawn = Spawn(plugin=None, memory_bytes=AGENT_MEMORY, cpu_seconds=seconds, descriptors=MAX_DESCRIPTORS)
-        return cls("parts", sandbox, spawn.model_copy(update={"part": module, "readable": readable}))
+        return cls(
+            "parts", sandbox, spawn.model_copy(update={"part": module, "readable": readable, "preload": preload})
+        )
 
 
 @dataclass

@@ -18,6 +18,7 @@ from hypothesis import settings
 
 import lockgate
 from lockgate.testing import ScriptedModel
+from lockgate.workers.drivers.proxy.authority import Authority
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
@@ -116,6 +117,22 @@ def site():
 def other_site():
     with contextlib.closing(Site()) as server:
         yield server
+
+
+@pytest.fixture
+def secure(tmp_path, monkeypatch):
+    """Puts a site on HTTPS, with a certificate for `host` that kernels started afterwards trust."""
+
+    def secure(site, host="127.0.0.1"):
+        authority, listener, accept = Authority(), site.server.socket, site.server.get_request
+        (chain := tmp_path / "chain.pem").write_bytes(authority.issue([host]))
+        context = authority.context_from(str(chain))
+        site.server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), listener.getsockname())
+        site.url = f"https://{site.host}"
+        (tmp_path / "trusted.crt").write_bytes(authority.certificate)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "trusted.crt"))
+
+    return secure
 
 
 @pytest.fixture

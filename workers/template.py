@@ -66,7 +66,7 @@ def _serve(control: socket.socket, profile: sandbox.Profile) -> None:
             return
         match TEMPLATE_ORDERS.decode(body):
             case Spawn() as order:
-                _load(order.part)
+                _load(order.part, order.preload)
                 reply = _fork(order, profile, descriptors)
             case Reap(pid=pid):
                 reply = Reaped(code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
@@ -75,10 +75,10 @@ def _serve(control: socket.socket, profile: sandbox.Profile) -> None:
         _send(control, reply)
 
 
-def _load(part: str | None) -> None:
+def _load(part: str | None, arguments: tuple[str, ...]) -> None:
     """Once, so that each of its workers need not. Its `preload`, if it has one, builds what it will use."""
     if part is not None and part not in sys.modules:
-        getattr(importlib.import_module(part), "preload", lambda: None)()
+        getattr(importlib.import_module(part), "preload", lambda: None)(*arguments)
         gc.freeze()
 
 

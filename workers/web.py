@@ -16,7 +16,7 @@ from lockgate.capabilities import replies
 from lockgate.capabilities.requests import CallService, Fetch
 from lockgate.capabilities.scopes import ServiceScope, UrlScope
 from lockgate.capabilities.values import first_fault
-from lockgate.workers.handles import Handle, Link
+from lockgate.workers.handles import Handle, Link, Stream
 from lockgate.workers.text import as_text, codec_for
 
 _LEFT_UNQUOTED = "/?&=%:@!$'()*+,;"
@@ -86,7 +86,10 @@ class Url(Handle):
         return cast(UrlScope, self._lent.scope).url
 
     def get(self) -> Response:
-        return _receive(self._link, self._link.ask(Fetch(handle=self.token), replies.Response))
+        with Stream(self._link, self._link.ask(Fetch(handle=self.token), replies.Chunk)) as answer:
+            head, _, content = answer.readall().partition(b"\n")
+        url, status, headers = jsonlib.loads(head)
+        return Response(status, Headers(headers), url, content)
 
 
 class Options(TypedDict, total=False):

@@ -1,4 +1,4 @@
-"""What a program says to the proxy. Both sides are streams in memory, and the gate is a stand-in.
+"""What a program says to the proxy's driver. The kernel is a stand-in, with both sides in memory.
 
 At most one place is reached, and only the one that was decided. Its server gets one request, for that host,
 with one framing and no header meant for the proxy. None of this depends on how the bytes were cut.
@@ -6,72 +6,50 @@ with one framing and no header meant for the proxy. None of this depends on how 
 
 import contextlib
 import re
-from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any
-from unittest import mock
-
-import h11
-import trio
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from fuzz import checks
+from lockgate.capabilities.proxying import ReadProgram, Splice, WriteProgram
+from lockgate.capabilities.relay import Dial, Receive, Send
+from lockgate.capabilities.replies import Chunk, Done, Refused
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.programs import proxy
-from lockgate.kernel.programs.messages import Peer
-from lockgate.kernel.programs.passage import Way
+from lockgate.capabilities.values import Value
+from lockgate.workers.drivers.proxy.routing import attend
 
 _RESPONSE = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
 
-class _Stream(trio.abc.Stream):
-    def __init__(self, pieces: list[bytes], *, waits_for_end: bool = False) -> None:
-        self.sent = b""
-        self._pieces = filter(None, pieces)
-        self._ended = trio.Event()
-        self._waits_for_end = waits_for_end
-
-    async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        if self._waits_for_end:
-            await self._ended.wait()
-        return next(self._pieces, b"")
-
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        self.sent += data
-
-    async def send_eof(self) -> None:
-        self._ended.set()
-
-    async def wait_send_all_might_not_block(self) -> None:
-        pass
-
-    async def aclose(self) -> None:
-        pass
-
-
 @dataclass
-class _Passage:
+class _Kernel:
     """Allows every host but those under `.invalid`."""
 
-    server: _Stream
-    allowed: list[Url] = field(default_factory=list)
-    dialled: list[Url] = field(default_factory=list)
+    from_program: Iterator[bytes]
+    from_server: Iterator[bytes]
+    to_program: bytes = b""
+    to_server: bytes = b""
+    dialled: Url | None = None
 
-    def service_at(self, url: Url) -> None:
-        return None
-
-    def stamp(self) -> None:
-        return None
-
-    def open(self, way: Way) -> None:
-        if way.url.host.endswith(".invalid"):
-            raise Refuse("denied", "that host is not granted")
-        self.allowed.append(way.url)
-
-    async def dial(self, url: Url) -> _Stream:
-        assert self.allowed == [url] and not self.dialled, "a place was dialled that was not decided"
-        self.dialled.append(url)
-        return self.server
+    def answer(self, request: Value) -> Value:
+        match request:
+            case ReadProgram() | Receive():
+                data = next(self.from_server if isinstance(request, Receive) else self.from_program, b"")
+                return Chunk(stream=0, data=data, last=not data)
+            case WriteProgram(data=data):
+                self.to_program += data
+            case Dial(url=url):
+                assert self.dialled is None, "a second place was dialled"
+                if Url.parse(url).host.endswith(".invalid"):
+                    return Refused(cause="denied", reason="that host is not granted")
+                self.dialled = Url.parse(url)
+            case Send(data=data):
+                self.to_server += data
+            case Splice(tunnel=tunnel):
+                self.to_server += b"".join(self.from_program) if tunnel else b""
+            case _:
+                raise AssertionError(f"{type(request).__name__} was asked, with no service")
+        assert self.dialled or not self.to_server, "something was sent before a place was allowed"
+        return Done()
 
 
 def seeds() -> list[bytes]:
@@ -88,31 +66,28 @@ def seeds() -> list[bytes]:
 
 
 def run(data: bytes) -> bool:
-    with checks.offline(), mock.patch.object(proxy, "_dial", _Passage.dial):
-        whole, cut = trio.run(_both_ways, data)
+    with checks.offline():
+        whole, cut = (_passed_on(pieces) for pieces in ([data], checks.pieces(data)))
     assert whole == cut, "cutting the stream changed what was sent on"
     return whole is not None
 
 
-async def _both_ways(data: bytes) -> list[tuple[Url, bytes] | None]:
-    return [await _passed_on(pieces) for pieces in ([data], checks.pieces(data))]
-
-
-async def _passed_on(pieces: list[bytes]) -> tuple[Url, bytes] | None:
+def _passed_on(pieces: list[bytes]) -> tuple[Url, bytes] | None:
     """Where the request went and what arrived there, if it was answered from there."""
     data = b"".join(pieces)
     tunnel = data.startswith(b"CONNECT ")
-    program, server = _Stream(pieces), _Stream([_RESPONSE], waits_for_end=tunnel)
-    passage: Any = _Passage(server)
-    kernel: Any = SimpleNamespace(secrets=SimpleNamespace(strike=str))
-    extent: Any = SimpleNamespace(name="shell", services=())
-    with contextlib.suppress(*proxy._CUT):
-        await proxy.Proxy(kernel, extent)._answer(passage, Peer(program, h11.SERVER), None)
-    assert re.match(rb"HTTP/1\.1 [0-9]{3} |\Z", program.sent), "the program was not answered in HTTP"
+    kernel, connection = _Kernel(filter(None, pieces), iter([_RESPONSE])), attend((), None)
+    with contextlib.suppress(StopIteration):
+        request = connection.send(None)
+        while True:
+            request = connection.send(kernel.answer(request))
+    assert re.match(rb"HTTP/1\.1 [0-9]{3} |\Z", kernel.to_program), "the program was not answered in HTTP"
+    if kernel.dialled is None:
+        return None
     if tunnel:
-        assert data.endswith(server.sent), "a tunnel changed what went through it"
-    arrived = _request(server.sent, passage.dialled[0]) if server.sent and not tunnel else server.sent
-    return (passage.dialled[0], arrived) if b"HTTP/1.1 200 " in program.sent[:64] else None
+        assert data.endswith(kernel.to_server), "a tunnel changed what went through it"
+    arrived = _request(kernel.to_server, kernel.dialled) if kernel.to_server and not tunnel else kernel.to_server
+    return (kernel.dialled, arrived) if b"HTTP/1.1 200 " in kernel.to_program[:64] else None
 
 
 def _request(sent: bytes, url: Url) -> bytes:

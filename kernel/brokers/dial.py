@@ -15,7 +15,7 @@ import trio
 from lockgate.capabilities.beacon import dashboard_beacon
 from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
-from lockgate.capabilities.urls import may_dial
+from lockgate.capabilities.urls import Url, may_dial
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.permit import Permit
 
@@ -88,7 +88,9 @@ async def dial(permit: Permit, host: str, port: int, naming: Naming) -> Connecti
     addresses = dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found)
     allowed = [one for one in addresses if naming == "account" or may_dial(host, one, named=naming == "exact")]
     if not allowed:
-        raise ForbiddenAddress("denied", f"{name} is not a public address; to reach it, name it exactly in `hosts`")
+        raise ForbiddenAddress(
+            "denied", f"{name} is not a public address; to reach it, name it exactly in `hosts` or a --grant"
+        )
     words = "it timed out"
     for address in map(str, allowed[:MAX_ADDRESSES]):
         keep_off_dashboards(address, port)
@@ -98,6 +100,14 @@ async def dial(permit: Permit, host: str, port: int, naming: Naming) -> Connecti
         except OSError as error:
             words = words_of(error)
     raise NotConnected("unreachable", f"cannot reach {name}: {words}")
+
+
+def parsed(url: str) -> Url:
+    """A URL that a worker gives."""
+    try:
+        return Url.parse(url)
+    except ValueError as error:
+        raise Refuse("failed", str(error)) from None
 
 
 def keep_off_dashboards(host: str, port: int) -> None:

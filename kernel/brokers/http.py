@@ -17,7 +17,7 @@ from lockgate import __version__
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
-from lockgate.capabilities.urls import Address, Url
+from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import NotConnected as NotConnected
 from lockgate.kernel.brokers.dial import keep_off_dashboards, words_of
 from lockgate.kernel.errors import Failure, Refuse
@@ -68,7 +68,7 @@ class Body:
 class Http:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._transports: dict[bool, httpx2.AsyncHTTPTransport] = {}
+        self._transport: httpx2.AsyncHTTPTransport | None = None
 
     async def prepare(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> None:
         """Call it before getting a permit, which would otherwise age while the key's command runs."""
@@ -89,45 +89,39 @@ class Http:
         if not endpoint.owns(url):
             raise NotConnected("denied", f"{url.origin} is not the origin that the policy names")
         headers = headers | {name.lower(): value for name, value in endpoint.headers}
-        key = await self._key(endpoint, permit.grant.policy.folder)
+        key = await self._key(endpoint, permit.grant.table.folder)
         if placeholder is not None:
             url, headers = self._with_key_for(placeholder, endpoint, key, url, headers)
         elif key:
             url, headers = self._with_key(endpoint, key, url, headers)
-        body = await self.send(method, url, headers, data)
+        body = await self._send(method, url, headers, data)
         if body.status == 401 and endpoint.key is not None:
             self._secrets.expire(endpoint.key)
         return body
 
-    async def send(self, method: str, url: Url, headers: Headers, data: bytes, pinned: Address | None = None) -> Body:
-        """With `pinned`, that address is dialled, and the host's name is used only for TLS and `Host`."""
-        host = url.host if pinned is None else str(pinned)
-        keep_off_dashboards(host, url.port)
+    async def _send(self, method: str, url: Url, headers: Headers, data: bytes) -> Body:
+        keep_off_dashboards(url.host, url.port)
         usual = {"host": url.authority, "user-agent": f"Lockgate/{__version__}", "accept-encoding": "gzip"}
         with _reported(url):
             request = httpx2.Request(
                 method,
-                httpx2.URL(scheme=url.scheme, host=host, port=url.port),
+                httpx2.URL(scheme=url.scheme, host=url.host, port=url.port),
                 headers=usual | headers,
                 content=data or None,
-                extensions={"target": url.target.encode(), "sni_hostname": url.host, "timeout": _TIMEOUTS},
+                extensions={"target": url.target.encode(), "timeout": _TIMEOUTS},
             )
-            return Body(url, await self._transport(pinned is not None).handle_async_request(request), self._secrets)
+            return Body(url, await self.warm().handle_async_request(request), self._secrets)
 
-    def warm(self) -> None:
-        """Load the authorities' certificates now, while there is something else to wait for."""
-        self._transport(pinned=False)
+    def warm(self) -> httpx2.AsyncHTTPTransport:
+        """Loads the authorities' certificates, so call it early, while there is something else to wait for."""
+        if self._transport is None:
+            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=16)
+            self._transport = httpx2.AsyncHTTPTransport(limits=limits)
+        return self._transport
 
     async def close(self) -> None:
-        for transport in self._transports.values():
-            await transport.aclose()
-
-    def _transport(self, pinned: bool) -> httpx2.AsyncHTTPTransport:
-        if pinned not in self._transports:
-            # A pinned connection is never reused: the next name at that address would skip its certificate check.
-            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0 if pinned else 16)
-            self._transports[pinned] = httpx2.AsyncHTTPTransport(limits=limits)
-        return self._transports[pinned]
+        if self._transport is not None:
+            await self._transport.aclose()
 
     async def _key(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> str:
         try:

@@ -64,7 +64,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     proxy = proxy_for(kernel, extent)
     program, given = _invocation(claims.scope.command, extent.starting_folder, shell.seconds)
     async with watched(call, extent, shell.seconds) as watch:
-        with opened(proxy, call) as refusals:
+        with opened(proxy, call, claims) as refusals:
             async with started(kernel, extent, watch, proxy, program) as running:
                 ended = await _follow(running, given, output, Striker(kernel.secrets), shell.seconds)
 

@@ -11,6 +11,7 @@ from lockgate.capabilities.events import Decision
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.orders import Lent
+from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.replies import Narrowed
 from lockgate.capabilities.requests import MAX_STAGED, Narrow
 from lockgate.capabilities.scopes import (
@@ -27,7 +28,7 @@ from lockgate.capabilities.scopes import (
     ShellScope,
     UrlScope,
 )
-from lockgate.kernel import clock
+from lockgate.kernel import clock, parts
 from lockgate.kernel.calls.recording import Admitted, decision_of, record_decision
 from lockgate.kernel.calls.remote_loads import RemoteLoads
 from lockgate.kernel.calls.resolve import holds_secret
@@ -123,13 +124,17 @@ class Call(Job):
     async def permit(
         self,
         claims: Claims,
-        use: Scope,
+        use: Scope | ConnectionScope,
         *,
         payload: bytes = b"",
         to: Sequence[RecipientScope] = (),
         hop: Literal["same", "other"] | None = None,
         sends: bool = False,
     ) -> Permit:
+        if isinstance(use, ConnectionScope):
+            self.charge(claims, 0)
+            permit: Permit = await parts.handler("calls.connections:permit_connection")(self, use)
+            return permit
         return self.permit_at_once(claims, use, payload=payload, to=to, hop=hop, sends=sends)
 
     def permit_at_once(
@@ -238,7 +243,8 @@ class OwnersCall(Call):
         terms = {"session": self.context.session.id, "call": self.id, "channel": 0, "uses": uses, "size": size}
         return self.present(self.context.kernel.handles.mint(scope, expires=clock.now() + 3_600, **terms))  # type: ignore[arg-type]
 
-    async def permit(self, claims: Claims, use: Scope, **details: object) -> Permit:
+    async def permit(self, claims: Claims, use: Scope | ConnectionScope, **details: object) -> Permit:
+        assert not isinstance(use, ConnectionScope), "the person's commands run no program"
         kernel = self.context.kernel
         grant = Grant.of(*kernel.rules(), "/", None)
         if (reach := survey(use, grant, kernel.store.file_labels)).barred is not None:

@@ -58,7 +58,7 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
         async with instance.awake(watch):
             job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))
             fault = await _checked(call, scope, instance, job)
-            with opened(instance.proxy, call) as refusals:
+            with opened(instance.proxy, call, claims) as refusals:
                 order = CallMcp(tool=scope.tool, arguments=call.plan.arguments, drop_security_messages=screening)
                 report = fault or await instance.obey(job, order, Returned)
     notes = [*refusals, *watch.notes]

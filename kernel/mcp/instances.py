@@ -63,7 +63,7 @@ class Instance:
         same = (entry, reach) == (self.entry, (self._extent.folders, self._extent.hosts, self._extent.services))
         alive = not self._life.cancel_called and not self._ended.is_set()
         covered = watch.hidden.keys() <= self._watch.hidden.keys() and extent.read_only == self._extent.read_only
-        return alive and same and covered
+        return alive and same and covered and (self.proxy is None or self.proxy.usable)
 
     async def _live(self, task_status: trio.TaskStatus[None]) -> None:
         kernel, document = self._kernel, self._kernel.policy.document

@@ -1,239 +1,275 @@
-"""The only network that a program has: an HTTP proxy in the kernel, open while a call is under way.
+"""The only network that a program has: an HTTP proxy, open while a call is under way.
 
-    proxy = Proxy(kernel, extent)                       # one for each program; `running.started` serves it
-    async with watched(call, extent, seconds):
-        with proxy.open_for(call) as passage:           # leaving this closes every connection
+    proxy = Proxy(kernel, name, services)       # one for each program
+    async with proxy.started() as bundle:       # around the program's life, with `serve` in a task
+        with proxy.open_for(call, claims):      # around each call; leaving it closes every connection
             ...
-    passage.refusals                                    # why any were refused
 
-The address that was checked is the one dialled. Memory does not grow with what passes through.
+A confined driver speaks HTTP and TLS to the program, and holds no socket and no service's key. The kernel holds both
+ends, decides each connection before its host is resolved, and again whenever a label or the policy changes.
 """
 
 import contextlib
-import ipaddress
 import os
-import socket
 import sqlite3
 import ssl
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
-from typing import TYPE_CHECKING
+import tempfile
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-import h11
 import trio
 
-from lockgate.capabilities.urls import Url, may_dial
-from lockgate.kernel.brokers.dial import keep_off_dashboards
+from lockgate.capabilities import proxying
+from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.handles import Claims, HandleRefused
+from lockgate.capabilities.policy import Endpoint, Table
+from lockgate.capabilities.proxying import Certificate, ConnectionScope, HangUp, Step
+from lockgate.capabilities.relay import Dial, Receive, Send
+from lockgate.capabilities.replies import Chunk, Done, Response
+from lockgate.capabilities.requests import Failed, Read, Stage
+from lockgate.capabilities.urls import Url
+from lockgate.capabilities.values import Value
+from lockgate.kernel import drivers
+from lockgate.kernel.brokers.dial import Connection, ForbiddenAddress, dial, parsed
 from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse, tasks
-from lockgate.kernel.programs import keyed
-from lockgate.kernel.programs.extent import Extent
-from lockgate.kernel.programs.messages import PIECE, Peer, end_to_end
-from lockgate.kernel.programs.passage import Passage, Way
+from lockgate.kernel.jobs import Job, Source, replying
+from lockgate.kernel.permit import Permit
+from lockgate.kernel.programs.connection_gate import ConnectionGate
+from lockgate.kernel.supervisor import Recipe
+from lockgate.kernel.worker import Worker
 
-if TYPE_CHECKING:
-    from lockgate.kernel.programs.authority import Authority
-
+DRIVER = "lockgate.workers.drivers.proxy"
 MAX_AT_ONCE = 128
-MAX_KEYED_AT_ONCE = 8
+MAX_FORWARDED_AT_ONCE = 8
 """Each of these holds its request's body."""
-DIAL_SECONDS = 15
+STEP_SECONDS = 10
 RECHECK_SECONDS = 0.2
 
-_CUT = (h11.ProtocolError, trio.BrokenResourceError, trio.ClosedResourceError, ssl.SSLError, OSError)
-_REFUSED = (Refuse, Failure, sqlite3.Error)
+# A range could fetch an echoed key in pieces, and the others would lead past the endpoints that are allowed.
+_DROPPED = (
+    *("host", "accept-encoding", "range", "content-length", "transfer-encoding", "connection", "upgrade", "forwarded"),
+    *("x-http-method-override", "x-http-method", "x-method-override"),
+    *("x-original-url", "x-rewrite-url", "x-forwarded-host"),
+)
 
 
 class Proxy:
-    def __init__(self, kernel: Kernel, extent: Extent) -> None:
-        self.placeholders = {name: f"lockgate-placeholder-{os.urandom(12).hex()}" for name in extent.services}
-        self.authority = _authority_for(extent)
+    def __init__(self, kernel: Kernel, name: str, services: tuple[str, ...]) -> None:
+        self.name = name
+        self.placeholders = {service: f"lockgate-placeholder-{os.urandom(12).hex()}" for service in services}
+        self.forwarding = trio.Semaphore(MAX_FORWARDED_AT_ONCE)
         self._kernel = kernel
-        self._name = extent.name
-        self._passage: Passage | None = None
-        self._open: set[trio.CancelScope] = set()
-        self._keyed = trio.Semaphore(MAX_KEYED_AT_ONCE)
+        self._gate: ConnectionGate | None = None
+        self._open: dict[int, trio.CancelScope] = {}
+        self._driver: Worker | None = None
+        self._life = contextlib.AsyncExitStack()
+        self._one_step = trio.Lock()
+        self._failure: str | None = None
+        self._readable: tuple[str, ...] = ()
+        self._certified = self._https_hosts()
+
+    @property
+    def usable(self) -> bool:
+        """False if its driver has failed or a service has moved. The program trusts no other driver's authority."""
+        return self._failure is None and self._certified == self._https_hosts()
+
+    def services(self, table: Table) -> Iterator[tuple[str, Endpoint, Url]]:
+        for name in self.placeholders:
+            if (found := table.resource("service", name)) and found.endpoint and isinstance(found.endpoint.url, Url):
+                yield name, found.endpoint, found.endpoint.url
+
+    @contextlib.asynccontextmanager
+    async def started(self) -> AsyncIterator[str | None]:
+        """If a service is on HTTPS, gives a file of the authorities to trust: the driver's, and the system's."""
+        async with self._life:
+            if not self._certified:
+                yield None
+                return
+            chain, bundle, system = self._file(), self._file(), ssl.get_default_verify_paths().cafile
+            self._readable = (str(chain),)
+            made = await self._ask(proxying.MakeAuthority(hosts=self._certified, path=str(chain)), Certificate)
+            chain.write_bytes(made.chain)
+            bundle.write_bytes(made.authority + (Path(system).read_bytes() if system else b""))
+            yield str(bundle)
 
     @contextlib.contextmanager
-    def open_for(self, call: Call) -> Iterator[Passage]:
-        assert self._passage is None, "a program serves one call at a time"
-        self._passage = Passage(call, self._name)
+    def open_for(self, call: Call, claims: Claims) -> Iterator[dict[str, None]]:
+        """Gives the reasons for which connections are refused."""
+        assert self._gate is None, "a program serves one call at a time"
+        self._gate = ConnectionGate(call, claims)
         try:
-            yield self._passage
+            yield self._gate.refusals
         finally:
-            self._passage = None
-            for connection in self._open:
+            self._gate = None
+            for connection in self._open.values():
                 connection.cancel()
 
     async def serve(self, connections: AsyncIterable[trio.socket.SocketType]) -> None:
         async with tasks() as nursery:
             async for connection in connections:
-                if len(self._open) >= MAX_AT_ONCE:
+                number = next((one for one in range(MAX_AT_ONCE) if one not in self._open), None)
+                if number is None or self._gate is None:
                     connection.close()
                     continue
-                self._open.add(scope := trio.CancelScope())
-                nursery.start_soon(self._attend, connection, scope, self._passage)
+                self._open[number] = trio.CancelScope()
+                nursery.start_soon(self._attend, connection, number, self._gate)
 
-    async def _attend(
-        self, connection: trio.socket.SocketType, scope: trio.CancelScope, passage: Passage | None
-    ) -> None:
+    def _https_hosts(self) -> tuple[str, ...]:
+        return tuple(url.host for _, _, url in self.services(self._kernel.policy.table) if url.scheme == "https")
+
+    def _file(self) -> Path:
+        file = self._life.enter_context(tempfile.NamedTemporaryFile(prefix="lockgate-", suffix=".crt"))  # noqa: SIM115
+        return Path(file.name).resolve()
+
+    async def _attend(self, connection: trio.socket.SocketType, number: int, gate: ConnectionGate) -> None:
         try:
-            with scope, connection:
-                if passage is not None:
-                    await self._answer(passage, Peer(trio.SocketStream(connection), h11.SERVER), None)
-        except* _CUT + _REFUSED:
+            with self._open[number], connection:
+                await self._answer(gate, Connection(trio.SocketStream(connection), "", "the program"), number)
+        except* (Refuse, Failure, HandleRefused, sqlite3.Error, trio.BrokenResourceError, OSError):
             # One that fails as it is cancelled comes in a group. One that cannot be recorded has sent nothing.
             pass
         finally:
-            self._open.discard(scope)
+            del self._open[number]
 
-    async def _answer(self, passage: Passage, peer: Peer, origin: str | None) -> None:
-        """`origin` is the service's, inside a connection that the kernel has terminated."""
+    async def _answer(self, gate: ConnectionGate, program: Connection, number: int) -> None:
+        job = Proxying(self, gate, program)
+        step = Step(connection=number, services=tuple(url for _, _, url in self.services(self._kernel.policy.table)))
+        async with contextlib.aclosing(job), tasks() as nursery:
+            nursery.start_soon(job.keep_checking)
+            while not isinstance(request := await self._ask(step, HangUp, *_TABLE), HangUp):
+                reply: Any = await replying(job, _TABLE[type(request)](job, request))
+                step = Step(connection=number, reply=reply)
+            nursery.cancel_scope.cancel()
+
+    async def _ask(self, order: Value, *answers: type[Value]) -> Any:
+        """The driver starts when it is first needed. A step is not cancelled, or its answer would go to the next."""
+        async with self._one_step:
+            if self._failure is None:
+                recipe = Recipe.part(self._kernel.policy.table, DRIVER, self._readable)
+                self._driver = self._driver or await self._life.enter_async_context(
+                    self._kernel.supervisor.worker(recipe)
+                )
+                answer: Value = Failed(reason=f"it gave no answer within {STEP_SECONDS} s")
+                with trio.move_on_after(STEP_SECONDS, shield=True):
+                    answer = await converse(self._driver, order, Value, None, codec_of(*answers, Failed))
+                if not isinstance(answer, Failed):
+                    return answer
+                self._failure = f"The proxy of {self.name} failed: {answer.reason}."
+                self._driver.kill()
+        if self._gate is not None:
+            self._gate.refusals[self._failure] = None
+        raise Refuse("failed", self._failure)
+
+
+class Proxying(Job):
+    """One connection of a program's. It leads to one host, or makes one request to a service."""
+
+    def __init__(self, proxy: Proxy, gate: ConnectionGate, program: Connection) -> None:
+        super().__init__(gate.call.context)
+        self._proxy, self._gate, self._program = proxy, gate, program
+        self._server: Connection | None = None
+        self._scope: ConnectionScope | None = None
+        self._version: object = None
+
+    async def talk(self, request: proxying.ReadProgram | proxying.WriteProgram) -> Done | Chunk:
+        return await self._program.relay(Send(data=request.data) if request.kind == "write_program" else Receive())
+
+    async def dial(self, request: Dial) -> Done:
+        url = parsed(request.url)
+        permit = await self._decide(ConnectionScope(self._proxy.name, url))
+        table = permit.grant.table
+        program = table.resources[self._proxy.name].program
+        # The built-in policy puts no ceiling on grants.
+        hosts = (*(program.hosts if program else ()), *(permit.grant.hosts if table.path is None else ()))
+        named = any(one.exact and one.matches(url.host, url.port) for one in hosts)
         try:
-            if isinstance(request := await peer.receive(), h11.Request):
-                await self._route(passage, peer, request, _url_of(request, origin))
-        except h11.RemoteProtocolError:
-            await peer.refuse(400, "that is not HTTP; programs reach the network only through the proxy in HTTPS_PROXY")
-        except Refuse as refusal:
-            await peer.refuse(403 if refusal.cause == "denied" else 502, self._kernel.secrets.strike(str(refusal)))
+            self._server = await dial(permit, url.host, url.port, "exact" if named else "wildcard")
+        except ForbiddenAddress as refusal:
+            raise self._gate.refuse("address", f"{refusal}.", url.authority) from None
+        return Done()
 
-    async def _route(self, passage: Passage, peer: Peer, request: h11.Request, url: Url) -> None:
-        name = passage.service_at(url)
-        if name is None or name not in self.placeholders:
-            async with _decided(passage, Way(url)) as check, await _dial(passage, url) as upstream:
-                check()
-                if request.method == b"CONNECT":
-                    await _tunnel(peer, upstream, check)
-                else:
-                    await _plain(peer, request, url, Peer(upstream, h11.CLIENT), check)
-            return
-        service = self._kernel.policy.document.services[name]
-        if request.method == b"CONNECT":
-            await self._terminate(passage, peer, service.url)
-            return
-        endpoint = f"{request.method.decode()} {url.target.partition('?')[0]}"
-        framing = dict(request.headers)
-        has_body = b"transfer-encoding" in framing or int(framing.get(b"content-length", 0)) > 0
-        async with _decided(passage, Way(url, name, endpoint, has_body)) as check, self._keyed:
-            await keyed.forward(self._kernel, peer, request, url, service, self.placeholders[name], check)
+    async def relay(self, request: Send | Receive) -> Done | Chunk:
+        return await (await self._checked_server()).relay(request)
 
-    async def _terminate(self, passage: Passage, peer: Peer, url: Url) -> None:
-        """Nothing has left the machine yet: the request inside is what gets decided."""
-        await _accept(peer)
-        stream = peer.stream
-        if url.scheme == "https" and self.authority is not None:
-            stream = trio.SSLStream(
-                stream, self.authority.context_for(url.host), server_side=True, https_compatible=True
-            )
-        await self._answer(passage, Peer(stream, h11.SERVER), url.origin)
+    async def splice(self, request: proxying.Splice) -> Done:
+        """Bulk data goes by without a trip to the driver."""
+        server, left = await self._checked_server(), request.length
 
+        async def outward() -> None:
+            while data := await self._program.receive():
+                await (await self._checked_server()).send(data)
+            await server.tcp.send_eof()
 
-def _authority_for(extent: Extent) -> "Authority | None":
-    if not any(extent.grant.policy.document.services[name].url.scheme == "https" for name in extent.services):
-        return None
-    from lockgate.kernel.programs.authority import Authority
+        async with tasks() as nursery:
+            if request.tunnel:
+                nursery.start_soon(outward)
+            while left != 0 and (data := (await server.receive())[:left]):
+                await self._program.send(data)
+                left = left and left - len(data)
+            nursery.cancel_scope.cancel()
+        return Done()
 
-    return Authority()
+    async def forward(self, request: proxying.Forward) -> Response:
+        url, http, table = parsed(request.url), self.context.kernel.http, self.context.grant().table
+        here = [one for one in self._proxy.services(table) if (one[2].host, one[2].port) == (url.host, url.port)]
+        if not here:
+            raise self._gate.refuse("grant", f"{self._proxy.name} has no service at {url.authority}.", url.authority)
+        name, endpoint, _ = min(here, key=lambda one: proxying.path_within(one[2], url) is None)
+        headers = {header.lower(): value for header, value in request.headers if header.lower() not in _DROPPED}
+        async with self._proxy.forwarding:
+            if len(data := self.unstage(b"")) > proxying.MAX_BODY:
+                raise Refuse("failed", f"a request to a service may have at most {proxying.MAX_BODY:,} bytes")
+            permit = await self._decide(ConnectionScope(self._proxy.name, url, name, request.method, bool(data)))
+            await http.prepare(endpoint, table.folder)
+            await self._check()
+            placeholder = self._proxy.placeholders[name]
+            body = await http.request(permit, endpoint, request.method, url, headers, data, placeholder=placeholder)
+        return body.head(self.add(Source(body.read, body.close)))
 
-
-def _url_of(request: h11.Request, origin: str | None) -> Url:
-    target = request.target.decode("latin-1")
-    if origin is not None and (request.method == b"CONNECT" or not target.startswith("/")):
-        raise Refuse("denied", "a request to a service must name a path")
-    if request.method == b"CONNECT":
-        target = f"https://{target}"
-    elif target.startswith("/"):
-        # A program that ignores the proxy's variables for an address of its own still arrives here.
-        target = (origin or f"http://{dict(request.headers).get(b'host', b'').decode('latin-1')}") + target
-    try:
-        return Url.parse(target)
-    except ValueError as error:
-        raise Refuse("denied", str(error)) from None
-
-
-@contextlib.asynccontextmanager
-async def _decided(passage: Passage, way: Way) -> AsyncIterator[Callable[[], None]]:
-    """Gives a check to make before each send. The block ends, even while idle, once the way is no longer allowed."""
-    passage.open(way)
-    stamp = passage.stamp()
-
-    def check() -> None:
-        nonlocal stamp
-        if (now := passage.stamp()) != stamp:
-            passage.check(way)
-            stamp = now
-
-    async def keep_checking() -> None:
+    async def keep_checking(self) -> None:
+        """So that even an idle connection ends once it is no longer allowed."""
         while True:
             await trio.sleep(RECHECK_SECONDS)
-            check()
+            await self._check()
 
-    async with tasks() as nursery:
-        nursery.start_soon(keep_checking)
-        yield check
-        nursery.cancel_scope.cancel()
+    async def aclose(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        await self.close_all()
 
+    async def _decide(self, scope: ConnectionScope) -> Permit:
+        if self._scope is not None:
+            raise Refuse("failed", "a connection leads to one place")
+        version = self._gate.version()
+        permit = await self._gate.permit(scope)
+        self._scope, self._version = replace(scope, again=True), version
+        return permit
 
-async def _dial(passage: Passage, url: Url) -> trio.SocketStream:
-    named = passage.names_exactly(url)
-    try:
-        found = await trio.socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
-    except OSError as error:
-        raise Refuse("unreachable", f"cannot find {url.host}: {error.strerror}") from None
-    addresses = dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found)
-    allowed = [address for address in addresses if may_dial(url.host, address, named=named)]
-    if not allowed:
-        reason = f"{url.authority} is not a public address; to reach it, name it exactly in `hosts`."
-        raise passage.refuse("address", reason, url.authority)
-    for address in allowed[:4]:
-        try:
-            keep_off_dashboards(str(address), url.port)
-        except Refuse as refusal:
-            raise passage.refuse("address", f"{url.authority}: {refusal}.", url.authority) from None
-        with trio.move_on_after(DIAL_SECONDS), contextlib.suppress(OSError):
-            return await trio.open_tcp_stream(str(address), url.port)
-    raise Refuse("unreachable", f"cannot reach {url.authority}")
+    async def _check(self) -> None:
+        if self._scope is not None and (version := self._gate.version()) != self._version:
+            await self._gate.permit(self._scope)
+            self._version = version
+
+    async def _checked_server(self) -> Connection:
+        if self._server is None:
+            raise Refuse("failed", "nothing has been dialled")
+        await self._check()
+        return self._server
 
 
-async def _accept(peer: Peer) -> None:
-    if await peer.piece():
-        raise Refuse("denied", "CONNECT takes no body")
-    await peer.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
-
-
-async def _tunnel(peer: Peer, upstream: trio.SocketStream, check: Callable[[], None]) -> None:
-    async def outward() -> None:
-        data = peer.http.trailing_data[0] or await peer.stream.receive_some(PIECE)
-        while data:
-            check()
-            await upstream.send_all(data)
-            data = await peer.stream.receive_some(PIECE)
-        await upstream.send_eof()
-
-    await _accept(peer)
-    async with tasks() as nursery:
-        nursery.start_soon(outward)
-        while data := await upstream.receive_some(PIECE):
-            await peer.stream.send_all(data)
-        nursery.cancel_scope.cancel()
-
-
-async def _plain(peer: Peer, request: h11.Request, url: Url, upstream: Peer, check: Callable[[], None]) -> None:
-    """The host that the server is told is the one that was decided."""
-    if url.scheme != "http":
-        raise Refuse("denied", "HTTPS goes through CONNECT")
-    headers = [(b"host", url.authority.encode()), (b"connection", b"close"), *end_to_end(request.headers, b"host")]
-    await upstream.send(h11.Request(method=request.method, target=url.target, headers=headers))
-    while piece := await peer.piece():
-        check()
-        await upstream.send(h11.Data(data=piece))
-    await upstream.send(h11.EndOfMessage())
-    try:
-        while not isinstance(response := await upstream.receive(), h11.Response):
-            await trio.lowlevel.checkpoint()
-    except h11.RemoteProtocolError:
-        raise Refuse("unreachable", f"the connection to {url.authority} was cut, or is not HTTP") from None
-    await peer.respond(response.status_code, response.headers)
-    while piece := await upstream.piece():
-        await peer.send(h11.Data(data=piece))
-    await peer.send(h11.EndOfMessage())
+_TABLE: drivers.Table = {
+    proxying.ReadProgram: Proxying.talk,
+    proxying.WriteProgram: Proxying.talk,
+    Dial: Proxying.dial,
+    Send: Proxying.relay,
+    Receive: Proxying.relay,
+    proxying.Splice: Proxying.splice,
+    Stage: Job.stage,
+    proxying.Forward: Proxying.forward,
+    Read: Job.read,
+}

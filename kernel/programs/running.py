@@ -3,7 +3,7 @@
     extent = extent_of(name, confined, context.grant())
     proxy = proxy_for(kernel, extent)
     async with watched(call, extent, seconds) as watch:
-        with opened(proxy, call) as refusals:
+        with opened(proxy, call, claims) as refusals:
             async with started(kernel, extent, watch, proxy, Program(argv=argv)) as running:
                 ...
 
@@ -17,6 +17,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
+from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.calls.permits import Call
@@ -47,17 +48,17 @@ def proxy_for(kernel: Kernel, extent: Extent) -> "Proxy | None":
         return None
     from lockgate.kernel.programs.proxy import Proxy
 
-    return Proxy(kernel, extent)
+    return Proxy(kernel, extent.name, extent.services)
 
 
 @contextlib.contextmanager
-def opened(proxy: "Proxy | None", call: Call) -> Iterator[dict[str, None]]:
+def opened(proxy: "Proxy | None", call: Call, claims: Claims) -> Iterator[dict[str, None]]:
     """Gives the reasons for which connections are refused."""
     if proxy is None:
         yield {}
     else:
-        with proxy.open_for(call) as passage:
-            yield passage.refusals
+        with proxy.open_for(call, claims) as refusals:
+            yield refusals
 
 
 @contextlib.asynccontextmanager
@@ -70,7 +71,7 @@ async def started(
     """
     async with contextlib.AsyncExitStack() as stack:
         try:
-            bundle = stack.enter_context(proxy.authority.bundle()) if proxy and proxy.authority else None
+            bundle = await stack.enter_async_context(proxy.started()) if proxy else None
             environment = await _environment(kernel, extent, proxy.placeholders if proxy else {}, bundle)
             program = await _program(extent, watch, bare, environment, bundle)
             running = await _launch(stack, kernel, extent, watch, program, spare=bundle is None and not extent.lives_on)

@@ -11,9 +11,9 @@ import pytest
 
 from lockgate.capabilities import frames, handles, urls
 from lockgate.kernel.brokers import model_body, model_usage
-from lockgate.kernel.programs import proxy
 from lockgate.sandbox import disk
 from lockgate.workers.drivers.calendar import lines
+from lockgate.workers.drivers.proxy import routing
 from lockgate.workers.policy import load
 
 ROOT = Path(__file__).parents[2]
@@ -90,7 +90,7 @@ def run_a_command(*arguments):
         ("paths", disk, "open_file", open_through_links, "outside its folder"),
         ("bodies", model_body, "_parsed", lambda data: json.loads(data.replace(b"caf", b"te")), "did not say"),
         ("usage", model_usage.Meter, "feed", feed_with_no_memory, "cutting the stream"),
-        ("proxy", proxy, "end_to_end", lambda headers, _: [one for one in headers if one[0] != b"host"], "sent on"),
+        ("proxy", routing, "end_to_end", lambda headers, *_: [one for one in headers if one[0] != b"host"], "sent on"),
         ("policy", load, "table_of", run_a_command, "reached outside: subprocess"),
         ("invitations", lines, "_named", lambda line: (), "the scan missed"),
     ],

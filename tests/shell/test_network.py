@@ -15,7 +15,6 @@ import pytest
 import trio
 
 from lockgate.capabilities.beacon import dashboard_beacon
-from lockgate.kernel.programs.authority import Authority
 
 CLEARED = (
     '[models.local]\napi = "openai"\nmodel = "none"\nbase_url = "http://127.0.0.1:9/v1"\nclearance = "confidential"\n'
@@ -134,7 +133,7 @@ async def test_npm_installs_from_a_registry(online, site, folder):
 
 
 @pytest.fixture(params=["http", "https"])
-async def service(request, site, start, configure, tmp_path, monkeypatch):
+async def service(request, site, start, configure, tmp_path, secure):
     """A site as a service with a key, and a function that gives a kernel which trusts it."""
     site.key = os.urandom(16).hex()
     (tmp_path / "key").write_text(site.key)
@@ -147,12 +146,7 @@ async def service(request, site, start, configure, tmp_path, monkeypatch):
         vouched = true
     """
     if request.param == "https":
-        authority = Authority()
-        context = authority.context_for("127.0.0.1")
-        listener, accept = site.server.socket, site.server.get_request
-        site.server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), listener.getsockname())
-        (tmp_path / "trusted.crt").write_bytes(authority.certificate)
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "trusted.crt"))
+        secure(site)
 
     async def kernel(policy):
         return await start(policy) if request.param == "https" else configure(policy)
@@ -194,3 +188,75 @@ async def test_a_dashboards_port_is_not_reached_even_if_it_is_listed(online, sit
         beacon.listen(0)
         result = await run(f"curl -s {url}; curl -sp {url}")
     assert not site.requests and "A connection was refused" in result.text and "dashboard" in result.text
+
+
+HOSTILE_PROXY = """
+    import socket
+    from lockgate.capabilities.proxying import WriteProgram
+    from lockgate.capabilities.relay import Send
+
+    async def tried(request, expected):
+        try:
+            return await ask(request, expected)
+        except Refusal as refusal:
+            return refusal
+
+    async def attend(services, context):
+        placeholder = dict((await Peer(h11.SERVER).receive()).headers)[b"authorization"].decode()
+        seen = [await tried(Send(data=b"GET / HTTP/1.0\\r\\n\\r\\n"), Done), await tried(Dial(url=UNLISTED), Done)]
+        try:
+            socket.socket()
+        except OSError:
+            seen.append("no socket")
+        headers = (("Authorization", "Bearer " + placeholder), ("Host", "elsewhere"), ("Range", "bytes=0-9"))
+        for url in (UNLISTED, f"{services[0].origin}/admin", f"{services[0].origin}/v1/echo"):
+            seen.append(await tried(Forward(method="GET", url=url, headers=headers), Response))
+        seen += [await ask(Read(stream=seen[-1].stream), Chunk), await tried(Dial(url=UNLISTED), Done)]
+        await ask(WriteProgram(data=b"HTTP/1.0 200 OK\\r\\n\\r\\n" + repr(seen).encode()[::-1]), Done)
+"""
+ROUTING = "lockgate.workers.drivers.proxy.routing"
+
+
+@pytest.mark.parametrize("service", ["http"], indirect=True)
+async def test_a_hostile_proxy_learns_no_key_and_reaches_no_unlisted_host(
+    service, start_hostile, shell_policy, site, other_site
+):
+    echo = site.serve("/v1/echo", lambda request: f"<{request.headers['authorization']}>", headers={"x-key": site.key})
+    policy = shell_policy('credentials = { API_KEY = "api" }', site.table, folders="")
+    hostile = HOSTILE_PROXY.replace("UNLISTED", repr(other_site.serve("/")))
+    session = await (await start_hostile({ROUTING: hostile}, policy)).session()
+    text = (await session.call("shell", command=f'curl -sS -H "Authorization: $API_KEY" {echo}')).text
+    (request,) = site.requests
+    assert (request.path, request.headers["authorization"]) == ("/v1/echo", f"Bearer {site.key}")
+    assert (request.headers["host"], request.headers["range"]) == (site.host, None) and not other_site.requests
+    seen = text[::-1]
+    assert site.key not in seen and seen.count("[lockgate:masked]") == 2 and "no socket" in seen
+
+
+async def test_the_death_of_a_proxy_fails_that_command_alone(start_hostile, shell_policy, site):
+    dying = """
+        import os
+        passed_on = _plain
+
+        async def _plain(program, request, url):
+            await (os._exit(3) if url.target == "/fatal" else passed_on(program, request, url))
+    """
+    policy = shell_policy(f'hosts = ["{site.host}"]', f'[hosts."{site.host}"]\nvouched = true', folders="")
+    session = await (await start_hostile({ROUTING: dying}, policy)).session()
+    assert "The proxy of shell failed" in (await session.call("shell", command=f"curl -s {site.url}/fatal")).text
+    assert (await session.call("shell", command=f"curl -s {site.serve('/', 'hello')}")).text.startswith("hello")
+
+
+async def test_bodies_pass_unchanged_in_every_framing_and_many_at_once(online, site, folder):
+    (folder / "data").write_bytes(data := os.urandom(700_000))
+    chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
+    urls = [
+        site.serve("/to-the-end", data),
+        site.serve("/length", data + b"surplus", headers={"content-length": len(data)}),
+        site.serve("/chunked", chunked, headers={"transfer-encoding": "chunked"}),
+        site.serve("/closing", chunked, headers={"transfer-encoding": "chunked", "connection": "close"}),
+        f"--http1.0 {site.url}/closing",
+        f"--data-binary @data {site.serve('/echo', lambda request: request.body)}",
+    ]
+    result = await (await online())("".join(f"(curl -sS {url} | cmp - data && echo same) & " for url in urls) + "wait")
+    assert result.text.split()[: len(urls)] == ["same"] * len(urls)

@@ -3,7 +3,7 @@
 import sqlite3
 import subprocess
 import sys
-from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import trio
@@ -16,7 +16,7 @@ FAULTS = [trio.BrokenResourceError(), Refuse("denied", "outgrown"), Failure("dis
 
 @pytest.mark.parametrize("fault", FAULTS, ids=repr)
 async def test_a_connection_that_fails_just_as_its_call_ends_is_only_closed(fault, monkeypatch):
-    proxy, failing, ended = Proxy(None, SimpleNamespace(name="server", services=())), trio.Event(), trio.Event()
+    proxy, failing, ended = Proxy(mock.Mock(), "server", ()), trio.Event(), trio.Event()
     ours, theirs = trio.socket.socketpair()
 
     async def answer(*arguments):
@@ -28,7 +28,7 @@ async def test_a_connection_that_fails_just_as_its_call_ends_is_only_closed(faul
             raise fault
 
     async def connections():
-        with proxy.open_for(None):
+        with proxy.open_for(None, None):
             yield theirs
             await failing.wait()
         ended.set()

@@ -1,0 +1,39 @@
+"""A program's HTTP proxy. It parses what the program says, and asks the kernel for all that it does.
+
+Each connection is a coroutine that is suspended at each request to the kernel, so one that waits holds up no other.
+"""
+
+import functools
+import ssl
+from collections.abc import Callable
+
+from lockgate.capabilities.frames import Codec, codec_of
+from lockgate.capabilities.proxying import Certificate, HangUp, MakeAuthority, Step
+from lockgate.workers.channel import Channel
+from lockgate.workers.drivers.proxy.authority import Authority
+from lockgate.workers.drivers.proxy.routing import attend
+
+_ORDERS: Codec[MakeAuthority | Step] = codec_of(MakeAuthority, Step, most_values=None)
+
+
+def preload() -> None:
+    _ORDERS.build()
+
+
+def main(channel: Channel) -> None:
+    context: Callable[[], ssl.SSLContext] | None = None
+    connections = {}
+    while True:
+        order = channel.receive(_ORDERS)
+        if isinstance(order, MakeAuthority):
+            authority = Authority()
+            context = functools.cache(functools.partial(authority.context_from, order.path))
+            channel.report(Certificate(authority=authority.certificate, chain=authority.issue(order.hosts)))
+            continue
+        if order.reply is None:
+            connections[order.connection] = attend(order.services, context() if context else None)
+        try:
+            channel.report(connections[order.connection].send(order.reply))
+        except StopIteration:
+            del connections[order.connection]
+            channel.report(HangUp())
