@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import trio
-
 from lockgate.capabilities.driving import Decline, Give, Raise, Serve
 from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.handles import Claims
@@ -66,17 +64,10 @@ async def drive(drivers: Mapping[type, Driver], call: Call, request: Drive) -> C
 
 
 async def answer_of(driver: Driver, job: Driving, data: bytes) -> bytes:
-    """The whole of it, for a command of the person's."""
-    source, answer, last = await start(driver, job, data), bytearray(), False
-    try:
-        while not last:
-            piece, last = await source.read()
-            job.call.charge(job.claims, len(piece))
-            answer += piece
-    finally:
-        with trio.move_on_after(5, shield=True):
-            await source.close()
-    return job.context.kernel.secrets.strike_bytes(bytes(answer))
+    """The whole of it, for the kernel or a command of the person's."""
+    answer = await (await start(driver, job, data)).whole(job.claims.size)
+    job.call.charge(job.claims, len(answer))
+    return job.context.kernel.secrets.strike_bytes(answer)
 
 
 async def start(driver: Driver, job: Driving, data: bytes) -> Source:

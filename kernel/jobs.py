@@ -25,6 +25,19 @@ class Source:
     """Gives a bounded piece, and whether it is the last."""
     close: Callable[[], Awaitable[None]]
 
+    async def whole(self, most: int) -> bytes:
+        content, last = bytearray(), False
+        try:
+            while not last:
+                piece, last = await self.read()
+                content += piece
+                if len(content) > most:
+                    raise Refuse("failed", f"the answer is over the limit of {most // 2**20} MiB")
+        finally:
+            with trio.move_on_after(5, shield=True):
+                await self.close()
+        return bytes(content)
+
 
 @dataclass(frozen=True)
 class _Stream:

@@ -10,8 +10,9 @@ from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Cause
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.brokers.http import Body, Headers, Http
+from lockgate.kernel.brokers.http import Headers, Http
 from lockgate.kernel.errors import Failure, Refuse
+from lockgate.kernel.jobs import Source
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
 
@@ -78,7 +79,7 @@ class Server:
                 advice = "if you trust it, put it in the policy"
                 raise Refuse("failed", f"its server points to {place}, which was not asked; {advice}")
             body = await self.http.request(permit, self.endpoint, method, url, headers, data)
-            content = await _whole(body)
+            content = await Source(body.read, body.close).whole(MAX_ANSWER)
             if body.status == 401 and self.endpoint.key:
                 what = "user or password" if self.endpoint.name else "token"
                 raise Refuse("failed", f"its server rejected the {what} under [calendars.{self.name}]")
@@ -104,17 +105,3 @@ async def server_of(permit: Permit, http: Http, secrets: Secrets, name: str) -> 
         reason = error if isinstance(error, Failure) else f"its url {error}"
         raise Refuse("failed", f"The calendar {name}: {reason}.") from None
     return Server(http, name, url, entry.model_copy(update={"url": url, "domain": entry.domain or url.host}))
-
-
-async def _whole(body: Body) -> bytes:
-    content, last = bytearray(), False
-    try:
-        while not last:
-            piece, last = await body.read()
-            content += piece
-            if len(content) > MAX_ANSWER:
-                raise Refuse("failed", f"the answer is over the limit of {MAX_ANSWER // 2**20} MiB")
-    finally:
-        with trio.move_on_after(5, shield=True):
-            await body.close()
-    return bytes(content)
