@@ -18,7 +18,7 @@ from fuzz.live.world import TOP_TOPIC, World
 from lockgate.client import Kernel
 
 SCRATCH = ("lender.script", "hostile.script", "honest")
-TEMPLATES = 2
+TEMPLATES = 3
 SESSIONS = 2
 CALLS = 2
 """In each session, so that one can follow another that has raised the label."""

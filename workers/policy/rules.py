@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lockgate.capabilities.events import Verdict
 from lockgate.workers.policy import schema
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    verdict: Verdict
+    verdict: schema.Verdict
     tools: tuple[str, ...] | None = None
     destinations: tuple[str, ...] | None = None
     topics: tuple[str, ...] | None = None

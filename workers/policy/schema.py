@@ -8,7 +8,6 @@ from pydantic import (
     model_validator,
 )
 
-from lockgate.capabilities.events import Verdict
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject, Plugin
 from lockgate.capabilities.orders import Stage
@@ -38,6 +37,8 @@ from lockgate.workers.policy.parts import (
 )
 from lockgate.workers.policy.programs import Confined, Shell
 from lockgate.workers.policy.servers import Mcp
+
+Verdict = Literal["allow", "ask", "deny"]
 
 
 class Owner(Section):
