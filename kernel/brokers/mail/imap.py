@@ -4,9 +4,13 @@ import contextlib
 import functools
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+import trio
+
+from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.mailboxes import BLANK, USER_AGENT, KeepUndo, LogIn, Release, SignIds
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relay import Receive, Send
@@ -23,6 +27,7 @@ from lockgate.kernel.store.undo import Change
 
 IDLE_SECONDS = 60
 """Past this a router may have forgotten the connection, and trying it would only wait for the time-out."""
+_ENDS_AN_ANSWER = re.compile(rb"\n\w+ OK[^\n]*\n\Z")
 
 
 @dataclass
@@ -119,6 +124,10 @@ async def _receive(job: Driving, request: Receive) -> Chunk:
     server = _relay(job).server
     if b"\n" not in server.unread:
         await server.receive()
+    # TLS gives a record at a time, and a long message would take thousands of turns.
+    with trio.move_on_after(0.02):
+        while 8_192 <= len(server.unread) < CHUNK // 2 and not _ENDS_AN_ANSWER.search(server.unread[-512:]):
+            await server.receive()
     data = job.context.kernel.secrets.blank(server.unread, BLANK)
     end = max(data.rfind(b"\n") + 1, len(data) - LONGEST_LINE)
     data, server.unread = data[:end], data[end:]
