@@ -76,8 +76,8 @@ class Arena:
         raise Finding("the honest session did not finish")
 
     async def _idle(self) -> None:
-        """What may remain is the templates, and a spare for the file tools, `fetch`, the plugin and each screen."""
-        most = TEMPLATES + 3 + self._world.screens
+        """The templates may remain, and spares for the file tools, `fetch`, the plugin, the reader and screens."""
+        most = TEMPLATES + 4 + self._world.screens
         await eventually(lambda: not self._world.query("SELECT call FROM intents"), "a call was left running")
         await eventually(lambda: len(self._process.children(recursive=True)) <= most, "a process was left behind")
         if (held := self._descriptors) is not None:
