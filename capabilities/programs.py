@@ -1,12 +1,58 @@
 """An unmodified program, and all that it may reach."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
+from lockgate.capabilities.labels import Label
+from lockgate.capabilities.scopes import beneath
+from lockgate.capabilities.urls import HostPattern
 from lockgate.capabilities.values import Value
 
+ACCEPTABLE = LOOKS_SECRET, HOLDS_A_KEY = "looks like a secret", "holds a private key"
+"""The reasons for hiding a file that the policy can overrule."""
+
 _Amount = Annotated[int, Field(ge=1, lt=2**62)]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    write: bool
+    stands_for: str
+    """The path whose label and grant it takes: its own, or for a repository that of its worktree."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What a program gets under a task's grant. `name` is the program's in `--grant use:NAME`."""
+
+    name: str
+    folders: tuple[Folder, ...]
+    hosts: tuple[HostPattern, ...]
+    services: tuple[str, ...]
+    label: Label
+    """Of all that can be read in the folders."""
+    beyond_undo: tuple[tuple[str, int], ...] = ()
+    """The writable folders that were measured and are too large to copy, each with the limit in megabytes."""
+
+    @property
+    def readable(self) -> tuple[str, ...]:
+        return outermost(folder.path for folder in self.folders)
+
+    @property
+    def writable(self) -> tuple[str, ...]:
+        return outermost(folder.path for folder in self.folders if folder.write)
+
+
+def outermost(paths: Iterable[str]) -> tuple[str, ...]:
+    kept: list[str] = []
+    for path in sorted(set(paths), key=lambda path: path.split("/")):
+        if not kept or not beneath(path, kept[-1]):
+            kept.append(path)
+    return tuple(kept)
 
 
 class Program(Value):

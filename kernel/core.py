@@ -15,6 +15,7 @@ from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.calls.tool import Tool
 from lockgate.kernel.mcp.servers import Servers
 from lockgate.kernel.policies import Policies, stamp_of
+from lockgate.kernel.programs.keepers import Keepers
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.sessions import Sessions
 from lockgate.kernel.store.folder import Store
@@ -34,6 +35,7 @@ class Kernel:
         self.secrets, self.supervisor = self.policies.secrets, self.policies.supervisor
         self.background = nursery
         self.servers = Servers()
+        self.keepers = Keepers(self.state_path)
         self.catalog: dict[tuple[str, str], list[Tool]] = {}
         """The tools of each bundled module and plugin, as read under the present policy."""
         self.tried_to_classify: set[str] = set()
@@ -73,6 +75,7 @@ class Kernel:
     async def stop(self) -> None:
         await self.servers.stop()
         await self.supervisor.stop()
+        await self.keepers.stop()
         await self.http.close()
         self.store.ledger.checkpoint()
         self.store.database.close()

@@ -41,9 +41,10 @@ def descriptions_in(context: Context, tools: list[Tool]) -> list[Received]:
 async def measure_folders(context: Context, tool: Tool) -> None:
     context.beyond_undo = {}
     if tool.program is not None:
-        from lockgate.kernel.programs.watch import measure
+        from lockgate.kernel.programs.watch import measured_extent
 
-        await measure(context, tool.program)
+        if tool.program in context.last_grant().uses:
+            await measured_extent(context, tool.program, context.last_grant())
 
 
 async def recover_programs(kernel: Kernel) -> None:

@@ -133,7 +133,7 @@ class Session:
                 folders = os.fsdecode(self.store.undo.before(id, self.vault) or b"").split("\0")
             for folder in folders:
                 with contextlib.suppress(OSError):
-                    disk.remove(os.path.join(folder, change.draft), ())
+                    disk.remove(os.path.join(folder, change.draft))
             if change.kind == "drafts":
                 self.store.undo.remove(id)
 

@@ -6,7 +6,6 @@ import socket
 from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import psutil
 import trio
@@ -17,9 +16,6 @@ from lockgate.capabilities.policy import Sandbox, Table
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.templates import Template
 from lockgate.kernel.worker import Worker
-
-if TYPE_CHECKING:
-    from lockgate.kernel.programs.wardens import WardenTemplate
 
 MAX_THREADS = 128
 MAX_DESCRIPTORS = 128
@@ -88,7 +84,6 @@ class Supervisor:
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._templates: dict[tuple[str | None, Sandbox], Template] = {}
-        self._wardens: dict[Sandbox, WardenTemplate] = {}
         self._spares: dict[Recipe, _Spares] = {}
         self._living: set[Worker] = set()
         self._started = 0
@@ -100,16 +95,6 @@ class Supervisor:
             if template is not None:
                 template.stop()
             template = self._templates[api, sandbox] = Template(api, sandbox)
-        return template
-
-    def wardens(self, sandbox: Sandbox) -> "WardenTemplate":
-        from lockgate.kernel.programs.wardens import WardenTemplate
-
-        template = self._wardens.get(sandbox)
-        if template is None or not template.alive:
-            if template is not None:
-                template.close()
-            template = self._wardens[sandbox] = WardenTemplate(sandbox)
         return template
 
     async def confinement(self, sandbox: Sandbox) -> Confinement:
@@ -128,8 +113,6 @@ class Supervisor:
                 self._nursery.start_soon(self._fill, recipe, spares)
 
     def drop_spares(self) -> None:
-        for wardens in self._wardens.values():
-            wardens.drop_spares()
         for spares in self._spares.values():
             spares.keep(0)
         self._spares.clear()
@@ -144,8 +127,6 @@ class Supervisor:
                 await worker.ended.wait()
         for template in self._templates.values():
             template.stop()
-        for wardens in self._wardens.values():
-            await wardens.stop()
 
     def _take_spare(self, recipe: Recipe) -> Worker | None:
         if (spares := self._spares.get(recipe)) is None:

@@ -13,6 +13,7 @@ import stat
 import struct
 from collections.abc import Iterator
 
+BEHIND_A_LINK = "It is a link, or lies behind one"
 _OPENAT2 = 437  # the same on every architecture
 _AT_FDCWD = -100
 _RESOLVE_NO_SYMLINKS = 0x04
@@ -29,7 +30,7 @@ def _open(path: str, flags: int) -> int:
     descriptor = int(_libc().syscall(number, folder, os.fsencode(path), how, size))
     if descriptor < 0:
         code = ctypes.get_errno()
-        raise OSError(code, "It is a link, or lies behind one" if code == errno.ELOOP else os.strerror(code))
+        raise OSError(code, BEHIND_A_LINK if code == errno.ELOOP else os.strerror(code))
     return descriptor
 
 
@@ -65,10 +66,16 @@ def contents(path: str, most: int) -> tuple[bytes, os.stat_result] | None:
         return file.read(), status
 
 
-def entries(path: str, most: int) -> list[tuple[str, os.stat_result]]:
+def open_folder(path: str) -> int:
+    return _open(path, os.O_RDONLY | os.O_DIRECTORY)
+
+
+def entries_of(folder: int, most: int) -> list[tuple[str, os.stat_result]]:
+    """It closes the folder."""
     found = []
-    with opened(path, os.O_RDONLY | os.O_DIRECTORY) as folder, os.scandir(folder) as scan:
-        for entry in itertools.islice(scan, most):
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder)
+        for entry in itertools.islice(stack.enter_context(os.scandir(folder)), most):
             with contextlib.suppress(FileNotFoundError):
                 found.append((entry.name, entry.stat(follow_symlinks=False)))
     return sorted(found, key=lambda entry: entry[0])
@@ -109,19 +116,21 @@ def replace(path: str, data: bytes, like: os.stat_result | None, temporary: str)
         os.fsync(folder)
 
 
-def remove(path: str, empty_folders: tuple[str, ...]) -> None:
+def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError), parent(path) as (folder, name):
         os.unlink(name, dir_fd=folder)
-    with contextlib.suppress(OSError):
-        for empty in reversed(empty_folders):
-            with parent(empty) as (folder, name):
-                os.rmdir(name, dir_fd=folder)
 
 
 @contextlib.contextmanager
 def parent(path: str) -> Iterator[tuple[int, str]]:
     with opened(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY) as folder:
         yield folder, os.path.basename(path)
+
+
+def raise_if_passing(error: OSError) -> None:
+    """What is found of a file is remembered, so a shortage must not be taken for a fact about it."""
+    if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise error
 
 
 def _require_file(status: os.stat_result) -> None:

@@ -57,15 +57,16 @@ def held_capabilities() -> int:
     return words[0] | words[1] | words[2] | (words[3] | words[4] | words[5]) << 32
 
 
-def drop_capabilities() -> None:
-    """Empty every set. Linux empties the ambient set along with the permitted one.
+def drop_capabilities(keeping: int = 0) -> None:
+    """Empty every set, but for the mask `keeping`. Linux empties the ambient set along with the permitted one.
 
     Only a holder of CAP_SETPCAP may change the bounding set. For anyone else it stays as it is, and
     is inert under no_new_privs.
     """
     if held_capabilities() & _CAP_SETPCAP:
         _empty_bounding_set()
-    syscall("capset", _header(), bytes(_SETS.size))
+    kept = held_capabilities() & keeping
+    syscall("capset", _header(), _SETS.pack(kept, kept, 0, 0, 0, 0))
 
 
 def _empty_bounding_set() -> None:

@@ -15,7 +15,7 @@ _start, _execute = subprocess.Popen.__init__, importlib.machinery.SourceFileLoad
 
 
 def start(self, args, *others, **options):
-    if "lockgate.workers.template" in args:
+    if "lockgate.workers.template" in args or "lockgate.workers.keeper.template" in args:
         module = args.index("-m")
         args = [*args[:module], __file__, FOLDER, *args[module:]]
     _start(self, args, *others, **options)

@@ -13,25 +13,25 @@ from typing import Literal
 
 import trio
 
-from lockgate.capabilities.credentials import MASK, holds_credential
+from lockgate.capabilities.credentials import MASK
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.reach import sourced
+from lockgate.capabilities.reach import file_label, shown_path, sourced
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers.previews import check_file
+from lockgate.kernel.calls.masks import looks_like_a_credential
 from lockgate.kernel.calls.permits import Call, Permit
-from lockgate.kernel.calls.survey import file_label, shown_path
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Source
-from lockgate.kernel.policy.grants import Grant
+from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
 from lockgate.kernel.store.undo import Change
 from lockgate.sandbox import disk
-from lockgate.workers.keeper.autorun_search import refusal
 
 MAX_ENTRIES = 20_000
 SNIFFED_BYTES = 16 * 1024
@@ -45,12 +45,12 @@ async def open_file(call: Call, request: OpenFile) -> Chunk:
         return await call.read(Read(stream=call.add(source, call.meter(claims, claims.scope))))
     path = _path_in(call, claims, request.path)
     database = call.context.kernel.store.database
-    labels_then, permit = database.version(), _permit_read(call, claims, path)
+    labels_then, permit = database.version(), await _permit_read(call, claims, path)
     with _reported(path, permit.grant), contextlib.ExitStack() as undo:
-        descriptor, status = disk.open_file(path)
+        descriptor, status = _open(permit, path)
         undo.callback(os.close, descriptor)
         if database.version() != labels_then:
-            _permit_read(call, claims, path)
+            await _permit_read(call, claims, path)
         _check_content(permit.grant, path, status, os.pread(descriptor, SNIFFED_BYTES, 0), write=False)
         undo.pop_all()
     if isinstance(claims.scope, FileScope):
@@ -109,11 +109,9 @@ async def list_folder(call: Call, request: ListFolder) -> Listing:
     if not isinstance(scope, FolderScope):
         raise call.stop("handle", "That is not a folder's handle.")
     path = _path_in(call, claims, request.path)
-    grant = _permit_read(call, claims, path).grant
-    with _reported(path, grant):
-        found = await trio.to_thread.run_sync(disk.entries, path, MAX_ENTRIES + 1)
+    found = await _list(await _permit_read(call, claims, path), path)
     # A program may have begun to write here meanwhile.
-    _permit_read(call, claims, path)
+    grant = (await _permit_read(call, claims, path)).grant
     stored = call.context.kernel.store.file_labels.inside(path)
     shown, label = await trio.to_thread.run_sync(_visible, grant, scope, path, found[:MAX_ENTRIES], stored)
     call.has_read(label)
@@ -130,21 +128,34 @@ async def write_file(call: Call, request: WriteFile) -> Done:
     if not isinstance(scope, FileScope) or not scope.write:
         raise call.stop("handle", "That is not a handle for writing a file.")
     async with call.context.kernel.one_write:
-        permit = call.permit_at_once(claims, scope, payload=data)
-        with _reported(scope.path, permit.grant):
-            await _check_autorun(call, permit.grant, scope.path)
-            old = await trio.to_thread.run_sync(disk.contents, scope.path, MAX_STAGED)
-            _check_write(call, permit.grant, scope.path, data, old)
-            await check_file(call, permit, scope.path, data, old[0] if old else b"")
-            copy, draft = _keep_copy(call, permit, scope.path, data, old[0] if old else None)
-            try:
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(disk.replace, scope.path, data, old[1] if old else None, draft)
-            except OSError:
-                call.context.kernel.store.undo.remove(copy)
-                raise
+        await _write(await call.permit(claims, scope, payload=data), call, scope.path, data)
     call.seen.pop(scope.path, None)
     return Done()
+
+
+def _open(permit: Permit, path: str) -> tuple[int, os.stat_result]:
+    with _reported(path, permit.grant):
+        return disk.open_file(path)
+
+
+async def _list(permit: Permit, path: str) -> list[tuple[str, os.stat_result]]:
+    with _reported(path, permit.grant):
+        return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(path), MAX_ENTRIES + 1))
+
+
+async def _write(permit: Permit, call: Call, path: str, data: bytes) -> None:
+    with _reported(path, permit.grant):
+        await _check_autorun(call, permit.grant, path)
+        old = await trio.to_thread.run_sync(disk.contents, path, MAX_STAGED)
+        _check_write(call, permit.grant, path, data, old)
+        await check_file(call, permit, path, data, old[0] if old else b"")
+        copy, draft = _keep_copy(call, permit, path, data, old[0] if old else None)
+        try:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(disk.replace, path, data, old[1] if old else None, draft)
+        except OSError:
+            call.context.kernel.store.undo.remove(copy)
+            raise
 
 
 def _path_in(call: Call, claims: Claims, relative: str) -> str:
@@ -158,21 +169,21 @@ def _path_in(call: Call, claims: Claims, relative: str) -> str:
     return path
 
 
-def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
+async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
     """A folder's handle passes over, with no more said, what a listing would have hidden."""
     stored = call.context.kernel.store.file_labels.get(path)
     if isinstance(claims.scope, FolderScope):
         grant = call.context.grant()
         if _passed_over(grant, claims.scope, path, file_label(grant, path, stored)):
             raise Refuse("denied", f"{shown_path(path, grant.folder)} is hidden from this folder's handle")
-    permit = call.permit_at_once(claims, FileScope(path=path))
+    permit = await call.permit(claims, FileScope(path=path))
     call.has_read(permit.reach.label)
     call.read_own_writing |= stored is not None
     return permit
 
 
 def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> bool:
-    return grant.policy.levels.above(label.level, scope.level) or grant.bars_file(path, write=False) is not None
+    return grant.table.levels.above(label.level, scope.level) or grant.bars_file(path, write=False) is not None
 
 
 def _visible(
@@ -183,13 +194,13 @@ def _visible(
     stored: dict[str, Left],
 ) -> tuple[list[tuple[str, os.stat_result]], Label]:
     """The entries to show, and the label of their names, which the sessions that wrote them chose."""
-    shown, names = [], Label(level=grant.policy.levels.lowest)
+    shown, names = [], Label(level=grant.table.levels.lowest)
     for name, status in found:
         path = os.path.join(folder, name)
         label = file_label(grant, path, stored.get(path))
         if not _passed_over(grant, scope, path, label) and not _is_private(grant, status):
             shown.append((name, status))
-            names = grant.policy.levels.join(names, label) if path in stored else names
+            names = grant.table.levels.join(names, label) if path in stored else names
     return shown, names
 
 
@@ -205,8 +216,12 @@ async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
     """The grant has barred those that are known by their names. Links and git's settings make others."""
     root, name = grant.root_of(path, write=True), shown_path(path, grant.folder)
     assert root is not None
-    asked = path, root.path, call.context.kernel.store.included_paths.all()
-    if not grant.names(path, write=True) and (why := await trio.to_thread.run_sync(refusal, *asked)):
+    kernel, why = call.context.kernel, ""
+    asked = path, root.path, sorted(kernel.store.included_paths.all())
+    if not grant.names(path, write=True):
+        keeper = kernel.keepers.of(call.context.session.id, grant.table.sandbox)
+        why = await keeper.work(grant.guards, None, lambda peer, _: checked(str, peer.ask("refusal", *asked) or ""))
+    if why:
         raise call.stop("grant", f"{name} {why}; to change it, name it in --grant write:PATH.", name)
 
 
@@ -224,7 +239,7 @@ def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: tuple[by
 
 
 def _holds_secret(call: Call, data: bytes) -> bool:
-    return call.context.kernel.secrets.appear_in(data) or holds_credential(data.decode(errors="replace"))
+    return call.context.kernel.secrets.appear_in(data) or looks_like_a_credential(data)
 
 
 def _keep_copy(call: Call, permit: Permit, path: str, data: bytes, before: bytes | None) -> tuple[int, str]:
@@ -235,7 +250,9 @@ def _keep_copy(call: Call, permit: Permit, path: str, data: bytes, before: bytes
     with session.change():
         for written in (*change.folders, path):
             left = store.file_labels.settled(written) or Left(permit.label)
-            store.file_labels.put(written, Left(call.context.join(permit.label, left.label), left.overrides))
+            store.file_labels.put(
+                written, Left(permit.grant.table.levels.join(permit.label, left.label), left.overrides)
+            )
         return store.undo.add(session.id, session.vault, change, before), change.draft
 
 

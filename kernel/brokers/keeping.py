@@ -5,13 +5,15 @@ import time
 
 import trio
 
-from lockgate.capabilities.labels import Label
+from lockgate.capabilities.labels import Label, StoredLabel
+from lockgate.kernel.calls.telling import tell_later
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.programs.changes import set_aside
-from lockgate.kernel.programs.copies import copies_of
+from lockgate.kernel.programs import copies
+from lockgate.kernel.programs.changes import Item, keep_item
 from lockgate.kernel.store.undo import Change
-from lockgate.workers.keeper.tree import PIECE, Entry
+
+PIECE = 1024 * 1024
 
 
 async def keep_replaced(kernel: Kernel, change: Change, data: bytes, suffix: str, label: Label) -> None:
@@ -20,15 +22,24 @@ async def keep_replaced(kernel: Kernel, change: Change, data: bytes, suffix: str
     with kernel.sessions.use(writer) as session:
 
         def store() -> str:
-            with copies_of(kernel.state_path, session.id, session.vault) as copies:
-                return " ".join(copies.store(data[start : start + PIECE]) for start in range(0, len(data), PIECE))
+            with copies.serving(kernel.state_path, {writer: session.vault}) as table:
+                return " ".join(str(table["store"](writer, data[at : at + PIECE])) for at in range(0, len(data), PIECE))
 
-        entry = Entry("file", 0o600, len(data), time.time_ns(), 0, 0, await trio.to_thread.run_sync(store))
-        path = os.path.join(session.record.folder, f"{change.kind}-{call}{suffix}")
+        # Two of the keeper's entries: this version, and one that matches nothing.
+        pair = (
+            ("file", 0o600, len(data), time.time_ns(), 0, 0, await trio.to_thread.run_sync(store)),
+            ("other", *[0] * 5),
+        )
+        path, label = (
+            os.path.join(session.record.folder, f"{change.kind}-{call}{suffix}"),
+            kernel.policy.table.levels.join(session.label, label),
+        )
         reason = f"undo replaces {change.path}, which someone had changed since, and this file holds that version"
         with session.change():
-            item = set_aside(session, call, reason, {path: entry}, kernel.policy.levels.join(session.label, label))
-    kernel.recovered.append(item)
+            _, item = keep_item(
+                session, call, Item({path: pair}, ([path], 1), reason), {path: StoredLabel(label)}, label
+            )
+    tell_later(kernel, [], item)
 
 
 def _undoing(kernel: Kernel, change: Change) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """The shell's broker: runs a handle's one command, confined and watched, and bounds its time and output."""
 
-import contextlib
 import functools
 import os
 import shutil
@@ -10,18 +9,17 @@ from dataclasses import dataclass
 
 import trio
 
-from lockgate.capabilities.events import Finding
+from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.programs import Exit, Program
+from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import ShellScope
 from lockgate.capabilities.shell import Ran, RunCommand
-from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import shown_path
-from lockgate.kernel.core import Kernel
+from lockgate.kernel.calls.permits import Call, Permit
 from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.programs.running import opened, proxy_for, started
 from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.programs.watch import watched
-from lockgate.kernel.secrets import Striker, describe
+from lockgate.kernel.secrets import Striker
 
 KEPT_BYTES = 15_000
 """Of each end of the output."""
@@ -54,19 +52,18 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     claims = call.present(request.handle)
     if not isinstance(claims.scope, ShellScope):
         raise call.stop("handle", "That is not a command's handle.")
-    kernel, grant = call.context.kernel, call.permit_at_once(claims, claims.scope).grant
-    shell, output = grant.policy.document.shell, _Output()
-    assert shell is not None
-    extent = extent_of("shell", shell, grant)
-    # The first time, the wardens' template starts while the folders are looked at.
-    with contextlib.suppress(OSError):
-        kernel.supervisor.wardens(grant.policy.table.sandbox)
+    return await run(await call.permit(claims, claims.scope), call, claims, claims.scope.command)
+
+
+async def run(permit: Permit, call: Call, claims: Claims, command: str) -> Ran:
+    kernel, grant, output = call.context.kernel, permit.grant, _Output()
+    extent, seconds = extent_of("shell", grant, None), grant.table.resources["shell"].seconds or 0
     proxy = proxy_for(kernel, extent)
-    program, given = _invocation(claims.scope.command, extent.starting_folder, shell.seconds)
-    async with watched(call, extent, shell.seconds) as watch:
+    program, given = _invocation(command, extent.starting_folder, seconds)
+    async with watched(permit, call, extent, seconds) as watch:
         with opened(proxy, call, claims) as refusals:
             async with started(kernel, extent, watch, proxy, program) as running:
-                ended = await _follow(running, given, output, Striker(kernel.secrets), shell.seconds)
+                ended = await _follow(running, given, output, Striker(kernel.secrets), seconds)
 
     def shown(paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(kernel.secrets.strike(shown_path(path, grant.folder))[:300] for path in list(paths)[:MAX_NAMED])
@@ -115,19 +112,3 @@ async def _follow(running: Running, given: bytes, output: _Output, striker: Stri
         output.add(striker.feed(b"", last=True))
         return await running.wait()
     return Exit(code=0, offence=f"ran for longer than {seconds} s, which is `seconds` under [shell]")
-
-
-async def check(kernel: Kernel) -> list[Finding]:
-    """For `lockgate doctor`: the confinement of programs, and every exception that the policy makes for one."""
-    from lockgate.kernel.programs import selftest
-
-    programs = kernel.policy.document.programs
-    findings = await selftest.findings(kernel) if programs else []
-    for name, program in programs.items():
-        for variable, secret in program.real_secrets.items():
-            detail = f"{name} is handed the real secret from {describe(secret)}"
-            findings.append(Finding(area="programs", name=variable, grade="note", detail=detail))
-        if program.accept:
-            detail = f"may read these where they cannot be hidden: {', '.join(program.accept)}"
-            findings.append(Finding(area="programs", name=name, grade="note", detail=detail))
-    return findings

@@ -5,6 +5,7 @@ from dataclasses import replace
 from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.urls import HostPattern
 from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.calls.programs import connection_reach
 from lockgate.kernel.calls.reach import Reach, service_reach
 from lockgate.kernel.calls.survey import survey
 from lockgate.kernel.errors import Denied
@@ -22,9 +23,9 @@ async def permit_connection(call: Call, scope: ConnectionScope) -> Permit:
         exact, listed = service_reach(scope.service, (scope.endpoint,), grant), []
         exact = exact.as_a_send() if scope.has_body else exact
     else:
-        extent = extent_of(scope.program, grant.policy.document.programs[scope.program], grant)
-        exact = extent.host(HostPattern(url.host, url.port), url.authority)
-        listed = [extent.host(one, str(one)) for one in extent.hosts if one.matches(url.host, url.port)]
+        extent = extent_of(scope.program, grant, None)
+        exact = connection_reach(HostPattern(url.host, url.port), url.authority, grant)
+        listed = [connection_reach(one, str(one), grant) for one in extent.hosts if one.matches(url.host, url.port)]
 
     def decide(reach: Reach) -> Ruling:
         if (remote := call.plan.tool.remote) is not None:

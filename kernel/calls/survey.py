@@ -46,7 +46,7 @@ def survey(scope: scopes.Scope, grant: Grant, stored: FileLabels, name: str | No
         case scopes.MemoryScope():
             return _store("memory", bounds, grant)
         case scopes.ShellScope():
-            from lockgate.kernel.calls.shell import survey_shell
+            from lockgate.kernel.calls.programs import survey_shell
 
             return survey_shell(scope, grant, stored)
         case scopes.McpScope():

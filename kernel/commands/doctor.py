@@ -11,14 +11,15 @@ from lockgate.capabilities.events import Finding
 from lockgate.capabilities.orders import Probe, Screen
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.requests import Failed, Probed
-from lockgate.kernel.brokers import shell
 from lockgate.kernel.calls.catalog import plugin_recipe, read_manifest
 from lockgate.kernel.calls.screening import run_screen
+from lockgate.kernel.calls.telling import tell
 from lockgate.kernel.commands import mail, personal_checks
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
+from lockgate.kernel.programs import selftest
 from lockgate.kernel.secrets import SHORTEST_STRUCK, describe
 from lockgate.kernel.supervisor import Recipe
 from lockgate.workers.policy.load import Policy
@@ -45,8 +46,23 @@ async def diagnose(kernel: Kernel, front: Front, command: Diagnose) -> None:
         if server.key is not None:
             await front.emit(await _keyed(kernel, "mcp", name, str(server.url), server.key))
     accounts = *await mail.check(kernel, front), *await personal_checks.check(kernel, front)
-    for finding in (*accounts, *await shell.check(kernel)):
+    for finding in accounts:
         await front.emit(finding.model_copy(update={"detail": kernel.secrets.strike(finding.detail)}))
+    for event in await selftest.findings(kernel) if policy.document.programs else ():
+        await tell(front, "finding", event)
+    for finding in _exceptions(policy):
+        await front.emit(finding)
+
+
+def _exceptions(policy: Policy) -> Iterator[Finding]:
+    """Every exception that the policy makes for a program."""
+    for name, program in ((name, one.program) for name, one in policy.table.resources.items() if one.program):
+        for variable, secret in program.real_secrets.items():
+            detail = f"{name} is handed the real secret from {describe(secret)}"
+            yield Finding(area="programs", name=variable, grade="note", detail=detail)
+        if program.accept:
+            detail = f"may read these where they cannot be hidden: {', '.join(program.accept)}"
+            yield Finding(area="programs", name=name, grade="note", detail=detail)
 
 
 async def _confinement(kernel: Kernel, policy: Policy) -> list[Finding]:

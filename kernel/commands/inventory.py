@@ -8,6 +8,7 @@ from lockgate.capabilities.manifest import Need
 from lockgate.capabilities.scopes import ContactsScope, McpScope, ServiceScope
 from lockgate.kernel.calls.accounts import account_scope, accounts_for
 from lockgate.kernel.calls.catalog import offered, tools_of
+from lockgate.kernel.calls.programs import network_of
 from lockgate.kernel.calls.reach import file_label
 from lockgate.kernel.calls.sources import own_label
 from lockgate.kernel.calls.survey import survey
@@ -97,11 +98,13 @@ def _service(need: Need, grant: Grant, stored: FileLabels) -> list[Place]:
 def _program(name: str, entry: Confined | None, grant: Grant) -> list[Place]:
     if entry is None or name not in grant.uses:
         return []
-    extent = extent_of(name, entry, grant)
+    extent = extent_of(name, grant, None)
     folders = [
         Place(name=f"{one.path} ({'write' if one.write else 'read'})", label=file_label(grant, one.stands_for, None))
         for one in extent.folders
     ]
-    network = [Place(name=one.destination.shown, label=one.label) for one in extent.network() if one.destination]
+    network = [
+        Place(name=one.destination.shown, label=one.label) for one in network_of(extent, grant) if one.destination
+    ]
     secrets = [Place(name=f"the real secret in ${variable}") for variable in entry.real_secrets]
     return [*folders, *network, *secrets] or [Place(name="no folder and no host")]

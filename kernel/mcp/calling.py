@@ -8,6 +8,7 @@ from lockgate.capabilities.requests import Failed, Item, Returned
 from lockgate.capabilities.scopes import McpScope
 from lockgate.kernel.calls.labelling import Performed
 from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.calls.programs import asking_folders
 from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.mcp.servers import Slot
@@ -47,10 +48,11 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot, screening: Scre
     permit = call.permit_at_once(claims, scope)
     assert entry is not None
     _check_addressed(call, entry, scope)
-    extent = extent_of(scope.server, entry, permit.grant)
+    extent = extent_of(scope.server, permit.grant, kernel.store.file_labels)
     # A tool that is declared to read was not decided as a write, so it may not write where that would have asked.
     reads = (entry.tool(scope.tool).effect or entry.effect) == "read"
-    async with watched(call, extent, 2 * entry.seconds, extent.asking_folders() if reads else ()) as watch:
+    read_only = asking_folders(extent, permit.grant) if reads else ()
+    async with watched(permit, call, extent, 2 * entry.seconds, read_only) as watch:
         if slot.instance is not None and not slot.instance.fits(entry, extent, watch):
             await slot.instance.stop()
             slot.instance = None

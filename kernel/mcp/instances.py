@@ -21,10 +21,10 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Refuse, tasks
 from lockgate.kernel.jobs import Job, Source
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.programs.extent import Extent
+from lockgate.kernel.programs.extent import GrantedExtent
+from lockgate.kernel.programs.looking import Watch
 from lockgate.kernel.programs.running import proxy_for, started
 from lockgate.kernel.programs.tether import Running
-from lockgate.kernel.programs.watch import Watch
 from lockgate.kernel.secrets import Striker
 from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.worker import Worker
@@ -38,7 +38,7 @@ Wanted = TypeVar("Wanted", Connected, Returned)
 
 
 class Instance:
-    def __init__(self, kernel: Kernel, entry: Mcp, extent: Extent, watch: Watch) -> None:
+    def __init__(self, kernel: Kernel, entry: Mcp, extent: GrantedExtent, watch: Watch) -> None:
         self.name, self.entry = extent.name, entry
         self.proxy = proxy_for(kernel, extent)
         self.running: Running | None = None
@@ -52,12 +52,12 @@ class Instance:
         self._complaint = b""
 
     @classmethod
-    async def start(cls, kernel: Kernel, entry: Mcp, extent: Extent, watch: Watch) -> "Instance":
+    async def start(cls, kernel: Kernel, entry: Mcp, extent: GrantedExtent, watch: Watch) -> "Instance":
         instance = cls(kernel, entry, extent, watch)
         await kernel.background.start(instance._live)
         return instance
 
-    def fits(self, entry: Mcp, extent: Extent, watch: Watch) -> bool:
+    def fits(self, entry: Mcp, extent: GrantedExtent, watch: Watch) -> bool:
         """Its confinement was fixed when it started, so it serves only while that is still the right one."""
         reach = (extent.folders, extent.hosts, extent.services)
         same = (entry, reach) == (self.entry, (self._extent.folders, self._extent.hosts, self._extent.services))

@@ -9,8 +9,6 @@ import hashlib
 import json
 from dataclasses import replace
 
-import trio
-
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Notice, PinReport
 from lockgate.capabilities.reach import sourced
@@ -22,9 +20,8 @@ from lockgate.kernel.errors import Failure, Misuse, Refuse, tasks
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.apply import Received
 from lockgate.kernel.mcp.instances import Instance, ServerJob
-from lockgate.kernel.programs import folders
-from lockgate.kernel.programs.extent import Extent, extent_of
-from lockgate.kernel.programs.watch import Watch
+from lockgate.kernel.programs.extent import GrantedExtent, extent_of
+from lockgate.kernel.programs.looking import look
 from lockgate.kernel.store.pins import Pin
 from lockgate.workers.policy.parts import suggestion
 
@@ -85,7 +82,7 @@ async def pin_server(kernel: Kernel, front: Front, command: commands.PinServer) 
 async def _describe(context: Context, name: str) -> Pin | Failed:
     try:
         grant = context.grant()
-        extent = extent_of(name, grant.policy.document.mcp[name], grant)
+        extent = extent_of(name, grant, context.kernel.store.file_labels)
         found = await _list(context, replace(extent, folders=()))
         if isinstance(found, Pin) or not extent.folders:
             return found
@@ -94,11 +91,10 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
         return Failed(reason=f"the MCP server {name} failed: {error}"[:2_000])
 
 
-async def _list(context: Context, extent: Extent) -> Pin | Failed:
-    kernel, entry = context.kernel, extent.grant.policy.document.mcp[extent.name]
-    contents = extent.contents(kernel.store.file_labels)
-    view = await trio.to_thread.run_sync(folders.look, extent, contents.hidden, kernel.secrets, {}, frozenset())
-    instance = await Instance.start(kernel, entry, extent, Watch(context.session.id, view.hidden))
+async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:
+    kernel, entry = context.kernel, context.policy.document.mcp[extent.name]
+    watch, _ = await look(kernel, context.session, extent, extent.contents(kernel.store.file_labels)[1])
+    instance = await Instance.start(kernel, entry, extent, watch)
     try:
         report = await instance.connect(ServerJob(context, instance))
     finally:
@@ -107,7 +103,7 @@ async def _list(context: Context, extent: Extent) -> Pin | Failed:
         return report
     for line in report.unusable:
         await context.tell(Notice(text=f"a tool of {extent.name} was left out: {line}"))
-    pin = Pin(identity=entry.identity, tools=report.tools, label=contents.label if extent.folders else None)
+    pin = Pin(identity=entry.identity, tools=report.tools, label=extent.label if extent.folders else None)
     return Pin.model_validate_json(kernel.secrets.strike(pin.model_dump_json()))
 
 

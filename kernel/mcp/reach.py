@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lockgate.capabilities.scopes import McpScope
+from lockgate.kernel.calls.programs import program_reach
 from lockgate.kernel.calls.reach import Reach, topic_limit
 from lockgate.kernel.gate.values import Destination
 from lockgate.kernel.policy.grants import Grant
@@ -13,8 +14,8 @@ from lockgate.workers.policy.servers import Mcp
 
 def survey_mcp(scope: McpScope, grant: Grant, stored: FileLabels) -> Reach:
     entry = grant.policy.document.mcp[scope.server]
-    extent = extent_of(scope.server, entry, grant)
-    reach, tool = extent.reach(stored), entry.tool(scope.tool)
+    extent = extent_of(scope.server, grant, stored)
+    reach, tool = program_reach(extent, grant), entry.tool(scope.tool)
     if reach.barred is not None:
         return reach
     effect = tool.effect or entry.effect

@@ -1,67 +1,68 @@
-"""A session's copies of files, addressed by content and encrypted under its key, in the state folder."""
+"""A session's copies of files, in pieces that are named by keyed digests and sealed under its key.
+
+A keeper reaches them through `serving`, so it never has that key.
+"""
 
 import contextlib
 import errno
+import functools
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lockgate.kernel.store.folder import Store
 from lockgate.kernel.store.keys import Vault
+from lockgate.sandbox.peers import Table
 
-_SCHEMA = """
-    PRAGMA page_size = 16384;
-    CREATE TABLE IF NOT EXISTS kept (digest TEXT PRIMARY KEY, sealed BLOB NOT NULL);
-"""
-
-
-class Copies:
-    def __init__(self, connection: sqlite3.Connection, vault: Vault) -> None:
-        self._connection = connection
-        self._vault = vault
-        self.digest = vault.digest
-
-    def store(self, piece: bytes) -> str:
-        """Keep a piece until the session is forgotten."""
-        digest = self.digest(piece)
-        self._connection.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (digest, self._vault.seal(digest, piece)))
-        return digest
-
-    def pieces(self, content: str) -> Iterator[bytes]:
-        for digest in content.split():
-            found = self._connection.execute("SELECT sealed FROM kept WHERE digest = ?", (digest,)).fetchone()
-            if found is None:
-                raise OSError(errno.ENOENT, "its copy is gone from the state folder")
-            yield self._vault.open(digest, found[0])
+_SCHEMA = "PRAGMA page_size = 16384; CREATE TABLE IF NOT EXISTS kept (digest TEXT PRIMARY KEY, sealed BLOB NOT NULL)"
+_OLD = {"notes": "SELECT sealed FROM notes WHERE name = ?", "pieces": "SELECT sealed FROM pieces WHERE digest = ?"}
 
 
 @contextlib.contextmanager
-def copies_of(state: str, session: str, vault: Vault) -> Iterator[Copies]:
-    """For one thread. What was added is on disk when the block ends."""
+def serving(state: str, vaults: Mapping[str, Vault]) -> Iterator[Table]:
+    """For one thread, and these sessions alone. What was added is on disk when the block ends."""
+
+    @functools.cache
+    def database(session: str, kind: str) -> sqlite3.Connection:
+        connection = stack.enter_context(contextlib.closing(sqlite3.connect(file_of(state, session, kind), timeout=60)))
+        connection.executescript(_SCHEMA if kind == "undo" else "")
+        return stack.enter_context(connection)
+
+    def store(session: str, piece: bytes) -> str:
+        row = (digest := vaults[session].digest(piece)), vaults[session].seal(digest, piece)
+        database(session, "undo").execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", row)
+        return digest
+
+    def fetch(session: str, digest: str) -> bytes:
+        vault, query = vaults[session], "SELECT sealed FROM kept WHERE digest = ?"
+        if (found := database(session, "undo").execute(query, (digest,)).fetchone()) is None:
+            raise OSError(errno.ENOENT, "its copy is gone from the state folder")
+        return vault.open(digest, found[0])
+
+    def old(session: str, table: str, key: str) -> bytes:
+        """From the whole copy of a folder that Lockgate 0.1.0 made before each command."""
+        vault, exists = vaults[session], os.path.exists(file_of(state, session, "baseline"))
+        found = exists and database(session, "baseline").execute(_OLD[table], (key,)).fetchone()
+        return vault.open("snapshot" if table == "notes" else key, found[0]) if found else b""
+
     try:
-        with contextlib.closing(sqlite3.connect(file_of(state, session, "undo"), timeout=60)) as connection:
-            connection.executescript(_SCHEMA)
-            with connection:
-                yield Copies(connection, vault)
+        with contextlib.ExitStack() as stack:
+            yield {"digest": lambda one, piece: vaults[one].digest(piece), "store": store, "fetch": fetch, "old": old}
     except sqlite3.Error as error:
-        raise OSError(errno.EIO, f"cannot keep copies in {_folder(state)}: {error}") from None
+        raise OSError(errno.EIO, f"cannot keep copies in {state}/snapshots: {error}") from None
 
 
 def file_of(state: str, session: str, kind: str) -> str:
     """The path of a file that goes when the session is forgotten."""
-    os.makedirs(_folder(state), 0o700, exist_ok=True)
-    return os.path.join(_folder(state), f"{session}.{kind}")
+    os.makedirs(f"{state}/snapshots", 0o700, exist_ok=True)
+    return f"{state}/snapshots/{session}.{kind}"
 
 
 def prune(store: Store) -> None:
     """Drop the files of forgotten sessions, and the whole copies of folders that Lockgate 0.1.0 no longer needed."""
     busy = {mark.session for mark in store.file_labels.marks()}
     with contextlib.suppress(FileNotFoundError):
-        for name in os.listdir(_folder(store.folder)):
+        for name in os.listdir(f"{store.folder}/snapshots"):
             session, _, kind = name.partition(".")
             if not os.path.exists(store.key_path(session)) or (kind == "baseline" and session not in busy):
-                os.unlink(os.path.join(_folder(store.folder), name))
-
-
-def _folder(state: str) -> str:
-    return os.path.join(state, "snapshots")
+                os.unlink(f"{store.folder}/snapshots/{name}")

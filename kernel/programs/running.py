@@ -1,48 +1,41 @@
 """Starts a program within an extent, with its environment, its toolchain and its proxy.
 
-    extent = extent_of(name, confined, context.grant())
-    proxy = proxy_for(kernel, extent)
-    async with watched(call, extent, seconds) as watch:
-        with opened(proxy, call, claims) as refusals:
-            async with started(kernel, extent, watch, proxy, Program(argv=argv)) as running:
-                ...
-
 A program that outlives one call keeps its `started` block, and gets `watched` and `opened` around each
 call. It must not run between calls, and must be started again if `watch.hidden` or its extent changes.
 """
 
 import contextlib
-import functools
 import os
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
+import trio
+
+from lockgate.capabilities.guards import matches_name
 from lockgate.capabilities.handles import Claims
-from lockgate.capabilities.programs import Program
+from lockgate.capabilities.programs import ACCEPTABLE, Program
+from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.calls.reach import shown_path
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import Failure, Refuse, tasks
-from lockgate.kernel.programs import spares
-from lockgate.kernel.programs.extent import Extent
-from lockgate.kernel.programs.hiding import ACCEPTABLE, accepted
-from lockgate.kernel.programs.launch import launch
+from lockgate.kernel.programs.extent import GrantedExtent
+from lockgate.kernel.programs.launch import launch, messages_for
+from lockgate.kernel.programs.looking import Watch
 from lockgate.kernel.programs.tether import CannotHide, Running
-from lockgate.kernel.programs.watch import MEGABYTE, Watch
-from lockgate.sandbox.programs.toolchain import toolchain
-from lockgate.workers.keeper import git
-from lockgate.workers.keeper.stamps import FileStamps, Known, WatchedStamps
+from lockgate.kernel.secrets import describe
 
 if TYPE_CHECKING:
     from lockgate.kernel.programs.proxy import Proxy
 
 MAX_HIDDEN = 2_000
+SPARE_PAUSE_SECONDS = 0.005
+"""Left for the last call's result to be handed over."""
 
 _TRUST = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 
 
-def proxy_for(kernel: Kernel, extent: Extent) -> "Proxy | None":
+def proxy_for(kernel: Kernel, extent: GrantedExtent) -> "Proxy | None":
     """It is loaded only for a program that has network."""
     if not extent.hosts and not extent.services:
         return None
@@ -63,7 +56,7 @@ def opened(proxy: "Proxy | None", call: Call, claims: Claims) -> Iterator[dict[s
 
 @contextlib.asynccontextmanager
 async def started(
-    kernel: Kernel, extent: Extent, watch: Watch, proxy: "Proxy | None", bare: Program
+    kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: "Proxy | None", bare: Program
 ) -> AsyncIterator[Running]:
     """`bare` says what is run, and the extent all that it may reach.
 
@@ -72,9 +65,11 @@ async def started(
     async with contextlib.AsyncExitStack() as stack:
         try:
             bundle = await stack.enter_async_context(proxy.started()) if proxy else None
-            environment = await _environment(kernel, extent, proxy.placeholders if proxy else {}, bundle)
-            program = await _program(extent, watch, bare, environment, bundle)
-            running = await _launch(stack, kernel, extent, watch, program, spare=bundle is None and not extent.lives_on)
+            variables = await _variables(kernel, extent, proxy.placeholders if proxy else {}, bundle)
+            program, spare_holds = await _program(kernel, extent, watch, bare, variables, bundle)
+            running = await _launch(stack, kernel, extent, watch, program, spare_holds)
+            if extent.confined.command is None and bundle is None and not watch.accepted:
+                stack.callback(kernel.background.start_soon, _prepare_spare, kernel, watch, program, running.namespaces)
         except Failure as error:
             raise Refuse("failed", str(error)) from None
         except OSError as error:
@@ -88,82 +83,87 @@ async def started(
             nursery.cancel_scope.cancel()
 
 
-async def _environment(
-    kernel: Kernel, extent: Extent, placeholders: dict[str, str], bundle: str | None
+async def _variables(
+    kernel: Kernel, extent: GrantedExtent, placeholders: dict[str, str], bundle: str | None
 ) -> dict[str, str]:
     confined = extent.confined
-    environment = {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", "TERM": "dumb"}
-    environment |= await git.settings(extent.starting_folder or "/")
-    environment |= dict.fromkeys(_TRUST, bundle) if bundle else {}
-    environment |= confined.env
-    environment |= {name: placeholders[one] for name, one in confined.credentials.items() if one in extent.services}
+    variables = {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", "TERM": "dumb"}
+    variables |= (dict.fromkeys(_TRUST, bundle) if bundle else {}) | confined.env
+    variables |= {name: placeholders[one] for name, one in confined.credentials.items() if one in extent.services}
     for name, secret in confined.real_secrets.items():
-        environment[name] = await kernel.secrets.get(secret, extent.grant.policy.folder)
-    return environment
+        variables[name] = await kernel.secrets.get(secret, extent.grant.table.folder)
+    return variables
 
 
 async def _program(
-    extent: Extent, watch: Watch, bare: Program, environment: dict[str, str], bundle: str | None
-) -> Program:
-    confined, apart, path = extent.confined, extent.set_apart, environment["PATH"]
-    found = (*await _installs((), path).get(), *await _installs(bare.argv[:1], path).get())
-    tools, inside = _sifted(found, apart, extent.readable)
-    # Another variable could have it load something of the person's as it starts.
-    plain = confined.env.keys() <= {"PATH"} and not confined.real_secrets and not extent.services
+    kernel: Kernel, extent: GrantedExtent, watch: Watch, bare: Program, variables: dict[str, str], bundle: str | None
+) -> tuple[Program, bool]:
+    """Also whether the session's spare still holds. The keeper's warden answers, and the keeper has no say."""
+    confined, table, roots, apart = extent.confined, extent.grant.table, extent.readable, extent.set_apart
+    # A secret's command runs unconfined, and it and all that it starts are looked for on the PATH.
+    fetched = next((secret for secret in table.secrets if secret.command), None)
+    searched = [os.path.join(table.folder, place) for place in os.get_exec_path()] if fetched else []
+    asked = bare.argv[0], variables["PATH"], extent.starting_folder or "/", apart, extent.writable, searched
+    tools, inside, for_git, exposed, spare_holds = await kernel.keepers.of(watch.session, table.sandbox).work(
+        table.guards, None, lambda _, warden: warden.ask("prepare", *asked)
+    )
+    if fetched is not None and exposed is not None:
+        risk = f"it could write {exposed}, which is on the PATH used to get {describe(fetched)}"
+        raise Refuse("denied", f"{risk}; start Lockgate without that on its PATH, and give it in `env.PATH`")
     filled = {
-        "environment": environment,
-        "readable": (*extent.readable, *tools, *([bundle] if bundle else [])),
+        "environment": for_git | variables,
+        "readable": (*roots, *tools, *([bundle] if bundle else [])),
         "writable": extent.writable,
-        "hidden": (*watch.hidden, *filter(os.path.exists, inside)),
+        "hidden": (*watch.hidden, *(path for path in inside if not any(beneath(path, root) for root in roots))),
         "frozen": extent.read_only,
         "network": bool(extent.hosts or extent.services),
-        "pausable": extent.lives_on,
-        "waits": bare.waits and plain,
-        "memory_bytes": confined.memory_mb * MEGABYTE,
+        "pausable": confined.command is not None,
+        # Another variable could have it load something of the person's as it starts.
+        "waits": bare.waits and confined.env.keys() <= {"PATH"} and not confined.real_secrets and not extent.services,
+        "memory_bytes": confined.memory_mb * 1024 * 1024,
         "processes": confined.processes,
     }
-    return bare.model_copy(update=filled)
+    return bare.model_copy(update=filled), spare_holds
 
 
 async def _launch(
-    stack: contextlib.AsyncExitStack, kernel: Kernel, extent: Extent, watch: Watch, program: Program, *, spare: bool
+    stack: contextlib.AsyncExitStack,
+    kernel: Kernel,
+    extent: GrantedExtent,
+    watch: Watch,
+    program: Program,
+    spare_holds: bool,
 ) -> Running:
-    """With `spare`, the session's next program is likely to have the same plan."""
-    session = watch.session if spare else None
     if len(program.hidden) > MAX_HIDDEN:
         raise Refuse("denied", f"more than {MAX_HIDDEN:,} files would have to be hidden")
+    keeper = kernel.keepers.of(watch.session, extent.grant.table.sandbox)
     while True:
+        spare = keeper.spare if spare_holds and not program.pausable else None
+        keeper.spare = None if spare else keeper.spare
         try:
-            running = await stack.enter_async_context(launch(kernel, program, session, watch.journal))
+            return await stack.enter_async_context(launch(kernel, program, watch.journal, spare))
         except CannotHide as error:
             reason = watch.hidden.get(error.path, "must stay hidden")
-            # The name of a file that is labelled above the session is above it too.
-            name = shown_path(error.path, extent.grant.folder) if reason in ACCEPTABLE else "a file"
-            if error.path not in program.hidden or not accepted(extent, error.path, reason):
-                remedy = "; move it, or name it under `accept` in the policy" if reason in ACCEPTABLE else ""
-                raise Refuse("denied", f"{name} {reason}, and {error}{remedy}") from None
+            if error.path not in program.hidden or reason not in ACCEPTABLE:
+                # The name of a file that is labelled above the session is above it too.
+                raise Refuse("denied", f"a file {reason}, and {error}") from None
+            if not matches_name(error.path, extent.confined.accept):
+                fault = f"{shown_path(error.path, extent.grant.folder)} {reason}, and {error}"
+                raise Refuse("denied", f"{fault}; move it, or name it under `accept` in the policy") from None
             watch.accepted.append(error.path)
             program = program.model_copy(update={"hidden": tuple(one for one in program.hidden if one != error.path)})
-        else:
-            if session is not None and not watch.accepted:
-                stack.callback(
-                    kernel.background.start_soon, spares.prepare, kernel, session, program, running.namespaces
-                )
-            return running
 
 
-@functools.lru_cache(32)
-def _installs(commands: tuple[str, ...], path: str) -> Known[tuple[str, ...]]:
-    def search() -> tuple[FileStamps, tuple[str, ...]]:
-        stamps = FileStamps() if commands else WatchedStamps()
-        return stamps, toolchain(commands, path, stamps.note)
-
-    return Known(search)
-
-
-@functools.lru_cache(32)
-def _sifted(found: tuple[str, ...], apart: tuple[str, ...], folders: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The installs that are not set apart, and what is set apart in them. The folders have been dealt with."""
-    tools = sorted({one for one in found if not any(beneath(one, other) for other in apart)})
-    inner = [path for path in apart if any(beneath(path, tool) for tool in tools)]
-    return tools, [path for path in inner if not any(beneath(path, root) for root in folders)]
+async def _prepare_spare(kernel: Kernel, watch: Watch, program: Program, namespaces: bool) -> None:
+    """The session's next command is likely to have the same plan. A spare has opened nothing of the person's."""
+    await trio.sleep(SPARE_PAUSE_SECONDS)
+    table, (plan, order) = kernel.policy.table, messages_for(kernel, program)
+    keeper = kernel.keepers.of(watch.session, table.sandbox)
+    with contextlib.suppress(OSError):
+        await keeper.work(table.guards, None, lambda _, warden: warden.ask("note_spare", plan, namespaces))
+        if keeper.spare is not None:
+            keeper.spare.close()
+        spare = keeper.spare = Running(kernel.keepers.warden(table.sandbox), plan)
+        if program.waits:
+            with contextlib.suppress(trio.ClosedResourceError):
+                await spare.give(order)

@@ -1,22 +1,24 @@
 """The kernel's end of one warden and its program. It holds only pipes and sockets."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
+import tempfile
+from typing import Any
 
 import trio
 
 from lockgate.capabilities.programs import Exit
 from lockgate.kernel.errors import Failure
-from lockgate.kernel.turns import Holding
-from lockgate.sandbox.linux import memory_file
-from lockgate.sandbox.programs.messages import BEGIN, MAX_REPORT, PAUSE, Order, Plan, Report
 
-SECONDS_TO_START = 60
-SECONDS_TO_END = 60
+SECONDS_TO_START = SECONDS_TO_END = 60
+MAX_REPORT = 64 * 1024
 
-_NOT_YET = Report("unable")
+Message = dict[str, Any]
+"""A `Plan`, `Order` or `Report` of `sandbox/programs/messages.py`."""
+_NOT_YET: Message = {}
 
 
 class CannotHide(Failure):
@@ -30,26 +32,21 @@ class Connections:
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = trio.socket.from_stdlib_socket(channel)
+        self.close = self._channel.close
 
     def __aiter__(self) -> "Connections":
         return self
 
     async def __anext__(self) -> trio.socket.SocketType:
         with contextlib.suppress(trio.ClosedResourceError, OSError):
-            while True:
-                body, rights, _, _ = await self._channel.recvmsg(16, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC)
-                if not body:
-                    break
-                if rights:  # there are none if the kernel is out of descriptors
+            while (message := await self._channel.recvmsg(16, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC))[0]:
+                if rights := message[1]:  # there are none if the kernel is out of descriptors
                     return trio.socket.socket(fileno=memoryview(rights[0][2]).cast("i")[0])
         raise StopAsyncIteration
 
-    def close(self) -> None:
-        self._channel.close()
-
 
 class Running:
-    def __init__(self, warden: socket.socket, plan: Plan) -> None:
+    def __init__(self, warden: socket.socket, plan: Message) -> None:
         """The warden begins to confine a process by the plan. Nothing runs in it until it is given an order."""
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
@@ -64,8 +61,8 @@ class Running:
             self.connections = ours.enter_context(contextlib.closing(Connections(connections)))
             pipes = [pipe(inward=inward) for inward in (True, True, False, False)]
             self._order, self.stdin, self.stdout, self.stderr = (stream for stream, _ in pipes)
-            written = theirs.enter_context(open(memory_file("plan"), "w+b"))
-            written.write(plan.encode())
+            written = theirs.enter_context(tempfile.TemporaryFile(dir=os.path.dirname(plan["homes"])))
+            written.write(json.dumps(plan).encode())
             written.seek(0)
             warden.setblocking(False)
             with contextlib.suppress(OSError):  # a warden that cannot work has said why, and gone
@@ -73,34 +70,30 @@ class Running:
                     warden, [b"plan"], [written.fileno(), their_connections.fileno(), *(end for _, end in pipes)]
                 )
             self.close = ours.pop_all().close
-        self.order: Order | None = None
-        self.landlock_abi = 0
-        self.namespaces = False
-        self.ended_cleanly = False
-        """Its warden said that it had ended, and so will remove its private folders."""
+        self.plan, self.landlock_abi, self.namespaces = plan, 0, False
+        self.order: Message | None = None
         self._exit: Exit | None = None
         self._in_a_call = False
         self._lock = trio.Lock()
 
     async def confined(self) -> None:
         """Returns once the process waits for its order."""
-        report = self._report_now()
-        if report is _NOT_YET:
-            report = None
-            with trio.move_on_after(SECONDS_TO_START):
-                report = await self._report()
-        if report is not None and report.kind == "unhidden":
-            raise CannotHide(report.path, str(report.reason))
-        if report is not None and report.kind != "ready":
-            raise Failure(report.reason)
+        report = None
+        with trio.move_on_after(SECONDS_TO_START):
+            report = await self._report()
+        if report is not None and report["kind"] == "unhidden":
+            raise CannotHide(report["path"], report["reason"])
+        if report is not None and report["kind"] != "ready":
+            raise Failure(report["reason"])
         if report is None or self._report_now() is not _NOT_YET:
             raise Failure("the program's warden stopped before the program could start")
-        self.landlock_abi, self.namespaces = report.landlock_abi, report.namespaces
+        self.landlock_abi, self.namespaces = report["landlock_abi"], report["namespaces"]
 
-    async def give(self, order: Order) -> None:
+    async def give(self, order: Message) -> None:
         """If the process has just died, `wait` says so."""
         self.order = order
-        await _send(self._order, order.encode() + b"\n")
+        with contextlib.suppress(trio.BrokenResourceError):
+            await self._order.send_all(json.dumps(order).encode() + b"\n")
 
     def set_to_work(self) -> None:
         """From now on its warden holds the whole tree to its limits."""
@@ -108,21 +101,21 @@ class Running:
 
     async def feed(self, data: bytes) -> None:
         """The whole of its input."""
-        with contextlib.closing(self.stdin):
-            await _send(self.stdin, data)
+        with contextlib.closing(self.stdin), contextlib.suppress(trio.BrokenResourceError):
+            await self.stdin.send_all(data)
 
     async def wait(self) -> Exit:
         """The end of its first process, at which the rest are killed. None is left when this returns."""
-        async with Holding(self._lock):
+        async with self._lock:
             while self._exit is None:
                 await self._next_report()
         return self._exit
 
     async def pause(self) -> bool:
         """Stop a pausable program's whole tree. False if it has ended instead."""
-        async with Holding(self._lock):
+        async with self._lock:
             with contextlib.suppress(OSError):
-                self._warden.send(PAUSE)
+                self._warden.send(b"pause")
             if self._exit is None:
                 await self._next_report()
         self._in_a_call = False
@@ -133,7 +126,7 @@ class Running:
         if not self._in_a_call:
             self._in_a_call = True
             with contextlib.suppress(OSError):  # `wait` says that its warden has gone
-                socket.send_fds(self._warden, [BEGIN], [journal])
+                socket.send_fds(self._warden, [b"begin"], [journal])
 
     async def end(self) -> None:
         """Nothing of it is left when this returns. A dead warden's channel ends only when the whole tree has."""
@@ -149,26 +142,18 @@ class Running:
         report = await self._report()
         if report is None:
             self._exit = Exit(code=-int(signal.SIGKILL), offence="was killed because its warden stopped")
-        elif report.kind not in ("ready", "paused"):
-            self._exit, self.ended_cleanly = Exit(code=report.code, offence=report.reason), report.kind == "ended"
+        elif report["kind"] not in ("ready", "paused"):
+            self._exit = Exit(code=report["code"], offence=report["reason"])
 
-    async def _report(self) -> Report | None:
+    async def _report(self) -> Message | None:
         while (report := self._report_now()) is _NOT_YET:
             await trio.lowlevel.wait_readable(self._warden)
         return report
 
-    def _report_now(self) -> Report | None:
+    def _report_now(self) -> Message | None:
         """None at the channel's end."""
         try:
             body = self._warden.recv(MAX_REPORT)
         except (BlockingIOError, ConnectionResetError):  # after a reset for an unread plan, what it said comes next
             return _NOT_YET
-        return Report.decode(body) if body else None
-
-
-async def _send(pipe: trio.lowlevel.FdStream, data: bytes) -> None:
-    """To an empty pipe, with no trip through the scheduler if it fits."""
-    await trio.lowlevel.checkpoint_if_cancelled()
-    with contextlib.suppress(BrokenPipeError, trio.BrokenResourceError):
-        if rest := data[os.write(pipe.fileno(), data) :]:
-            await pipe.send_all(rest)
+        return json.loads(body) if body else None

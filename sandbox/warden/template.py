@@ -16,6 +16,7 @@ from typing import NoReturn
 from lockgate.sandbox import Unconfinable, forbid_dumps
 from lockgate.sandbox.linux import close_from, process_descriptor
 from lockgate.sandbox.privileges import adopt_orphans
+from lockgate.sandbox.programs import private
 from lockgate.sandbox.programs.messages import Report
 from lockgate.sandbox.warden import tree, watch
 from lockgate.sandbox.warden.start import Host
@@ -26,6 +27,7 @@ _CHANNEL = 3
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("descriptor", type=int)
+    parser.add_argument("homes", help="the folder in which private folders are made")
     parser.add_argument("--landlock-abi", type=int)
     parser.add_argument("--namespaces", action="store_true")
     options = parser.parse_args()
@@ -38,12 +40,12 @@ def main() -> None:
     except Unconfinable as error:
         host = error
     gc.freeze()
-    _Wardens(host).serve(socket.socket(fileno=options.descriptor))
+    _Wardens(host, options.homes).serve(socket.socket(fileno=options.descriptor))
 
 
 class _Wardens:
-    def __init__(self, host: Host | Unconfinable) -> None:
-        self._host = host
+    def __init__(self, host: Host | Unconfinable, homes: str) -> None:
+        self._host, self._homes = host, homes
         self._living: dict[int, tuple[int, socket.socket]] = {}
         self._poll = select.poll()
 
@@ -78,6 +80,8 @@ class _Wardens:
         os.close(ending)
         if os.waitpid(pid, 0)[1] != 0:
             tree.kill_children(sparing={pid for pid, _ in self._living.values()})
+            with suppress(OSError):
+                private.sweep(self._homes)
         channel.close()
 
 

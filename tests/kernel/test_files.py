@@ -237,7 +237,7 @@ async def test_a_label_stored_between_the_decision_and_the_open_counts(folder, t
     call.context.kernel.store.database = ours
     call.present.return_value.scope = FileScope(path=path)
 
-    def permit(*_):
+    async def permit(*_):
         if FileLabels(ours).get(path) is not None:
             raise Refuse("denied", "it is confidential now")
         return Mock()

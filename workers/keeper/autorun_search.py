@@ -1,7 +1,7 @@
 """Finds the autorun files that their names do not show: where links lead, and what git's settings name.
 
 It looks in the folders, in every folder above them and in the home folder, since any of those can lead into a grant.
-All of it blocks.
+There the keeper's warden does the looking, and tells it only of links and autorun files.
 """
 
 import collections
@@ -16,6 +16,7 @@ from lockgate.sandbox.programs import autorun
 from lockgate.sandbox.programs.autorun import HOOKS, IN_A_REPOSITORY, NAMES, Autorun, hops, is_repository
 from lockgate.sandbox.programs.layout import ancestors
 from lockgate.workers.keeper import disk, git
+from lockgate.workers.keeper.link import in_warden
 from lockgate.workers.keeper.stamps import FileStamps
 
 MAX_SCANNED = 20_000
@@ -50,12 +51,12 @@ def search(
     return _Search(roots, tuple(allowed), stamps, earlier).run(notable)
 
 
-def refusal(path: str, root: str, earlier: Included) -> str | None:
+def refusal(path: str, root: str, earlier: Iterable[Iterable[str]]) -> str | None:
     """Why a file tool may not write a file in a granted folder. It completes "PATH ..."."""
     places = [folder for folder in ancestors(path) if beneath(folder, root)]
-    notable = {one for folder in places for one in _notable_in(folder, 1)} | set(_notable_in(root, MAX_SCANNED))
+    notable = {one for folder in places for one in notable_in(folder, 1)} | set(notable_in(root, MAX_SCANNED))
     new = {*disk.missing_folders(path), *([] if os.path.lexists(path) else [path])}
-    rules = search([root], notable, (), FileStamps(), earlier).autorun
+    rules = search([root], notable, (), FileStamps(), frozenset(map(tuple, earlier))).autorun
 
     def exists(one: str) -> bool:
         return one in new or os.path.lexists(one)
@@ -80,7 +81,7 @@ class _Search:
         places = {os.path.realpath(os.path.expanduser("~"))} | {one for root in self._roots for one in ancestors(root)}
         for place in places:
             self._stamps.note(place)
-        outer = [path for place in places for path in _notable_in(place, 1) if is_notable(os.path.basename(path))]
+        outer = [path for place in places for path in notable_in(place, 1) if is_notable(os.path.basename(path))]
         repositories: dict[str, str] = {}
         for path in sorted({*notable, *outer}):
             folder, name = os.path.split(path)
@@ -109,7 +110,7 @@ class _Search:
             way = hops(pointer, steps.append)
             self._waypoints.update(filter(self._inside, steps))
             found += way[-1:]
-            if not way or (shared := git.text_of(f"{way[-1]}/commondir").strip()) == "" or "\0" in shared:
+            if not way or not (shared := git.common_pointer(way[-1])):
                 break
             pointer = os.path.join(way[-1], shared)
         if not os.path.isdir(marker):
@@ -118,10 +119,9 @@ class _Search:
         return found
 
     def _follow_named(self, path: str) -> None:
-        name = os.path.basename(path).lower()
-        rests = [pattern.partition("/")[2] for pattern in NAMES if pattern.startswith(f"{name}/")]
+        rests = _patterns_below(path)
         plain = [f"{path}/{rest}" for rest in rests if "*" not in rest]
-        matched = [one for rest in rests if "*" in rest for one in glob.glob(f"{glob.escape(path)}/{rest}")]
+        matched = matching(path) if len(plain) < len(rests) else []
         for one in (path, *plain, *matched):
             if Autorun().role(one) is not None:
                 self._follow(one)
@@ -188,7 +188,7 @@ class _Search:
             self._present.add(end)
         elif os.path.isdir(end) and not any(beneath(root, end) for root in self._roots):
             self._stamps.note(end)
-            for link in filter(os.path.islink, _notable_in(end, 500)):
+            for link in filter(os.path.islink, notable_in(end, 500)):
                 self._follow(link)
 
     def _note_step(self, step: str) -> None:
@@ -204,7 +204,23 @@ def _programs(value: str, *, is_hooks: bool) -> list[str]:
     return [os.path.join(value, hook) for hook in HOOKS] if is_hooks else [value]
 
 
-def _notable_in(top: str, most: int) -> Iterator[str]:
+def _patterns_below(path: str) -> list[str]:
+    name = os.path.basename(path).lower()
+    return [pattern.partition("/")[2] for pattern in NAMES if pattern.startswith(f"{name}/")]
+
+
+@in_warden
+def matching(path: str) -> list[str]:
+    """The paths beneath a notable one that `NAMES` gives with a wildcard."""
+    return [one for rest in _patterns_below(path) if "*" in rest for one in glob.glob(f"{glob.escape(path)}/{rest}")]
+
+
+@in_warden
+def notable_in(top: str, most: int) -> list[str]:
+    return list(_scan(top, min(most, MAX_SCANNED)))
+
+
+def _scan(top: str, most: int) -> Iterator[str]:
     """Breadth first, and no link is followed. No folder is begun once `most` entries have been seen."""
     folders, seen = collections.deque([top]), 0
     while folders and seen < most:

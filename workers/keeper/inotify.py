@@ -16,8 +16,8 @@ from pathlib import Path
 
 from lockgate.sandbox.linux import libc
 
-SHARE_OF_WATCHES = 4
-"""One in this many of the user's inotify watches may be taken, since their editor needs them too."""
+SHARE_OF_WATCHES = 6
+"""One in this many of the user's inotify watches may be taken by one keeper, since their editor needs them too."""
 
 _MODIFY, _ATTRIB, _CLOSE_WRITE, _NAMES, _GONE = 0x2, 0x4, 0x8, 0x3C0, 0xC00
 _OVERFLOW, _IGNORED, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x8000, 0x2000000, 0x20000000
@@ -35,13 +35,30 @@ class Mounts:
     """Says whether anything has been mounted or unmounted since it was made, or last asked."""
 
     def __init__(self) -> None:
-        descriptor = os.open("/proc/self/mountinfo", os.O_RDONLY)
-        weakref.finalize(self, os.close, descriptor)
-        self._poll = select.poll()
-        self._poll.register(descriptor, select.POLLPRI)
+        self._seen = _mount_table().changes()
 
     def have_changed(self) -> bool:
-        return bool(self._poll.poll(0))
+        seen, self._seen = self._seen, _mount_table().changes()
+        return seen != self._seen
+
+
+class _MountTable:
+    def __init__(self) -> None:
+        self._poll, self._changes = select.poll(), 0
+        self._poll.register(os.open("/proc/self/mountinfo", os.O_RDONLY), select.POLLPRI)
+
+    def changes(self) -> int:
+        self._changes += bool(self._poll.poll(0))
+        return self._changes
+
+
+_mount_table = functools.cache(_MountTable)
+
+
+def open_ahead() -> None:
+    """Before the process is confined, after which it cannot open /proc."""
+    _mount_table()
+    _share()
 
 
 class Inotify:

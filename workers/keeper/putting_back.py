@@ -35,7 +35,7 @@ def put_back(swaps: Differences, pieces: Callable[[str], Iterable[bytes]], draft
 def _clear(path: str, found: Entry | None, wanted: Entry | None) -> None:
     if found is not None and not _stays(found, wanted):
         _require(path, found)
-        disk.discard(path, is_folder=found.is_folder)
+        disk.discard(path, found.is_folder)
 
 
 def _make(path: str, found: Entry | None, wanted: Entry, pieces: Callable[[str], Iterable[bytes]], draft: str) -> None:

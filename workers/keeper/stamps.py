@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-import trio
-
 from lockgate.workers.keeper.inotify import FILE, FOLDER, Inotify
 
 _COARSE = 5  # CLOCK_REALTIME_COARSE, from which files get their times
@@ -87,14 +85,15 @@ class WatchedStamps(FileStamps):
 
 
 class Known(Generic[Made]):
-    def __init__(self, work: Callable[[], tuple[FileStamps | None, Made]]) -> None:
-        """`work` runs in a thread. What it gives with no stamps is used once."""
-        self._work = work
-        self._last: tuple[FileStamps | None, Made] | None = None
+    """A result that is worked out again only when its stamps no longer hold."""
 
-    async def get(self) -> Made:
-        if self._last is None or self._last[0] is None or not self._last[0].holds():
-            self._last = await trio.to_thread.run_sync(self._work)
+    def __init__(self, work: Callable[[], tuple[FileStamps, Made]]) -> None:
+        self._work = work
+        self._last: tuple[FileStamps, Made] | None = None
+
+    def get(self) -> Made:
+        if self._last is None or not self._last[0].holds():
+            self._last = self._work()
         return self._last[1]
 
 

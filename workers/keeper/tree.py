@@ -1,7 +1,4 @@
-"""A folder as a table of entries. No link is ever followed.
-
-All of it blocks, so it runs in a thread.
-"""
+"""A folder as a table of entries. No link is ever followed."""
 
 import contextlib
 import errno
@@ -11,6 +8,7 @@ import weakref
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from lockgate.sandbox.disk import raise_if_passing as raise_if_passing
 from lockgate.workers.keeper import disk
 from lockgate.workers.keeper.stamps import outwait
 
@@ -80,12 +78,6 @@ def check_size(entries: int) -> None:
         raise OSError(errno.E2BIG, f"a folder holds more than {MAX_ENTRIES:,} entries, the most that can be watched")
 
 
-def raise_if_passing(error: OSError) -> None:
-    """What is found of a file is remembered, so a shortage must not be taken for a fact about it."""
-    if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
-        raise error
-
-
 def differing(was: Tree, now: Tree) -> list[str]:
     """The paths that do not have the very same entry in both."""
     if was is now:
@@ -146,7 +138,7 @@ def _entry(path: str, status: os.stat_result) -> Entry:
     kind, target = kind_of(status.st_mode), None
     if kind == "link":
         with contextlib.suppress(OSError):
-            target = disk.link_target(path)
+            target = os.readlink(path)
     mode = stat.S_IMODE(status.st_mode)
     return Entry(kind, mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, target)
 

@@ -1,7 +1,8 @@
 """Finds the secrets in a program's folders, by name and by how each file starts.
 
 Installed packages are published, and full of certificates and test keys, so they are passed over. A
-file is read again only when it has changed.
+file is read again only when it has changed. A keeper does not know the policy's own secrets, so it names the files
+that it has read, and the kernel looks for those.
 """
 
 import contextlib
@@ -9,22 +10,19 @@ import os
 import re
 import stat
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lockgate.capabilities.guards import PRIVATE_KEY, Guards, matches_name
-from lockgate.kernel.programs.extent import Extent
-from lockgate.kernel.secrets import Secrets
+from lockgate.capabilities.programs import ACCEPTABLE as ACCEPTABLE
+from lockgate.capabilities.programs import HOLDS_A_KEY, LOOKS_SECRET
+from lockgate.capabilities.scopes import beneath
 from lockgate.workers.keeper import disk, git, tree
 from lockgate.workers.keeper.listing import Listing
 from lockgate.workers.keeper.tree import Entry, Tree
 
 SNIFFED_BYTES = 64 * 1024
 _PASSED_OVER = re.compile(r"/(?:node_modules|site-packages|dist-packages|__pycache__|\.git/objects)(?=/|\Z)")
-
-LOOKS_SECRET = "looks like a secret"
-HOLDS_A_KEY = "holds a private key"
-ACCEPTABLE = (LOOKS_SECRET, HOLDS_A_KEY)
-"""The reasons that the policy can set aside."""
 
 # Files of these names usually hold only certificates or settings.
 _SECRET_ONLY_WITH = {".pem": rb"PRIVATE KEY", ".npmrc": rb"(?i)_auth|_password|key\s*=|://[^/\s]*@"}
@@ -34,7 +32,6 @@ _SECRET_ONLY_WITH = {".pem": rb"PRIVATE KEY", ".npmrc": rb"(?i)_auth|_password|k
 class _Search:
     guards: Guards
     spellings: int
-    """It changes when the kernel learns a secret, so that every file is looked at again."""
     searched: Tree
     reasons: dict[str, str]
 
@@ -42,24 +39,27 @@ class _Search:
 _LAST: "weakref.WeakKeyDictionary[Listing, _Search]" = weakref.WeakKeyDictionary()
 
 
-def secrets_in(listing: Listing, now: Tree, guards: Guards, secrets: Secrets) -> dict[str, str]:
-    """Each path, with words that complete "PATH ..."."""
-    spellings, last = secrets.spellings, _last(listing, guards, secrets)
-    reasons = dict(last.reasons)
+def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int) -> tuple[dict[str, str], list[str]]:
+    """Each path, with words that complete "PATH ...", and the files that have changed or gone since the last search."""
+    last = _LAST.get(listing)
+    if last is None or (last.guards, last.spellings) != (guards, spellings):
+        last = _Search(guards, spellings, {}, {})
+    reasons, files = dict(last.reasons), []
     for path in tree.differing(last.searched, now):
         reasons.pop(path, None)
-        searched = path in now and not is_passed_over(listing.root, path)
-        if searched and (reason := _reason(guards, secrets, path, now[path])):
-            reasons[path] = reason
+        if not is_passed_over(listing.root, path):
+            files += [] if path in now and now[path].is_folder and path not in last.searched else [path]
+            if path in now and (reason := _reason(guards, path, now[path])):
+                reasons[path] = reason
     _LAST[listing] = _Search(guards, spellings, now, reasons)
-    return reasons
+    return reasons, files
 
 
-def files_in_history(extent: Extent, path: str, now: Tree, edited: dict[str, str]) -> list[str]:
+def files_in_history(readable: Sequence[str], path: str, now: Tree, edited: dict[str, str]) -> list[str]:
     """The files at a secret-looking path, if git's objects show them all in any case, or did until a program's edit."""
     inside = [one for one in now if one.startswith(f"{path}/")] if now[path].is_folder else [path]
     files = [one for one in inside if not now[one].is_folder]
-    shown = (edited.get(one) == repr(now[one].stamp) or git.has_content_of(one, extent.readable) for one in files)
+    shown = (edited.get(one) == repr(now[one].stamp) or git.has_content_of(one, tuple(readable)) for one in files)
     return files if all(shown) else []
 
 
@@ -79,19 +79,13 @@ def is_passed_over(root: str, path: str) -> bool:
     return any(match.end() > len(root) for match in _PASSED_OVER.finditer(path))
 
 
-def accepted(extent: Extent, path: str, reason: str) -> bool:
-    """Whether the policy lets a program see this file where it cannot be hidden."""
-    return reason in ACCEPTABLE and matches_name(path, extent.confined.accept)
+def is_revealed(path: str, named: Sequence[str], reveal: Sequence[tuple[str, Sequence[str]]]) -> bool:
+    """Whether a grant names that very file, or the `reveal` of a folder around it matches its name."""
+    by_policy = any(beneath(path, folder) and matches_name(path, patterns) for folder, patterns in reveal)
+    return by_policy or (path in named and not os.path.isdir(path))
 
 
-def _last(listing: Listing, guards: Guards, secrets: Secrets) -> _Search:
-    last = _LAST.get(listing)
-    if last is None or last.guards is not guards or last.spellings != secrets.spellings:
-        return _Search(guards, secrets.spellings, {}, {})
-    return last
-
-
-def _reason(guards: Guards, secrets: Secrets, path: str, entry: Entry) -> str | None:
+def _reason(guards: Guards, path: str, entry: Entry) -> str | None:
     if entry.kind == "closed":
         return "cannot be searched for secrets" if _could_be_entered(path) else None
     if entry.kind == "folder":
@@ -101,16 +95,14 @@ def _reason(guards: Guards, secrets: Secrets, path: str, entry: Entry) -> str | 
     if entry.kind != "file" or not entry.size:
         return None
     try:
-        descriptor, status = disk.open_file(path)
+        if ((status := disk.describe(path)).st_dev, status.st_ino) in guards.identities:
+            return "is a link to Lockgate's own policy or secrets"
+        descriptor, _ = disk.open_file(path)
     except OSError as error:
         tree.raise_if_passing(error)
         return "cannot be searched for secrets" if _is_own(path) else None
     with open(descriptor, "rb") as file:
         start = file.read(SNIFFED_BYTES)
-    if (status.st_dev, status.st_ino) in guards.identities:
-        return "is a link to Lockgate's own policy or secrets"
-    if secrets.appear_in(start):
-        return "holds one of the policy's secrets"
     if b"PRIVATE KEY" in start and PRIVATE_KEY.search(start):
         return HOLDS_A_KEY
     return LOOKS_SECRET if _named_as_secret(guards, path, start) else None

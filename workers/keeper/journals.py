@@ -1,27 +1,20 @@
-"""The kernel's side of a call's journal: making it, and turning it into labels, undo and what was set aside.
+"""Reads a call's journal: what was written, what undo needs, and what was set aside. It changes no file."""
 
-Nothing here changes a file of the person's. A journal holds plain copies, so it lives only until it has been read.
-"""
-
-import contextlib
 import fcntl
-import functools
-import glob
 import itertools
 import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO
 
-from lockgate.kernel.programs.changes import UNKNOWN, Differences
-from lockgate.kernel.programs.copies import Copies, file_of
 from lockgate.sandbox.programs import journal
 from lockgate.sandbox.programs.journal import Record, Status, Terms
-from lockgate.workers.keeper import tree
+from lockgate.workers.keeper import disk, tree
+from lockgate.workers.keeper.copies import Copies
 from lockgate.workers.keeper.tree import Entry
+from lockgate.workers.keeper.versions import UNKNOWN, Differences
 
 SECONDS_TO_END = 60
 _READ_BY_UNDO = ("index", "packed-refs")
@@ -57,22 +50,8 @@ class _Span:
     """None while the program may still be changing it."""
 
 
-def create(state: str, session: str, call: str) -> BinaryIO:
-    """It is locked for as long as this kernel or the program's warden has it open."""
-    path = _path(state, session, call, _boot())
-    file = open(path, "xb+", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
-    fcntl.flock(file, fcntl.LOCK_EX)
-    return file
-
-
-def find(state: str, session: str, call: str) -> tuple[str | None, bool]:
-    """A dead kernel's journal, and whether it is sure to be whole. After a power cut it may lack its end."""
-    found = glob.glob(glob.escape(file_of(state, session, call)) + ".*.journal")
-    return next(iter(found), None), _path(state, session, call, _boot()) in found
-
-
 def await_warden(path: str) -> None:
-    """It blocks. A warden outlives its kernel for long enough to end the program and finish the journal."""
+    """A warden outlives its kernel for long enough to end the program and finish the journal."""
     deadline = time.monotonic() + SECONDS_TO_END
     with open(path, "rb") as file:
         while True:
@@ -85,8 +64,8 @@ def await_warden(path: str) -> None:
 
 
 def read(path: str, copies: Copies, everything: Callable[[], tree.Tree]) -> Outcome:
-    """It blocks. `everything` lists the writable folders, and is asked only to find a file's other names."""
-    with open(path, "rb") as file:
+    """`everything` lists the writable folders, and is asked only to find a file's other names."""
+    with open(disk.open_file(path)[0], "rb") as file:
         first = file.readline()
         if not first.endswith(b"\n"):  # the program never started
             return Outcome()
@@ -205,20 +184,6 @@ def changed_since(entries: Iterable[tuple[str, Entry]], start: int) -> list[str]
     return [path for path, entry in entries if entry.changed >= start and not entry.is_folder]
 
 
-def discard(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
-
-
 def _entry(status: Status) -> Entry:
     kind, mode = tree.kind_of(status.mode), stat.S_IMODE(status.mode)
     return Entry(kind, mode, status.size, status.modified, status.changed, status.inode, status.target)
-
-
-def _path(state: str, session: str, call: str, boot: str) -> str:
-    return file_of(state, session, f"{call}.{boot}.journal")
-
-
-@functools.cache
-def _boot() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

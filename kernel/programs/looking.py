@@ -1,0 +1,137 @@
+"""Has a session's keeper look at a program's folders. It can hide more than the kernel does, and never less."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from lockgate.capabilities.programs import Program, outermost
+from lockgate.capabilities.scopes import beneath
+from lockgate.kernel.core import Kernel
+from lockgate.kernel.errors import Failure
+from lockgate.kernel.programs.copies import file_of
+from lockgate.kernel.programs.extent import GrantedExtent
+from lockgate.kernel.programs.keepers import checked
+from lockgate.kernel.programs.launch import launch
+from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.sessions import Session
+from lockgate.sandbox import disk
+from lockgate.sandbox.peers import Peer, Table
+
+SCANNED_BYTES = 64 * 1024
+HISTORY_SECONDS, MAX_HISTORY = 20, 64 * 1024 * 1024
+
+
+@dataclass
+class Watch:
+    session: str
+    hidden: dict[str, str]
+    """Each path that the program must not read, with words that complete "PATH ..."."""
+    labelled: list[str]
+    """Those that labels and the policy hide, from the keeper too."""
+    in_history: list[str]
+    """The secret-looking files that are not hidden, because git's history shows them."""
+    journal: int | None = None
+    accepted: list[str] = field(default_factory=list)
+    """What could not be hidden after all, and the policy accepts."""
+    notes: list[str] = field(default_factory=list)
+    """What the guard did, for the program's caller."""
+
+
+@dataclass
+class _View:
+    hidden: dict[str, str]
+    in_history: list[str]
+    changed: list[str]
+    included: list[tuple[str, str, str]]
+    terms: dict[str, Any]
+    """The first line of the journal, for the program's warden."""
+
+
+async def look(
+    kernel: Kernel, session: Session, extent: GrantedExtent, labelled: dict[str, str]
+) -> tuple[Watch, dict[str, Any]]:
+    """`labelled` is what must be hidden whatever it holds. Gives the terms of the call's journal too."""
+    grant, store, roots = extent.grant, kernel.store, extent.readable
+    keeper, included = kernel.keepers.of(session.id, grant.table.sandbox), store.included_paths.all()
+    order = {
+        "readable": roots,
+        "writable": extent.writable,
+        "start": extent.starting_folder,
+        "guards": grant.guards.model_dump_json(),
+        "granted": [root.path for root in grant.roots if root.owned],
+        "reveal": [(entry.path, entry.reveal) for entry in grant.table.paths],
+        "accept": extent.confined.accept,
+        "edited": store.edited_secrets.all(),
+        "included": sorted(included),
+        "writable_files": [one.path for one in extent.folders if one.write and not os.path.isdir(one.path)],
+    }
+
+    def job(peer: Peer, warden: Peer) -> _View:
+        more = {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings}
+        view = checked(_View, peer.ask("look", order | more, table=_history(kernel, session, roots, [*own])))
+        changed = [path for path in view.changed if any(beneath(os.path.normpath(path), root) for root in roots)]
+        keeper.secret_holders = keeper.secret_holders.difference(changed).union(_holders(kernel.secrets, changed))
+        holders = sorted(path for path in keeper.secret_holders if any(beneath(path, root) for root in roots))
+        view.hidden |= present(dict.fromkeys(holders, "holds one of the policy's secrets"))
+        view.hidden |= {path: own[path] for path in outermost(own)}
+        return view
+
+    view = await keeper.work(grant.guards, {"readable": roots, "closed": [*labelled]}, job)
+    store.included_paths.add(set(view.included) - included)
+    return Watch(session.id, view.hidden, [*labelled], view.in_history), view.terms
+
+
+def present(paths: dict[str, str]) -> dict[str, str]:
+    """A link has nothing to hide but its target, which Linux shows to whoever can see its name."""
+    return {
+        path: why
+        for path, why in paths.items()
+        if os.path.lexists(path) and os.path.realpath(path) == path and not os.path.islink(path)
+    }
+
+
+def _holders(secrets: Secrets, files: list[str]) -> Iterator[str]:
+    for path in files if secrets.spellings else ():
+        try:
+            with open(disk.open_file(path)[0], "rb") as file:
+                yield from [path] if secrets.appear_in(file.read(SCANNED_BYTES)) else []
+        except OSError as error:
+            disk.raise_if_passing(error)
+
+
+def _history(kernel: Kernel, session: Session, roots: tuple[str, ...], hidden: list[str]) -> Table:
+    """What a keeper needs to learn and keep git's history. A delegate begins after its parent could have committed."""
+
+    @functools.cache
+    def first() -> Session:
+        found = session
+        while found.record.parent is not None:
+            found = trio.from_thread.run_sync(kernel.sessions.read, found.record.parent)
+        return found
+
+    def load() -> bytes:
+        with contextlib.suppress(FileNotFoundError, Failure):
+            return first().vault.open("history", Path(file_of(kernel.state_path, first().id, "history")).read_bytes())
+        return b""
+
+    def save(data: bytes) -> None:
+        path = file_of(kernel.state_path, first().id, "history")
+        Path(draft := f"{path}.{session.id}").write_bytes(first().vault.seal("history", data))
+        os.replace(draft, path)
+
+    async def run(argv: list[str], also_hidden: list[str]) -> bytes:
+        """It has no network, and nothing to write."""
+        program, output = Program(argv=tuple(argv), readable=roots, hidden=(*hidden, *also_hidden)), bytearray()
+        with trio.move_on_after(HISTORY_SECONDS), contextlib.suppress(Failure):
+            async with launch(kernel, program) as running:
+                while len(output) < MAX_HISTORY and (data := await running.stdout.receive_some()):
+                    output += data
+        return bytes(output)
+
+    return {"load_history": load, "save_history": save, "run": lambda *given: trio.from_thread.run(run, *given)}
