@@ -65,7 +65,7 @@ FAULTS = (
         "old-route",
         "kernel/brokers/models.py",
         "route_for(label.level)",
-        "route_for(policy.levels.lowest)",
+        "route_for(table.levels.lowest)",
         "tests/kernel/test_release.py",
     ),
     Fault(

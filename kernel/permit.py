@@ -20,6 +20,6 @@ class Permit:
     @classmethod
     def by_clearance(cls, grant: Grant, label: Label, clearance: str) -> "Permit":
         """For an endpoint that only the policy chooses, such as a model's route. Its clearance is the one rule."""
-        if grant.policy.levels.above(label.level, clearance):
+        if grant.table.levels.above(label.level, clearance):
             raise Refuse("denied", f"it is cleared for {clearance}, and this is {label.level}")
         return cls(grant, Reach(), label)

@@ -22,8 +22,8 @@ class ModelJob(Job):
 
     def route(self) -> Route:
         """The first that is cleared for the session's label at this moment."""
-        policy, label = self.context.grant().policy, self.context.session.label
-        if (route := policy.route_for(label.level)) is None:
+        table, label = self.context.grant().table, self.context.session.label
+        if (route := table.route_for(label.level)) is None:
             raise Refuse("denied", no_route(label))
         return route
 
@@ -50,7 +50,7 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
     _check_budget(job)
     http, endpoint = job.context.kernel.http, _endpoint(route)
     if route.name == request.route:
-        await prepare_route(http, route, job.context.grant().policy.folder)
+        await prepare_route(http, route, job.context.grant().table.folder)
         await job.before_turn(route)
     # From this check to the intent nothing awaits, and the body was fixed before either.
     if route.name != request.route or job.route() != route:
@@ -82,7 +82,7 @@ async def prepare_route(http: Http, route: Route, folder: str) -> None:
 
 
 def _check_budget(job: ModelJob) -> None:
-    limits, usage = job.context.policy.document.limits, job.context.spending.usage
+    limits, usage = job.context.grant().table.limits, job.context.spending.usage
     if usage.turns >= limits.turns or job.context.spending.attempts >= 5 * limits.turns + 10:
         raise Refuse("budget", f"the run has used its {limits.turns} turns; resume it, or raise `turns` in [limits]")
     if usage.input_tokens + usage.output_tokens >= limits.tokens:

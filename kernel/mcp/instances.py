@@ -176,7 +176,7 @@ class ServerJob(Job):
     async def post(self, request: PostMcp) -> Response:
         data, server = (
             self.unstage(request.data),
-            self.context.grant().policy.table.resource("mcp", self._instance.name),
+            self.context.grant().table.resource("mcp", self._instance.name),
         )
         if server is None or (endpoint := server.endpoint) is None or not isinstance(endpoint.url, Url):
             raise Refuse("failed", "that server has no URL")
@@ -184,8 +184,8 @@ class ServerJob(Job):
         headers = dict(request.headers)
         headers |= {"content-type": "application/json", "accept": "application/json, text/event-stream"}
         kernel, grant = self.context.kernel, self.context.grant()
-        await kernel.http.prepare(endpoint, grant.policy.folder)
-        lowest = grant.policy.levels.lowest
+        await kernel.http.prepare(endpoint, grant.table.folder)
+        lowest = grant.table.levels.lowest
         permit = await self._decide(data) if self._decide else Permit.by_clearance(grant, Label(level=lowest), lowest)
         body = await kernel.http.request(permit, endpoint, "POST", endpoint.url, headers, data)
         if body.status in (401, 403):

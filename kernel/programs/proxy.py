@@ -150,17 +150,18 @@ class Proxy:
         """The driver starts when it is first needed. A step is not cancelled, or its answer would go to the next."""
         async with self._one_step:
             if self._failure is None:
-                recipe = Recipe.part(self._kernel.policy.table, DRIVER, self._readable)
-                self._driver = self._driver or await self._life.enter_async_context(
-                    self._kernel.supervisor.worker(recipe)
-                )
                 answer: Value = Failed(reason=f"it gave no answer within {STEP_SECONDS} s")
-                with trio.move_on_after(STEP_SECONDS, shield=True):
-                    answer = await converse(self._driver, order, Value, None, codec_of(*answers, Failed))
+                try:
+                    if self._driver is None:
+                        recipe = Recipe.part(self._kernel.policy.table, DRIVER, self._readable)
+                        self._driver = await self._life.enter_async_context(self._kernel.supervisor.worker(recipe))
+                    with trio.move_on_after(STEP_SECONDS, shield=True):
+                        answer = await converse(self._driver, order, Value, None, codec_of(*answers, Failed))
+                except Failure as error:
+                    answer = Failed(reason=str(error))
                 if not isinstance(answer, Failed):
                     return answer
                 self._failure = f"The proxy of {self.name} failed: {answer.reason}."
-                self._driver.kill()
         if self._gate is not None:
             self._gate.refusals[self._failure] = None
         raise Refuse("failed", self._failure)

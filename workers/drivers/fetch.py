@@ -16,13 +16,12 @@ import h11
 from lockgate import __version__
 from lockgate.capabilities.driving import Serve
 from lockgate.capabilities.fields import CHUNK
-from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.relay import Dial, Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url
 from lockgate.workers.channel import Channel, Refusal
-from lockgate.workers.drivers.serving import serve
+from lockgate.workers.drivers.serving import build_messages, serve
 from lockgate.workers.drivers.tls import Tls
 
 MAX_HEAD = 100 * 1024
@@ -57,7 +56,7 @@ def preload(authorities: str = "") -> None:
             with contextlib.suppress(OSError):
                 _context.load_verify_locations(file)
     _context.set_alpn_protocols(["http/1.1"])
-    codec_of(Serve).build()
+    build_messages(Dial, Send, Receive)
 
 
 def main(channel: Channel) -> None:

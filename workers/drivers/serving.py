@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 
 from lockgate.capabilities.driving import Decline, Give, Serve
 from lockgate.capabilities.frames import codec_of
-from lockgate.capabilities.replies import Chunk, Done
+from lockgate.capabilities.replies import REPLIES, Chunk, Done
 from lockgate.capabilities.requests import CHUNK, Read
+from lockgate.capabilities.values import Value
 from lockgate.workers.channel import Channel, Refusal
 
 LONGEST_REASON = 4_000
@@ -17,6 +18,15 @@ class Denial(Refusal):
     def __init__(self, rule: str, reason: str, target: str = "") -> None:
         super().__init__("denied", reason)
         self.rule, self.target = rule, target
+
+
+def build_messages(*kinds: type[Value]) -> None:
+    """For a `preload`: builds the validators of these requests and of `serve`, so that no driver has to."""
+    messages: tuple[type[Value], ...] = (Read, Give, Decline, *kinds)
+    for kind in messages:
+        kind.model_rebuild(force=True)
+    codec_of(Serve).build()
+    REPLIES.build()
 
 
 def serve(channel: Channel, answer: Callable[[Channel, Serve, bytes], Iterable[bytes]]) -> None:

@@ -8,16 +8,29 @@ import ssl
 from collections.abc import Callable
 
 from lockgate.capabilities.frames import Codec, codec_of
-from lockgate.capabilities.proxying import Certificate, HangUp, MakeAuthority, Step
+from lockgate.capabilities.proxying import (
+    Certificate,
+    Forward,
+    HangUp,
+    MakeAuthority,
+    ReadProgram,
+    Splice,
+    Step,
+    WriteProgram,
+)
+from lockgate.capabilities.relay import Dial, Receive, Send
+from lockgate.capabilities.requests import Stage
 from lockgate.workers.channel import Channel
 from lockgate.workers.drivers.proxy.authority import Authority
 from lockgate.workers.drivers.proxy.routing import attend
+from lockgate.workers.drivers.serving import build_messages
 
 _ORDERS: Codec[MakeAuthority | Step] = codec_of(MakeAuthority, Step, most_values=None)
 
 
 def preload() -> None:
     _ORDERS.build()
+    build_messages(HangUp, ReadProgram, WriteProgram, Dial, Send, Receive, Splice, Stage, Forward, Certificate)
 
 
 def main(channel: Channel) -> None:
