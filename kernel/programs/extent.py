@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lockgate.capabilities.grants import Grant
-from lockgate.capabilities.labels import Label, StoredLabel
+from lockgate.capabilities.labels import Label
 from lockgate.capabilities.policy import Confined
 from lockgate.capabilities.programs import Extent, Folder, outermost
 from lockgate.capabilities.reach import file_label, host_bounds, shown_path, sourced
@@ -20,6 +20,9 @@ from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.sandbox import disk
 
+MAX_KEPT = 64
+_KEPT: dict[object, "GrantedExtent"] = {}
+_Contents = tuple[Label, dict[str, str]]
 _NOTHING: dict[str, Any] = {"env": {}, "credentials": {}, "real_secrets": {}, "memory_mb": 0, "processes": 0}
 """A remote MCP server is no program, and gets nothing."""
 
@@ -30,6 +33,7 @@ class GrantedExtent(Extent):
 
     grant: Grant = field(kw_only=True)
     confined: Confined = field(kw_only=True)
+    _known: dict[object, tuple[object, _Contents]] = field(default_factory=dict, kw_only=True, compare=False)
 
     @property
     def starting_folder(self) -> str | None:
@@ -37,14 +41,14 @@ class GrantedExtent(Extent):
             return self.grant.folder
         return next((folder.path for folder in self.folders if os.path.isdir(folder.path)), None)
 
-    @property
+    @functools.cached_property
     def set_apart(self) -> tuple[str, ...]:
         """What no install may bring with it."""
         table = self.grant.table
         raised = [one for one in table.paths if table.levels.above(self._level(one.path), table.default_level)]
         return (*table.guards.private, *(one.path for one in table.paths if one in raised or one.access == "none"))
 
-    @property
+    @functools.cached_property
     def read_only(self) -> tuple[str, ...]:
         """What lies in a writable folder and may not change, whether or not it exists."""
         guards, roots = self.grant.guards, self.writable
@@ -59,11 +63,16 @@ class GrantedExtent(Extent):
         hosts = (host_bounds(table, host, str(host)).label for host in (*self.hosts, *covered))
         return [*(table.resources[name].label for name in self.services), *hosts]
 
-    def contents(self, stored: FileLabels, known: str | None = None) -> tuple[Label, dict[str, str]]:
+    def contents(self, stored: FileLabels, known: str | None = None) -> _Contents:
         """The label of all that can be read, and what must be hidden for that, with words that complete "PATH ...".
 
         A session's own writing must not vanish from it, so labels left on files are allowed up to `known`.
         """
+        if self._known.get(question := (self.folders, known), (None,))[0] != (version := stored.version()):
+            self._known[question] = version, self._contents(stored, known)
+        return self._known[question][1]
+
+    def _contents(self, stored: FileLabels, known: str | None) -> _Contents:
         grant, levels = self.grant, self.grant.table.levels
         own = {one.path: file_label(grant, one.stands_for, stored.settled(one.stands_for)) for one in self.folders}
         label, hidden = functools.reduce(levels.join, own.values(), Label(level=levels.lowest)), {}
@@ -93,7 +102,7 @@ class GrantedExtent(Extent):
                 yield entry.path, file_label(self.grant, entry.path, None), level_at(entry.path)
         for root in self.readable:
             lowest = min((label.level for path, label in own.items() if beneath(path, root)), key=levels.rank)
-            for left, paths in _labels_below(stored, root, stored.version()).items():
+            for left, paths in stored.below(root).items():
                 # Where none could be hidden, one path stands for all that share its label.
                 for path in paths if levels.above(left.label.level, max(lowest, known, key=levels.rank)) else paths[:1]:
                     label = sourced(table, shown_path(path, self.grant.folder), left.label)
@@ -122,13 +131,12 @@ def extent_of(name: str, grant: Grant, stored: FileLabels | None) -> GrantedExte
             pairs = ((one, other) for one in hosts for other in layer.hosts)
             hosts = tuple(dict.fromkeys(one for pair in pairs for one in pair if all(it.covers(one) for it in pair)))
     whole, highest = (*folders, *_repositories(folders, grant)), Label(level=grant.table.levels.highest)
-    extent = GrantedExtent(name, whole, hosts, services, highest, grant=grant, confined=confined)
+    # One call asks several times. The extent that is kept holds its grant, so nothing else can have that id.
+    if (extent := _KEPT.get(key := (name, id(grant), whole))) is None:
+        if len(_KEPT) >= MAX_KEPT:
+            del _KEPT[next(iter(_KEPT))]
+        extent = _KEPT[key] = GrantedExtent(name, whole, hosts, services, highest, grant=grant, confined=confined)
     return extent if stored is None else replace(extent, label=extent.contents(stored)[0])
-
-
-@functools.lru_cache(16)
-def _labels_below(stored: FileLabels, root: str, version: object) -> dict[StoredLabel, list[str]]:
-    return stored.below(root)
 
 
 def _folders(confined: Confined, grant: Grant) -> list[Folder]:
