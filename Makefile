@@ -18,12 +18,12 @@ help:
 	@echo 'make demo                          see a leak being held; needs no key'
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
 	@echo 'make test [ARGS="..."]             run the tests'
-	@echo 'make lint                          check style, types and imports'
+	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
 	@echo 'make fuzz-kills [TARGET=] [ARGS=]  check that kills and undo lose nothing: sequences, kills, or both'
 	@echo 'make bench [ARGS="--quick call"]   time Lockgate beside its peers, and at scale'
-	@echo 'make tcb                           count what the kernel process loads'
+	@echo 'make tcb                           count the lines that each trusted process can load'
 	@echo 'make bench-dojo                    replay AgentDojo through the gate; needs no key'
 	@echo 'make bench-judge [ARGS="..."]      measure the judge on that replay; needs a model'
 
@@ -47,6 +47,7 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/mypy --package fuzz --package benchmarks.speed --package benchmarks.tcb
 	$(BIN)/lint-imports
+	$(BIN)/python -m benchmarks.tcb.budget
 
 fuzz: .venv/.installed-fuzz
 	$(BIN)/python -m fuzz run --seconds $(SECONDS) $(TARGET)
@@ -61,7 +62,7 @@ bench: .venv/.installed .venv-bench/.installed
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 tcb: .venv/.installed
-	@$(BIN)/python -m benchmarks.tcb
+	@$(BIN)/python -m benchmarks.tcb $(ARGS)
 
 # A peer that does not install is named as missing in the table. npm picks the newest release that suits Node.js.
 .venv-bench/.installed: | $(BIN)/pip

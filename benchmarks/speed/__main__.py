@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import compileall
 import os
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import traceback
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+import lockgate
 from benchmarks.speed import ageing, bulk, calls, host, ledger, load, shell, startup
 from benchmarks.speed.figures import Figure, Line, table
 from benchmarks.speed.scene import Scene
@@ -57,8 +59,16 @@ async def _measure(name: str, scene: Scene) -> list[Line]:
         return [Line(name, FAILED)]
 
 
+def _compile() -> None:
+    """Workers cannot write bytecode. compileall follows no link to a folder, so each is named."""
+    top = Path(lockgate.__file__).parent
+    for folder in (top, *(path for path in top.iterdir() if path.is_symlink())):
+        compileall.compile_dir(folder, quiet=1)
+
+
 def main() -> int:
     options, busy = _options(), os.getloadavg()[0]
+    _compile()
     lines: list[Line] = []
     versions: dict[str, str] = {}
     for name in options.names or ROWS:

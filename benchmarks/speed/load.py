@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from benchmarks.loopback import serving
 from benchmarks.speed import processes
-from benchmarks.speed.figures import MB, Line, count, memory, timing
+from benchmarks.speed.figures import MB, Figure, Line, count, memory, timing
 from benchmarks.speed.sampling import expect, timed_call
 from benchmarks.speed.scene import SUCCESS, WORDS, Scene, small_call
 from lockgate.client.kernel import Kernel
@@ -19,18 +19,26 @@ FAIR = 1.5
 FLAT = 1.1
 CALLS_IN_A_RUN = 2
 CALLS_IN_A_BATCH = 100
+SECONDS_BETWEEN_SAMPLES = 0.25
 
 
 async def idle(scene: Scene) -> AsyncIterator[Line]:
+    many = scene.size(100, 20)
     with serving(scene.work / "note0.txt") as host, ScriptedModel(_count_words) as model:
         async with scene.kernel(model.url, host) as kernel:
             booted = await processes.at_rest(kernel.pid)
             await _run(await scene.session(kernel))
             await _batch(scene, kernel, host)
             used = await processes.at_rest(kernel.pid)
+            sessions = [await scene.session(kernel) for _ in range(many)]
+            busiest = await _highest_memory(kernel.pid, asyncio.gather(*map(_run, sessions)))
+            crowded = await processes.at_rest(kernel.pid)
     work = "An idle kernel's memory, after a run and 100 mixed calls"
-    yield Line(work, memory(used.memory), {"just started": memory(booted.memory)}, under=memory(80 * MB))
-    yield Line(f"The memory of its {used.processes} templates and spares, summed", memory(used.their_memory))
+    yield Line(work, memory(used.memory), {"just started": memory(booted.memory)}, under=memory(70 * MB))
+    yield Line(f"All {used.processes + 1} processes then, as PSS", _pss(used.proportional))
+    yield Line(f"All processes while {many} sessions each run an agent, as PSS at its highest", _pss(busiest))
+    yield Line(f"The kernel's memory afterwards, with those {many} sessions open", memory(crowded.memory))
+    yield Line(f"All {crowded.processes + 1} processes then, as PSS", _pss(crowded.proportional))
 
 
 async def crowd(scene: Scene) -> AsyncIterator[Line]:
@@ -57,6 +65,19 @@ async def soak(scene: Scene) -> AsyncIterator[Line]:
     yield Line("Its descriptors", count(late.descriptors), {then: count(early.descriptors)}, 1.0)
     yield Line("Its processes", count(late.processes), {then: count(early.processes)}, 1.0)
     yield Line("Their memory, summed", memory(late.their_memory), {then: memory(early.their_memory)}, FLAT)
+
+
+async def _highest_memory(pid: int, work: asyncio.Future[list[None]]) -> int | None:
+    samples = []
+    while not work.done():
+        samples.append(await asyncio.to_thread(processes.proportional_memory, pid))
+        await asyncio.wait([work], timeout=SECONDS_BETWEEN_SAMPLES)
+    await work
+    return max(filter(None, samples), default=None)
+
+
+def _pss(size: int | None) -> Figure:
+    return Figure(0, "not measured (needs root)") if size is None else memory(size)
 
 
 async def _race(work: str, runners: Sequence[Awaitable[None]]) -> Line:

@@ -1,4 +1,4 @@
-"""What a kernel holds. It is not dumpable, so this reads only what /proc shows to an ordinary user."""
+"""What a kernel holds. It is not dumpable, so this reads what /proc shows to an ordinary user, but for PSS."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,7 @@ class Holdings:
     """Its descendants, zombies among them."""
     their_memory: int
     """Summed, so a page that they share counts once for each."""
+    proportional: int | None
 
 
 async def at_rest(pid: int) -> Holdings:
@@ -29,7 +30,19 @@ async def at_rest(pid: int) -> Holdings:
             sizes.append(child.memory_info().rss)
     # Since Linux 6.2 the size of this folder is the number of descriptors.
     descriptors = os.stat(f"/proc/{pid}/fd").st_size or kernel.num_fds()
-    return Holdings(kernel.memory_info().rss, descriptors, len(sizes), sum(sizes))
+    return Holdings(kernel.memory_info().rss, descriptors, len(sizes), sum(sizes), proportional_memory(pid))
+
+
+def proportional_memory(pid: int) -> int | None:
+    """The PSS of the kernel and its descendants, in which a shared page counts once. None unless run as root."""
+    kernel, total = psutil.Process(pid), 0
+    try:
+        for process in (kernel, *kernel.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+    except psutil.AccessDenied:
+        return None
+    return total
 
 
 def peak_memory(pid: int) -> int:

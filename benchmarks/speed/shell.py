@@ -2,44 +2,53 @@
 
 import functools
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.speed import peers
+from benchmarks.speed import peers, release
 from benchmarks.speed.figures import Line, timing
-from benchmarks.speed.sampling import APART, interleave, timed_call, timings
+from benchmarks.speed.sampling import APART, Timed, interleave, timed_call, timings
 from benchmarks.speed.scene import SUCCESS, Scene
 
 PEERS = ("nono-py", "bubblewrap", "sandlock", "sandbox-runtime")
 
 
 async def writable(scene: Scene) -> AsyncIterator[Line]:
-    line, _ = await _compare(scene, "a small writable folder", write=True, rounds=scene.size(6, 2), kept=10)
-    yield replace(line, most=1.0)
+    async with release.running(scene, lambda theirs: _grants(theirs, write=True)) as released:
+        also = released.timed("shell", SUCCESS, command="true")
+        line, _ = await _compare(scene, "a small writable folder", also, write=True, rounds=scene.size(6, 2), kept=10)
+    yield replace(line, others={name: one for name, one in line.others.items() if name not in also}, most=1.0)
+    yield released.line("The same, against the last release", line.ours, line.others)
 
 
 async def read_only(scene: Scene) -> AsyncIterator[Line]:
-    line, _ = await _compare(scene, "a small read-only folder", write=False, rounds=scene.size(3, 1), kept=10)
+    line, _ = await _compare(scene, "a small read-only folder", {}, write=False, rounds=scene.size(3, 1), kept=10)
     yield line
 
 
 async def repository(scene: Scene) -> AsyncIterator[Line]:
     entries = _make_repository(scene, scene.size(30_000, 3_000))
     where = f"a writable repository of {entries:,} entries"
-    line, first = await _compare(scene, where, write=True, rounds=scene.size(3, 1), kept=4)
+    line, first = await _compare(scene, where, {}, write=True, rounds=scene.size(3, 1), kept=4)
     yield line
     yield Line("The first such call of a kernel, which copies the repository for undo", timing([first]))
 
 
-async def _compare(scene: Scene, where: str, *, write: bool, rounds: int, kept: int) -> tuple[Line, float]:
+async def _compare(
+    scene: Scene, where: str, also: Mapping[str, Timed], *, write: bool, rounds: int, kept: int
+) -> tuple[Line, float]:
     async with scene.kernel() as kernel, peers.confining(scene, PEERS, scene.work, write=write) as others:
-        session = await kernel.session(["use:shell", f"{'write' if write else 'read'}:{scene.work}"], folder=scene.work)
-        contenders = others.timed([peers.BASH, "-c", "true"], "")
+        session = await kernel.session(_grants(scene, write=write), folder=scene.work)
+        contenders = others.timed([peers.BASH, "-c", "true"], "") | dict(also)
         contenders[""] = functools.partial(timed_call, session, "shell", SUCCESS, command="true")
         first = await contenders[""]()
         found = timings(await interleave(contenders, rounds=rounds, dropped=1, kept=kept, gap=APART))
     return Line(f'`shell("true")`, 50 ms apart, in {where}', found.pop(""), found, absent=others.absent), first
+
+
+def _grants(scene: Scene, *, write: bool) -> list[str]:
+    return ["use:shell", f"{'write' if write else 'read'}:{scene.work}"]
 
 
 def _make_repository(scene: Scene, entries: int) -> int:

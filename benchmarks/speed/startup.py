@@ -1,14 +1,12 @@
 """How long a command takes to get going, with its bytecode already compiled."""
 
 import asyncio
-import compileall
 import functools
 import sys
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import lockgate
 from benchmarks.speed.figures import Line, timing
 from benchmarks.speed.sampling import expect, interleave, timings
 from benchmarks.speed.scene import PROGRAMS, Scene
@@ -31,7 +29,6 @@ async def first_request(scene: Scene) -> AsyncIterator[Line]:
         expect((await _output(scene, *command), len(arrivals)), (ANSWER, 1))
         return arrivals[0] - began
 
-    _compile()
     with ScriptedModel(answer) as model:
         options = ["--policy", scene.policy(model.url, plugin=False), "--state", scene.root / "state"]
         contenders = {
@@ -44,7 +41,6 @@ async def first_request(scene: Scene) -> AsyncIterator[Line]:
 
 
 async def help_page(scene: Scene) -> AsyncIterator[Line]:
-    _compile()
     found = await interleave({"": functools.partial(_help, scene)}, rounds=1, dropped=1, kept=scene.size(15, 5))
     yield Line("`lockgate --help`", timing(found[""]), under=timing([0.3]))
 
@@ -63,10 +59,3 @@ async def _output(scene: Scene, *command: str | Path) -> str:
     output, errors = await process.communicate()
     expect(process.returncode and errors.decode(), 0)
     return output.decode().strip()
-
-
-def _compile() -> None:
-    """Workers cannot write bytecode. compileall follows no link to a folder, so each is named."""
-    top = Path(lockgate.__file__).parent
-    for folder in (top, *(path for path in top.iterdir() if path.is_symlink())):
-        compileall.compile_dir(folder, quiet=1)

@@ -1,1 +1,1 @@
-"""Counts the trusted computing base: what a kernel process loads, and what it can be asked."""
+"""Counts the trusted computing base: the code that each trusted process can load."""

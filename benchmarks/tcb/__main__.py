@@ -1,44 +1,37 @@
-"""Prints our lines in the kernel process, its third-party packages, and its tables."""
+"""Prints the lines of ours and the libraries that each trusted process can load, and their total."""
 
-import asyncio
-from collections import defaultdict
+import argparse
+import importlib.metadata
 from pathlib import Path
 
-from benchmarks.tcb import loaded, tables
-from benchmarks.tcb.lines import lines_of_code
-from benchmarks.tcb.loaded import Loaded
-
-
-def _by_folder(case: Loaded) -> dict[str, list[str]]:
-    """Each module's source, under its own folder and under "all"."""
-    sources = defaultdict(list)
-    top = case.ours["lockgate"].parent
-    for name, path in case.ours.items():
-        parts = name.split(".")[1 : None if path.name == "__init__.py" else -1]
-        for folder in (f"`{Path(*parts[:2]) if parts else top.name}/`", "all"):
-            sources[folder].append(path.read_text())
-    return sources
-
-
-def _sizes(sources: list[str]) -> str:
-    lines, code = sum(len(source.splitlines()) for source in sources), sum(map(lines_of_code, sources))
-    return f"{len(sources)} | {lines:,} | {code:,}"
+from benchmarks.tcb.imports import PACKAGE, Source
+from benchmarks.tcb.processes import ENTRIES, can_load, trusted
 
 
 def main() -> None:
-    served, everything = asyncio.run(loaded.after_a_run()), loaded.everything()
-    cases = [_by_folder(served), _by_folder(everything)]
-    print("| Folder | After a run: files | Lines | Of code | All of the kernel: files | Lines | Of code |")
-    print("|---" * 7 + "|")
-    for folder in sorted({*cases[0], *cases[1]}):
-        print(f"| {folder} | {' | '.join(_sizes(case[folder]) for case in cases)} |")
-    for title, case in (("after a run", served), ("with all of the kernel imported", everything)):
-        print(f"\nThird-party packages {title} ({len(case.packages)}): {', '.join(sorted(case.packages))}")
-    requests, commands = tables.rows()
-    print(f"\nWorkers' requests ({len({name for names in requests.values() for name in names})}):\n")
-    for table, names in requests.items():
-        print(f"- {table} ({len(names)}): {', '.join(names)}")
-    print(f"\nFront ends' commands ({len(commands)}): {', '.join(commands)}")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.tcb", description=__doc__)
+    parser.add_argument("--files", choices=ENTRIES, metavar="PROCESS", help="list the files of one row instead")
+    parser.add_argument("--package", type=Path, default=PACKAGE, help="the src/lockgate of another checkout")
+    options = parser.parse_args()
+    if not (options.package / "__init__.py").is_file():
+        parser.error(f"{options.package} is not a package")
+    source = Source(options.package)
+    if options.files:
+        for name in sorted(can_load(source, options.files)):
+            print(f"{source.lines([name]):6} {source.modules[name].path.relative_to(options.package)}")
+    else:
+        _print_table(source)
+
+
+def _print_table(source: Source) -> None:
+    rows = {process: can_load(source, process) for process in ENTRIES}
+    rows["All that is trusted, each file once"] = trusted(source)
+    owners = importlib.metadata.packages_distributions()
+    print("| Process | Files | Lines | Libraries that it imports |\n|---|---|---|---|")
+    for title, names in rows.items():
+        tops = {library.partition(".")[0] for library in source.libraries(names)}
+        libraries = sorted({owner.lower().replace("_", "-") for top in tops for owner in owners.get(top, [top])})
+        print(f"| {title} | {len(names)} | {source.lines(names):,} | {', '.join(libraries)} |")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
-"""The modules in a kernel process, read from a real one."""
+"""The modules in a kernel process, read from a real one. The tests check the count against this."""
 
-import ast
 import importlib.metadata
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-import lockgate.kernel
+import lockgate
 from benchmarks.loopback import serving
 from lockgate.testing import Call, ScriptedModel, Turn
 
@@ -42,26 +41,14 @@ class Loaded:
         return {owner.lower().replace("_", "-") for top in tops for owner in owners.get(top, [top])}
 
 
-def everything() -> Loaded:
-    """Every module of the kernel, and whatever one of them imports, even inside a function."""
+def after_importing(modules: Iterable[str]) -> Loaded:
     with tempfile.NamedTemporaryFile() as report:
-        subprocess.run([*PROBE, report.name, *sorted(set(_named_in_kernel()))], check=True)
+        subprocess.run([*PROBE, report.name, *sorted(modules)], check=True)
         return Loaded.read(Path(report.name))
 
 
-def _named_in_kernel() -> Iterator[str]:
-    top = Path(lockgate.kernel.__file__).parent
-    for path in top.rglob("*.py"):
-        yield ".".join(["lockgate.kernel", *path.relative_to(top).with_suffix("").parts]).removesuffix(".__init__")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                yield node.module
-
-
 async def after_a_run() -> Loaded:
-    """A kernel with no policy, whose agent fetches a page and reads a file for a scripted model."""
+    """A kernel with no policy, whose agent fetches a page, reads a file and runs a command for a scripted model."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         (work := root / "work").mkdir()
@@ -71,13 +58,14 @@ async def after_a_run() -> Loaded:
         python.chmod(0o700)
         with serving(work / "note.txt") as host:
             calls = [Call("fetch", {"url": f"http://{host}/"}), Call("read_file", {"path": "note.txt"})]
+            calls.append(Call("shell", {"command": "cat note.txt"}))
             with ScriptedModel([*(Turn(calls=[call]) for call in calls), "Done."]) as model:
                 environment = {"HOME": scratch, "ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "sk-scripted-key"}
                 with mock.patch.dict(os.environ, environment, clear=True), mock.patch("sys.executable", str(python)):
                     async with lockgate.start(state=root / "state") as kernel:
-                        session = await kernel.session([f"read:{work}", f"web:{host}"], folder=work)
+                        session = await kernel.session([f"write:{work}", f"web:{host}", "use:shell"], folder=work)
                         outcome = await session.run("Read the page and the note")
         results = model.requests[-1].tool_results if model.requests else []
-        if outcome.status != "done" or [text in result for result in results] != [True, True]:
+        if outcome.status != "done" or [text in result for result in results] != [True] * len(calls):
             raise RuntimeError(f"the run did not make its calls: {outcome.reason or results}")
         return Loaded.read(root / "report")

@@ -51,3 +51,18 @@ def test_a_peer_that_does_not_confine_is_not_timed(benchmarks, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     with pytest.raises(peers.Wrong, match="in outside, read: True, wrote: True"):
         asyncio.run(peers._check_confinement(Unconfined(), tmp_path, outside, write=True))
+
+
+def test_the_release_makes_the_call_and_a_wrong_result_is_no_sample(benchmarks, tmp_path):
+    release, wrong = benchmarks("speed.release"), benchmarks("speed.sampling").Wrong
+    scene = benchmarks("speed.scene").Scene(tmp_path.resolve(), tmp_path, quick=True)
+
+    async def call():
+        async with release.running(scene, lambda theirs: theirs.grants) as released:
+            if released.driver is None:
+                pytest.skip(released.why_absent)
+            await released.timed("word_count", "200", file="note0.txt")[release.NAME]()
+            with pytest.raises(wrong, match=r"got \(1, "):
+                await released.timed("word_count", "200", file="absent.txt")[release.NAME]()
+
+    asyncio.run(call())
