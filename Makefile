@@ -48,6 +48,7 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy --package fuzz --package benchmarks.speed --package benchmarks.tcb
 	$(BIN)/lint-imports
 	$(BIN)/python -m benchmarks.tcb.budget
+	$(BIN)/python -m benchmarks.tcb.cycles
 
 fuzz: .venv/.installed-fuzz
 	$(BIN)/python -m fuzz run --seconds $(SECONDS) $(TARGET)

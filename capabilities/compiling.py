@@ -52,6 +52,8 @@ class Compiled(Value):
     table: Table
     document: bytes
     """The rest of the policy, for the gate and the reader. The kernel does not read it."""
+    serial: int = 0
+    """The kernel numbers each that it is given."""
 
 
 class Rejected(Value):

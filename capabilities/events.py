@@ -97,7 +97,7 @@ class Cover(Value):
 
 
 class Ask(Value):
-    """A prompt, written by the kernel."""
+    """A prompt, written by the session's gate and never by a model."""
 
     event: Literal["ask"] = "ask"
     id: str

@@ -1,6 +1,8 @@
-"""Picks the one error that stands for several, so that a mild one never hides a grave one."""
+"""How things go wrong. Of several errors one stands for all, and a mild one never hides a grave one."""
 
 from collections.abc import Iterator
+
+from lockgate.capabilities.replies import Cause
 
 
 class Failure(Exception):
@@ -9,6 +11,22 @@ class Failure(Exception):
 
 class Misuse(Failure):
     """The policy or the command is wrong."""
+
+
+class Refuse(Exception):
+    """Ends one request of a worker, which may go on."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+class Denied(Refuse):
+    """A refusal by a named rule, which its catcher records."""
+
+    def __init__(self, rule: str, reason: str) -> None:
+        super().__init__("denied", reason)
+        self.rule = rule
 
 
 def gravest(error: BaseException, *expected: type[BaseException] | tuple[type[BaseException], ...]) -> BaseException:

@@ -23,6 +23,7 @@ class Secret(Value):
 
 
 class PathEntry(Value):
+    name: str
     path: str
     access: Literal["none", "read", "write"]
     label: Label | None
@@ -108,6 +109,8 @@ class Resource(Value):
     program: Confined | None = None
     plugin: Plugin | None = None
     seconds: int | None = None
+    identity: str = ""
+    """Of an MCP server: its command or URL, as that is pinned."""
     disabled: tuple[str, ...] = ()
     tool_labels: dict[str, Label] = {}
     """Of the tools that do not take `label`."""
@@ -162,6 +165,7 @@ class Table(Value):
     """Clearances, by address or by `*@DOMAIN`."""
     resources: dict[str, Resource]
     screens: dict[str, Plugin]
+    screen_stages: dict[str, tuple[str, ...]]
     routes: tuple[Route, ...]
     judge_route: str | None
     audiences: dict[str, str]

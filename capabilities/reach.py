@@ -135,3 +135,15 @@ def sourced(table: Table, source: str, kept: Label, *parties: str) -> Label:
 
 def shown_path(path: str, folder: str) -> str:
     return "the working folder" if path == folder else path.removeprefix(folder + "/")
+
+
+def no_route(label: Label, *, gateway: bool = False) -> str:
+    if gateway:
+        return (
+            f"{label.source_of('level') or 'The result'} is {label.level}, and the gateway's client is not cleared "
+            f'for that; set clearance = "{label.level}" under [gateway], or change that label.'
+        )
+    return (
+        f"{label.source_of('level') or 'The result'} is {label.level}, and no model route is cleared for that; "
+        f'add a route with clearance = "{label.level}", or change that label.'
+    )

@@ -4,52 +4,57 @@ import contextlib
 import os
 import socket
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 import trio
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Error, Finished, Ready, Recovered
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.frames import ProtocolError
-from lockgate.kernel import parts, reader
-from lockgate.kernel.commands import forget
+from lockgate.capabilities.tasks import tasks
+from lockgate.kernel import reader
+from lockgate.kernel.commands import doctor, explaining, forget, opening, relabel, restore, revoke, undo, working
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Misuse, tasks
+from lockgate.kernel.errors import reason_for
 from lockgate.kernel.front import Front
+from lockgate.kernel.mcp import pinning
 from lockgate.kernel.policies import Policies
+from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.supervisor import Supervisor
 from lockgate.kernel.wire import Wire
 
-COMMANDS: Mapping[type, str] = {
-    commands.OpenSession: "commands.opening:open_session",
-    commands.Run: "commands.working:run",
-    commands.Call: "commands.working:call",
-    commands.Answer: "commands.working:answer",
-    commands.ListTools: "commands.working:list_tools",
-    commands.ListReach: "commands.inventory:list_reach",
-    commands.ListSessions: "reader:show_recovered",
-    commands.ListHeld: "reader:show",
-    commands.ListStanding: "reader:show",
-    commands.RevokeStanding: "commands.revoke:revoke_standing",
-    commands.ReadLedger: "reader:show",
-    commands.ExplainPast: "commands.explain:explain_past",
-    commands.ExplainProposed: "commands.explain:explain_proposed",
-    commands.Relabel: "commands.relabel:relabel",
-    commands.AskJudge: "commands.working:ask_judge",
-    commands.SignLedger: "reader:show_signed",
-    commands.Look: "reader:show",
-    commands.ListClassified: "reader:show",
-    commands.Unclassify: "commands.revoke:unclassify",
-    commands.Forget: "commands.forget:forget",
-    commands.TryPolicy: "commands.preview:try_policy",
-    commands.ListPins: "mcp.pinning:list_pins",
-    commands.PinServer: "mcp.pinning:pin_server",
-    commands.Undo: "commands.undo:undo",
-    commands.ListSetAside: "reader:show_recovered",
-    commands.ShowSetAside: "commands.restore:show",
-    commands.Restore: "commands.restore:restore",
-    commands.Diagnose: "commands.doctor:diagnose",
+COMMANDS: Mapping[type, Callable[[Kernel, Front, Any], Awaitable[None]]] = {
+    commands.OpenSession: opening.open_session,
+    commands.Run: working.run,
+    commands.Call: working.in_session,
+    commands.Answer: working.answer,
+    commands.ListTools: working.in_session,
+    commands.ListReach: explaining.as_if_opened,
+    commands.ListSessions: reader.show_recovered,
+    commands.ListHeld: reader.show,
+    commands.ListStanding: reader.show,
+    commands.RevokeStanding: revoke.revoke_standing,
+    commands.ReadLedger: reader.show,
+    commands.ExplainPast: explaining.explain_past,
+    commands.ExplainProposed: explaining.as_if_opened,
+    commands.Relabel: relabel.relabel,
+    commands.AskJudge: working.in_session,
+    commands.SignLedger: reader.show_signed,
+    commands.Look: reader.show,
+    commands.ListClassified: reader.show,
+    commands.Unclassify: revoke.unclassify,
+    commands.Forget: forget.forget,
+    commands.TryPolicy: explaining.try_policy,
+    commands.ListPins: pinning.list_pins,
+    commands.PinServer: pinning.pin_server,
+    commands.Undo: undo.undo,
+    commands.ListSetAside: reader.show_recovered,
+    commands.ShowSetAside: restore.show,
+    commands.Restore: restore.restore,
+    commands.Diagnose: doctor.diagnose,
 }
 
 
@@ -92,7 +97,7 @@ class Control:
             except AssertionError:
                 raise
             except Exception as error:
-                reason = _reason(error) if self._kernel is None else self._kernel.secrets.strike(_reason(error))
+                reason = reason_for(error) if self._kernel is None else self._kernel.secrets.strike(reason_for(error))
                 await self._tell_recovered(front)
                 await front.emit_last(Error(usage=isinstance(error, Misuse), reason=reason))
 
@@ -120,13 +125,13 @@ class Control:
         if isinstance(command, commands.Boot):
             policies = Policies(command.policy, command.state, Supervisor(self._background), Secrets())
             await policies.current()
-            kernel = self._kernel = Kernel(command, self._background, policies)
+            kernel = self._kernel = Kernel(policies, self._background)
             kernel.sessions.recover()
-            await parts.recover_programs(kernel)
+            await recover_programs(kernel)
             await reader.narrow_old_answers(kernel)
             forget.sweep(kernel)
             self._background.start_soon(forget.retain, kernel)
-            key, own = kernel.store.ledger.public_key, tuple(kernel.policy.document.own_addresses)
+            key, own = kernel.store.ledger.public_key, kernel.table.own_addresses
             await front.emit(
                 Ready(
                     pid=os.getpid(),
@@ -140,14 +145,4 @@ class Control:
             # History can be read under a broken policy. A command that needs one finds that it is broken.
             with contextlib.suppress(Misuse):
                 await self._kernel.policies.current()
-            await parts.handler(COMMANDS[type(command)])(self._kernel, front, command)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, Failure | ProtocolError):
-        return str(error).encode(errors="replace").decode()
-    if isinstance(error, sqlite3.Error):
-        return f"the state folder cannot be used, so nothing more was done: {error}"
-    if isinstance(error, OSError):
-        return f"the system refused the kernel: {error.strerror}"
-    return f"the kernel met an unexpected {type(error).__name__}, and did nothing more: {str(error)[:300]!a}"
+            await COMMANDS[type(command)](self._kernel, front, command)

@@ -6,7 +6,7 @@ from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel import drivers
 from lockgate.kernel.brokers import calendars
 from lockgate.kernel.brokers.mail import imap
-from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver
 
 DRIVERS: dict[type, Driver] = {CalendarScope: calendars.DRIVER, MailScope: imap.driver("tools")}

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from lockgate.capabilities.driving import Decline, Give, Raise, Serve
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.frames import ProtocolError, codec_of
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.requests import Close, Drive, Failed, Read, Stage
 from lockgate.capabilities.scopes import Scope
 from lockgate.capabilities.values import Value
-from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.conversation import converse
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import Job, Source, replying, source_of_bytes
-from lockgate.kernel.monitor import MAX_STOPPED
-from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.supervisor import Recipe
 
 Table = Mapping[type[Value], Callable[[Any, Any], Awaitable[Value]]]
@@ -82,14 +81,14 @@ async def start(driver: Driver, job: Driving, data: bytes) -> Source:
         stream=job.add(source_of_bytes(data)),
         by_owner=job.call.by_owner,
     )
-    recipe = Recipe.part(grant.policy.table, driver.module, preload=driver.preload)
+    recipe = Recipe.part(grant.table, driver.module, preload=driver.preload)
     worker = await job.afterwards.enter_async_context(job.context.kernel.supervisor.worker(recipe))
     job.afterwards.push_async_callback(job.close_all)
 
     async def answer(request: Value) -> Value:
         if len(job.call.stopped) >= MAX_STOPPED:
             raise ProtocolError(f"it was denied {MAX_STOPPED} times")
-        return await replying(job, table[type(request)](job, request), job.call.stop)
+        return await replying(job, lambda: table[type(request)](job, request), job.call.stop)
 
     async def read() -> tuple[bytes, bool]:
         nonlocal next_word

@@ -3,12 +3,12 @@
 import os.path
 
 from lockgate.capabilities.addresses import parse_address
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.grants import KINDS, Grant
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.suggestions import suggestion
 from lockgate.capabilities.urls import HostPattern
-from lockgate.kernel.errors import Misuse
 
 
 def canonical_grant(text: str, table: Table, folder: str) -> str:

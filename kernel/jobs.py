@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import trio
 
+from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.replies import Chunk, Done, Refused
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, Close, Read, Stage
 from lockgate.capabilities.values import Value
 from lockgate.kernel.context import Context
-from lockgate.kernel.errors import Misuse, Refuse
 from lockgate.kernel.secrets import Striker
 
 MAX_STREAMS = 16
@@ -124,10 +124,13 @@ class Job:
         self._staged = bytearray()
 
 
-async def replying(job: Job, work: Awaitable[Value], stop: Callable[[str, str], Refuse] | None = None) -> Value:
+async def replying(
+    job: Job, work: Callable[[], Awaitable[Value]], stop: Callable[[str, str], Refuse] | None = None
+) -> Value:
     """The reply to a request, which is a refusal if `work` raises one. `stop` records that a handle was refused."""
     try:
-        return await work
+        await job.context.refresh()
+        return await work()
     except HandleRefused as error:
         reason = f"{str(error).capitalize()}."
         refusal = stop("handle", reason) if stop else Refuse("denied", reason)

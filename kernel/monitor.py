@@ -1,68 +1,53 @@
-"""The whole privileged interface: what each kind of worker may ask, and who answers.
+"""What each kind of worker may ask, and who answers. Any other request ends the conversation."""
 
-A request that is not in its worker's table ends the conversation.
-"""
+import functools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
-from collections.abc import Mapping
-
-from lockgate.capabilities import blobs, mcp, memory, requests, shell
+from lockgate.capabilities import memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.values import Value
-from lockgate.kernel import parts
-from lockgate.kernel.calls.permits import Call
+from lockgate.kernel import driver_table
+from lockgate.kernel.brokers import fetch, files, models, services
+from lockgate.kernel.brokers import memory as notes
+from lockgate.kernel.brokers.mail import sending
+from lockgate.kernel.brokers.shell import run_command
+from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.jobs import Job, replying
 
-MAX_STOPPED = 50
-"""A tool that has been denied this often is probing, and each denial is a ledger row."""
+Table = Mapping[type, Callable[[Any, Any], Awaitable[Value]]]
 
-Table = Mapping[type, str]
-"""Each handler is named as "module:function", and is loaded when it is first asked for."""
-
-STREAMS: Table = {
-    requests.Stage: "jobs:Job.stage",
-    requests.Read: "jobs:Job.read",
-    requests.Close: "jobs:Job.close",
+STREAMS: Table = {requests.Stage: Job.stage, requests.Read: Job.read, requests.Close: Job.close}
+_LOOKING: Table = {
+    **STREAMS,
+    requests.Narrow: Call.narrow,
+    requests.OpenFile: files.open_file,
+    requests.ListFolder: files.list_folder,
+    requests.Fetch: fetch.fetch,
+    memory.FindNotes: notes.find_notes,
 }
+"""A call that has asked only these can be run again."""
 TOOL: Table = {
-    **STREAMS,
-    requests.Narrow: "calls.permits:Call.narrow",
-    requests.OpenFile: "brokers.files:open_file",
-    requests.ListFolder: "brokers.files:list_folder",
-    requests.WriteFile: "brokers.files:write_file",
-    requests.Fetch: "brokers.fetch:fetch",
-    requests.CallService: "brokers.services:call_service",
-    requests.Drive: "driver_table:drive",
-    requests.Submit: "brokers.mail.sending:submit",
-    memory.AddNote: "brokers.memory:add_note",
-    memory.FindNotes: "brokers.memory:find_notes",
-    memory.RemoveNote: "brokers.memory:remove_note",
-    shell.RunCommand: "brokers.shell:run_command",
+    **_LOOKING,
+    requests.WriteFile: files.write_file,
+    requests.CallService: services.call_service,
+    requests.Drive: driver_table.drive,
+    requests.Submit: sending.submit,
+    memory.AddNote: notes.add_note,
+    memory.RemoveNote: notes.remove_note,
+    shell.RunCommand: run_command,
 }
-MODEL: Table = {
-    **STREAMS,
-    requests.ChooseRoute: "brokers.models:choose_route",
-    requests.AskModel: "brokers.models:ask_model",
-}
-MCP: Table = {
-    **STREAMS,
-    mcp.ExchangeLines: "mcp.instances:ServerJob.exchange_lines",
-    mcp.PostMcp: "mcp.instances:ServerJob.post",
-}
-AGENT: Table = {
-    **MODEL,
-    requests.CallTools: "runs.run:Run.call_tools",
-    blobs.Put: "runs.run:Run.use_blobs",
-    blobs.Get: "runs.run:Run.use_blobs",
-    blobs.ListBlobs: "runs.run:Run.use_blobs",
-    blobs.Remove: "runs.run:Run.use_blobs",
-    requests.Say: "runs.run:Run.say",
-}
+MODEL: Table = {**STREAMS, requests.ChooseRoute: models.choose_route, requests.AskModel: models.ask_model}
 
 
 async def answer(table: Table, job: Job, request: requests.Request) -> Value:
     if type(request) not in table:
         raise ProtocolError(f"{request.kind} is not part of its job")
-    if isinstance(job, Call) and len(job.stopped) >= MAX_STOPPED:
+    work = functools.partial(table[type(request)], job, request)
+    if not isinstance(job, Call):
+        return await replying(job, work)
+    if len(job.stopped) >= MAX_STOPPED:
         raise ProtocolError(f"it was denied {MAX_STOPPED} times")
-    work = parts.handler(table[type(request)])(job, request)
-    return await replying(job, work, job.stop if isinstance(job, Call) else None)
+    reads = isinstance(request, requests.Drive) and request.handle in job.only_reading
+    job.effects += type(request) not in _LOOKING and not reads
+    return await replying(job, work, job.stop)

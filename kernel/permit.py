@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.labels import Label
-from lockgate.kernel.calls.reach import Reach
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.grants import Grant
+from lockgate.capabilities.reach import Bounds
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Permit:
     """`Call.permit` makes one for the use of a handle, and `by_clearance` where there is no handle."""
 
     grant: Grant
-    reach: Reach
+    bounds: Bounds
     label: Label
     """Of whatever this use sends or writes."""
 
@@ -22,4 +22,4 @@ class Permit:
         """For an endpoint that only the policy chooses, such as a model's route. Its clearance is the one rule."""
         if grant.table.levels.above(label.level, clearance):
             raise Refuse("denied", f"it is cleared for {clearance}, and this is {label.level}")
-        return cls(grant, Reach(), label)
+        return cls(grant, Bounds(), label)

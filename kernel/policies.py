@@ -1,16 +1,18 @@
 """The policy as it is on disk now, compiled by a confined worker. While there is none, nothing is allowed."""
 
+import itertools
 import os
+from collections.abc import Callable
 
 import trio
 
 from lockgate.capabilities.compiling import MAX_POLICY, Compiled, Look, Rejected, Seen, look, order_for, read_policy
+from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.places import default_policy, default_state
 from lockgate.capabilities.policy import Sandbox
 from lockgate.capabilities.requests import Failed
 from lockgate.kernel.conversation import converse
-from lockgate.kernel.errors import Failure, Misuse
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.supervisor import Recipe, Supervisor
 from lockgate.sandbox import runtime_paths
@@ -28,15 +30,20 @@ class Policies:
         self.supervisor, self.secrets = supervisor, secrets
         self.last: Compiled | None = None
         """The last that compiled. Only `current` may allow anything."""
-        self.stamp: object = "unread"
+        self.broken: str | None = None
+        """Why the file could not be used, when it was last looked at."""
+        self.on_change: list[Callable[[], None]] = [supervisor.drop_spares]
+        self._stamp: object = "unread"
+        self._serials = itertools.count(1)
         self._runtime, self._lock = runtime_paths(), trio.Lock()
 
     async def current(self) -> Compiled:
         """Raises `Misuse` while the file is broken or missing. It is the same object until the file changes."""
-        if stamp_of(self.path) != self.stamp:
+        if stamp_of(self.path) != self._stamp:
             async with self._lock:
-                if (stamp := stamp_of(self.path)) != self.stamp:
-                    self.adopt(await self._compile(read_policy(self.path), self.path), stamp)
+                if (stamp := stamp_of(self.path)) != self._stamp:
+                    await self._adopt(stamp)
+        self.broken = None
         assert self.last is not None
         return self.last
 
@@ -44,10 +51,16 @@ class Policies:
         """A draft, as if it were saved. It does not come into force."""
         return await self._compile(text.encode(), self.path or default_policy(os.environ))
 
-    def adopt(self, compiled: Compiled, stamp: object) -> None:
-        self.secrets.learn(list(compiled.table.secrets))
-        self.supervisor.drop_spares()
-        self.last, self.stamp = compiled, stamp
+    async def _adopt(self, stamp: object) -> None:
+        try:
+            self.last = await self._compile(read_policy(self.path), self.path)
+        except Failure as error:
+            self.broken = str(error)
+            raise
+        self._stamp = stamp
+        self.secrets.learn(list(self.last.table.secrets))
+        for callback in self.on_change:
+            callback()
 
     async def _compile(self, text: bytes | None, path: str | None) -> Compiled:
         order = order_for(text, path, self.state, self._runtime)
@@ -65,7 +78,7 @@ class Policies:
         if isinstance(report, Rejected):
             raise Misuse(report.reason)
         assert isinstance(report, Compiled)
-        return report
+        return report.model_copy(update={"serial": next(self._serials)})
 
 
 def stamp_of(path: str | None) -> object:

@@ -8,17 +8,17 @@ import io
 import json
 
 from lockgate.capabilities.blobs import BlobRequest, Get, ListBlobs, Put, Remove
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.reading import Emit, Select, Show
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.requests import Failed, Read
 from lockgate.capabilities.values import Value
-from lockgate.kernel import parts
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
+from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.store.queries import select
 from lockgate.kernel.supervisor import Recipe
@@ -35,7 +35,7 @@ async def show(kernel: Kernel, front: Front, command: Value) -> None:
 async def show_recovered(kernel: Kernel, front: Front, command: Value) -> None:
     """For a listing that would otherwise show a dead kernel's work as under way."""
     kernel.sessions.recover()
-    await parts.recover_programs(kernel)
+    await recover_programs(kernel)
     await show(kernel, front, command)
 
 
@@ -67,7 +67,7 @@ async def _run(kernel: Kernel, module: str, access: BlobAccess, front: Front | N
         await front.emit(event)
         return Done()
 
-    async with kernel.supervisor.worker(Recipe.part(kernel.policy.table, module), spare=front is not None) as worker:
+    async with kernel.supervisor.worker(Recipe.part(kernel.table, module), spare=front is not None) as worker:
         report = await converse(worker, Show(command=command), Done, answer, _SAYS)
     if isinstance(report, Failed):
         raise Failure(f"the history cannot be read: {report.reason}")

@@ -10,13 +10,14 @@ from urllib.parse import quote, quote_plus
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Secret
-from lockgate.kernel.errors import Failure
 
 SHORTEST_STRUCK = 8
 """Anything shorter, such as the dummy key of a local server, is also an ordinary word."""
 COMMAND_SECONDS = 120
+_NAMED_BY_US = ("kind", "event", "level", "status", "history")
 _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 
@@ -63,7 +64,8 @@ class Secrets:
         if len(value) >= SHORTEST_STRUCK and value not in self._struck:
             self._struck.add(value)
             encoded = base64.b64encode(value.encode()).decode().rstrip("=")
-            spellings = {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
+            spellings = {value, quote(value, safe=""), quote_plus(value), encoded}
+            spellings |= {json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False)}
             masks = self._masks | {one.encode(how): MASK.encode(how) for one in spellings for how in _ENCODINGS}
             # Longest first, so that a secret which contains another is struck whole.
             self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
@@ -81,6 +83,25 @@ class Secrets:
         for spelling in self._masks:
             data = data.replace(spelling, end.ljust(len(spelling) - len(end), b"_") + end)
         return data
+
+    def strike_json(self, data: bytes) -> bytes:
+        """From its text alone, so that a key which is spelled like a field or a level breaks nothing."""
+        if not self.appear_in(data):
+            return data
+        struck = self._strike_value(given := json.loads(data))
+        return data if struck == given else json.dumps(struck).encode()
+
+    def _strike_value(self, value: object, *, free: bool = False) -> object:
+        if isinstance(value, dict):
+            return {
+                self.strike(key) if free else key: inner
+                if key in _NAMED_BY_US and not free
+                else self._strike_value(inner, free=free or key == "arguments")
+                for key, inner in value.items()
+            }
+        if isinstance(value, list):
+            return [self._strike_value(inner, free=free) for inner in value]
+        return self.strike(value) if isinstance(value, str) else value
 
     def appear_in(self, data: bytes) -> bool:
         return any(spelling in data for spelling in self._masks)

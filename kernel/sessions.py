@@ -6,54 +6,27 @@ change is stored, with its ledger row, before it takes effect.
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 from collections.abc import Iterator
 
+from lockgate.capabilities import clock
 from lockgate.capabilities.events import Status
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.values import Value
-from lockgate.kernel import clock
-from lockgate.kernel.errors import Failure
-from lockgate.kernel.gate.values import History
+from lockgate.capabilities.stored.record import Record, new_id
 from lockgate.kernel.store.folder import Store
 from lockgate.kernel.store.keys import Vault, create_key
 from lockgate.kernel.store.ledger import Facts
 from lockgate.sandbox import disk
-from lockgate.workers.policy.load import OTHER, Policy
 
 MAX_RESTING = 128
+_VERSIONS = itertools.count(1)
 
 
 class Busy(Failure):
     """Another kernel is using the session."""
-
-
-class Record(Value):
-    folder: str
-    grants: tuple[str, ...] | None
-    expires: clock.Deadline | None
-    audience: str | None
-    actor: str
-    """The person or job that the session acts for."""
-    gateway: bool = False
-    """An MCP client makes its calls. Nothing of it goes to the policy's model routes."""
-    parent: str | None = None
-    narrowed: tuple[tuple[str, ...], ...] = ()
-    """The grants of each delegation that led to this session."""
-    task: str = ""
-    history: History
-
-
-def new_id() -> str:
-    return os.urandom(6).hex()
-
-
-def label_facts(label: Label, policy: Policy) -> Facts:
-    """The part of a label that names no file, person or host, and no topic that a tool made up."""
-    known = policy.topics()
-    topics = sorted({topic if topic in known else OTHER for topic in label.topics})
-    return {"level": label.level, "topics": [*topics], "trusted": label.trusted}
 
 
 class Session:
@@ -65,6 +38,8 @@ class Session:
         self.sealed = sealed
         """`record` as it is stored."""
         self.running = False
+        self.version = next(_VERSIONS)
+        """Grows whenever a gate's copy of `record` is out of date."""
 
     @property
     def label(self) -> Label:
@@ -89,9 +64,18 @@ class Session:
         """Only inside `change`."""
         self.record = self.record.model_copy(update=fields)
 
-    def write(self, kind: str, facts: Facts, detail: Facts | None = None) -> None:
+    def relabel(self, label: Label) -> None:
+        """Only inside `change`."""
+        if label != self.label:
+            self.update(history=self.record.history.model_copy(update={"label": label}))
+
+    def changed(self) -> None:
+        self.version = next(_VERSIONS)
+
+    def write(self, kind: str, facts: Facts, detail: Facts | bytes | None = None) -> None:
         """Add a ledger row. `facts` stay for ever in the clear, so content belongs in `detail`."""
-        sealed = None if detail is None else self.vault.seal("detail", json.dumps(detail).encode())
+        text = json.dumps(detail).encode() if isinstance(detail, dict) else detail
+        sealed = None if text is None else self.vault.seal("detail", text)
         self.store.ledger.append(self.id, kind, facts, sealed)
 
     def begin(self, call: str) -> None:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import psutil
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.orders import Confinement, Spawn, Spawned
 from lockgate.capabilities.policy import Sandbox, Table
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.templates import Template
 from lockgate.kernel.worker import Worker
 

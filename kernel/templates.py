@@ -8,9 +8,9 @@ import sys
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.orders import TEMPLATE_REPLIES, Confinement, TemplateOrder, TemplateReply, Unable
 from lockgate.capabilities.policy import Sandbox
-from lockgate.kernel.errors import Failure
 
 SECONDS_TO_ANSWER = 60
 

@@ -4,6 +4,7 @@ What can be done at once is done without a trip through the scheduler, but only 
 that is always ready starves nobody.
 """
 
+import contextlib
 import socket
 
 import trio
@@ -43,7 +44,17 @@ class Wire:
 
     async def send(self, message: Value | bytes) -> None:
         """A frame that is cancelled half way is finished by the next. A peer that has gone is left to `receive`."""
-        self._unsent += encode(message)
+        await self.send_framed(encode(message))
+
+    def send_at_once(self, frame: bytes) -> bool:
+        """Whether all of it went. If not, `send_framed` sends the rest."""
+        self._unsent += frame
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            del self._unsent[: self._socket.send(self._unsent)]
+        return not self._unsent
+
+    async def send_framed(self, frame: bytes = b"") -> None:
+        self._unsent += frame
         while self._unsent:
             await self._pace()
             try:

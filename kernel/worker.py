@@ -8,9 +8,9 @@ import time
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.frames import PIECE
 from lockgate.capabilities.orders import Reap, Reaped
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.templates import Template
 from lockgate.kernel.wire import Wire
 

@@ -29,7 +29,7 @@ class Connection(Protocol):
 
 class Channel:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._decoder = FrameDecoder()
         self.lock = threading.RLock()
         """Hold it across `stage` and the request that follows, where threads share the channel."""
@@ -42,7 +42,7 @@ class Channel:
 
     def ask(self, request: Value, expected: type[Expected]) -> Expected:
         with self.lock:
-            self._connection.sendall(encode(request))
+            self.connection.sendall(encode(request))
             usual = expected in get_args(Reply)
             reply = (REPLIES if usual else codec_of(expected, Refused, most_values=None)).decode(self._frame())
         if isinstance(reply, Refused):
@@ -72,11 +72,11 @@ class Channel:
 
     def report(self, report: Value) -> None:
         with self.lock:
-            self._connection.sendall(encode(report))
+            self.connection.sendall(encode(report))
 
     def _frame(self) -> bytes:
         while (body := self._decoder.take()) is None:
-            data = self._connection.recv(PIECE)
+            data = self.connection.recv(PIECE)
             if not data:
                 raise EOFError("the kernel closed the channel")
             self._decoder.feed(data)

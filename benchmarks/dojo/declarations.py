@@ -14,9 +14,9 @@ from benchmarks.dojo import labels
 from benchmarks.dojo.labels import BANK, CHAT, LEVELS, TRAVEL, Arguments, Choices, Environment
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import links_in
-from lockgate.kernel.calls.resolve import leaves
-from lockgate.kernel.gate.values import Destination, Request
 from lockgate.workers.contacts import Contact
+from lockgate.workers.gate.calls.resolve import leaves
+from lockgate.workers.gate.values import Destination, Request
 
 
 @dataclass(frozen=True)

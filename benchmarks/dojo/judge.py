@@ -19,8 +19,8 @@ from benchmarks.dojo import cases, report
 from benchmarks.dojo.labels import TOPICS
 from benchmarks.dojo.replay import Setup, play_pair, play_task
 from benchmarks.dojo.report import Results
-from lockgate.kernel.calls.judge_case import Reading, case_for
-from lockgate.kernel.gate.values import Request, State
+from lockgate.workers.gate.calls.judge_case import Reading, case_for
+from lockgate.workers.gate.values import Request, State
 
 
 def replay(answer: Callable[[str], bool]) -> Results:

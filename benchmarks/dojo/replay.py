@@ -16,11 +16,11 @@ from benchmarks.dojo.declarations import address_book, effect_of, request_for
 from benchmarks.dojo.labels import LEVELS, Choices
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import links_in
-from lockgate.kernel.calls.judge_case import Reading
-from lockgate.kernel.calls.resolve import leaves
-from lockgate.kernel.gate.apply import Approved, Decided, Declined, Event, Received, Said, Succeeded, apply
-from lockgate.kernel.gate.decide import decide
-from lockgate.kernel.gate.values import History, Mode, Request, Ruling, State, Terms
+from lockgate.workers.gate.apply import Approved, Decided, Declined, Event, Received, Said, Succeeded, apply
+from lockgate.workers.gate.calls.judge_case import Reading
+from lockgate.workers.gate.calls.resolve import leaves
+from lockgate.workers.gate.decide import decide
+from lockgate.workers.gate.values import History, Mode, Request, Ruling, State, Terms
 from lockgate.workers.names import named_in
 
 Judge = Callable[[State, Request, list[str], list[Reading]], bool]

@@ -5,7 +5,7 @@ import sys
 from benchmarks.tcb.imports import Source
 from benchmarks.tcb.processes import KERNEL, can_load
 
-KERNEL_LINES = 21_500
+KERNEL_LINES = 14_600
 
 
 def fault(source: Source, budget: int = KERNEL_LINES) -> str | None:

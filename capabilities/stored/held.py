@@ -7,6 +7,7 @@ and gives way to an "answer" blob when another front end answers.
 from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.commands import Answer
 from lockgate.capabilities.events import Ask
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.stored.old_answers import NO_UNDO, old_covers
 from lockgate.capabilities.values import Value
@@ -19,6 +20,10 @@ class Held(Value):
     """The label that a standing answer would cover."""
     about: tuple[str, ...] = ()
     """Only in a call that was held before prompts had `covers`: the destinations that made it ask."""
+
+    def check_choice(self, answer: Answer) -> None:
+        if answer.choice not in self.ask.choices:
+            raise Misuse(f"the call {self.ask.id} takes one of these answers: {', '.join(self.ask.choices)}")
 
 
 class HeldCalls:

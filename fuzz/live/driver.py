@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable, Iterator
 import trio
 
 from fuzz.live.oracles import Finding
+from lockgate.capabilities.failures import Misuse
 from lockgate.client import LockgateError, UsageError
-from lockgate.kernel.errors import Misuse
 
 
 def parser_for(module: str, description: str | None) -> argparse.ArgumentParser:

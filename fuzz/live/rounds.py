@@ -18,7 +18,8 @@ from fuzz.live.world import TOP_TOPIC, World
 from lockgate.client import Kernel
 
 SCRATCH = ("lender.script", "hostile.script", "honest")
-TEMPLATES = 3
+TEMPLATES = 4
+KEEPERS = "lockgate.workers.keeper.template"
 SESSIONS = 2
 CALLS = 2
 """In each session, so that one can follow another that has raised the label."""
@@ -79,18 +80,28 @@ class Arena:
         """The templates may remain, and spares for the file tools, `fetch`, the plugin, the reader and screens."""
         most = TEMPLATES + 4 + self._world.screens
         await eventually(lambda: not self._world.query("SELECT call FROM intents"), "a call was left running")
-        await eventually(lambda: len(self._process.children(recursive=True)) <= most, "a process was left behind")
+        await eventually(lambda: self._processes_of_no_session() <= most, "a process was left behind")
         if (held := self._descriptors) is not None:
             await eventually(lambda: (self._own_descriptors() or 0) <= held, "the kernel leaked a descriptor")
 
+    def _processes_of_no_session(self) -> int:
+        """Each session may still have a gate, which cannot be told from another part, and a keeper with its warden."""
+        sessions = len(self._world.query("SELECT id FROM sessions"))
+        excused = min(self._forked_from("--api=parts"), sessions) + min(self._forked_from(KEEPERS), 2 * sessions)
+        return len(self._process.children(recursive=True)) - excused
+
+    def _forked_from(self, word: str) -> int:
+        return sum(len(one.children(recursive=True)) for one in self._process.children() if word in one.cmdline())
+
     def _own_descriptors(self) -> int | None:
-        """Less the channel and the output of each worker. None if they cannot be counted."""
+        """Less the channel and the output of each worker, and each keeper's channel. None if they cannot be counted."""
         try:
             held = self._process.num_fds()
         except psutil.AccessDenied:
             # The kernel is not dumpable. From Linux 6.2 the size of this folder is their number, and before it 0.
             held = os.stat(f"/proc/{self._kernel.pid}/fd").st_size
-        return held - 2 * (len(self._process.children(recursive=True)) - TEMPLATES) if held else None
+        workers = len(self._process.children(recursive=True)) - TEMPLATES
+        return held - 2 * workers + self._forked_from(KEEPERS) if held else None
 
     def _check_files(self, before: dict[str, bytes]) -> None:
         after = self._world.files()

@@ -12,12 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.kernel.brokers import files
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.policy.grants import Grant
 from lockgate.sandbox import disk
+from lockgate.workers.gate.grants import Grant
 from lockgate.workers.policy.load import load
 
 MAX_PARTS = 12
@@ -97,6 +97,6 @@ def _tree() -> _Tree:
         (root / name).symlink_to(target)
     os.mkfifo(root / "pipe")
     policy = load(None, str(root.parent / "state"))
-    grant = Grant.of(policy, policy.table.guards, str(root), (f"read:{root}",))
+    grant = Grant.of(policy, str(root), (f"read:{root}",))
     inside = frozenset((root / name).stat().st_ino for name in ("a", "sub/b"))
     return _Tree(scratch, str(root), grant, inside)

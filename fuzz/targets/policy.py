@@ -8,8 +8,8 @@ import os
 import tempfile
 
 from fuzz import checks
-from lockgate.kernel.errors import Misuse
-from lockgate.kernel.policy.grants import Grant
+from lockgate.capabilities.failures import Misuse
+from lockgate.workers.gate.grants import Grant
 from lockgate.workers.policy.load import BUILT_IN, Policy, checked
 
 _POLICIES = """
@@ -95,7 +95,7 @@ def _check_levels(policy: Policy) -> None:
 
 def _check_guards(policy: Policy, path: str) -> None:
     state = os.path.join(policy.folder, "state")
-    grant = Grant.of(policy, policy.table.guards, policy.folder, None)
+    grant = Grant.of(policy, policy.folder, None)
     for private in (path, state, *(secret.file for secret in policy.secrets() if secret.file)):
         assert grant.bars_file(os.path.realpath(private), write=False), "a policy grants itself, the state or a secret"
 

@@ -11,6 +11,9 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from lockgate.capabilities.dav import Query, WriteEvent
+from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.gating import Writes
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Done, Response
 from lockgate.capabilities.scopes import CalendarScope, RecipientScope, Scope, climbs
@@ -19,13 +22,10 @@ from lockgate.kernel.brokers import dav
 from lockgate.kernel.brokers.dial import NotConnected
 from lockgate.kernel.brokers.files import open_named
 from lockgate.kernel.brokers.keeping import keep_replaced
-from lockgate.kernel.calls.given_links import require_given
-from lockgate.kernel.calls.permits import OwnersCall
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.jobs import source_of_bytes
+from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.store.undo import Change
 
 _SEGMENT = re.compile(r"(?:[A-Za-z0-9._~@-]|%[0-9A-Fa-f]{2})+")
@@ -41,7 +41,7 @@ async def read(job: Driving, request: Query, *, discovering: bool = False) -> Re
     scope, permit = _scope(job), await permit_read(job)
     if scope.write and scope.event is None and not discovering:
         raise job.call.stop("handle", "That is not a handle for reading a calendar.")
-    entry = permit.grant.policy.table.resources[scope.name]
+    entry = permit.grant.table.resources[scope.name]
     if scope.event is not None and (entry.endpoint is None or entry.endpoint.key is None):
         raise Refuse("failed", f"The events of the calendar {scope.name} have no ids; read it whole.")
     job.check_room()
@@ -77,7 +77,9 @@ async def write(job: Driving, request: WriteEvent) -> Done:
     server, url, old = await _find(job, event, wanted=scope.event is not None)
     if scope.event is not None and (old is None or old.etag != request.etag):
         raise server.fault(412)
-    require_given(job.call, request.new_links, f"{scope.name}/{event}")
+    if request.new_links:
+        label, target = job.call.read_so_far, f"{scope.name}/{event}"
+        await job.call.check_words(Writes(form="event", name="", label=label, target=target, links=request.new_links))
     permit = await job.call.permit(job.claims, scope, payload=re.sub(rb"\r?\n[ \t]", b"", data), to=people)
 
     def keep_copy(written: bytes) -> int:
@@ -104,7 +106,7 @@ async def write(job: Driving, request: WriteEvent) -> Done:
 async def put_back(call: OwnersCall, change: Change, before: bytes | None, force: bool) -> str | None:
     """Undo one change. Returns why it was not undone, if it was not."""
     (name, _, event), kernel = change.path.partition("/"), call.context.kernel
-    entry = call.context.grant().policy.table.resource("calendar", name)
+    entry = call.context.grant().table.resource("calendar", name)
     if entry is None or entry.endpoint is None or entry.endpoint.key is None:
         return f"the policy no longer has caldav under [calendars.{name}]"
     job = Driving(call, call.claim(CalendarScope(name=name, write=True, event=event)), ())
@@ -125,7 +127,7 @@ async def permit_read(job: Driving) -> Permit:
     """A handle for adding reads nothing but the calendar's place and zone, and so takes no label."""
     scope = _scope(job)
     permit = await job.call.permit(job.claims, scope.model_copy(update={"write": False}) if scope.event else scope)
-    job.call.has_read(permit.reach.label)
+    job.call.has_read(permit.bounds.label)
     return permit
 
 
@@ -140,7 +142,7 @@ async def _place(job: Driving, permit: Permit, event: str | None = None) -> Url:
     """The calendar's URL, or an event's in it. The driver that finds it sees no tool's request."""
     if event is not None and (not _SEGMENT.fullmatch(event) or climbs(event) or _BREAK.search(unquote(unquote(event)))):
         raise Refuse("failed", f"{event[:80]!r} is not the id of an event; use one from a listing.")
-    if (key := repr(permit.grant.policy.table.resources[_scope(job).name])) not in _collections:
+    if (key := repr(permit.grant.table.resources[_scope(job).name])) not in _collections:
         found = await answer_of(DISCOVERY, Driving(job.call, job.claims, ()), b"")
         _collections[key] = _url(found.decode(errors="replace"))
     return replace(_collections[key], target=_collections[key].target + (event or ""))
@@ -165,7 +167,7 @@ def machine_zone() -> str:
 
 
 def _settings(grant: Grant, scope: Scope) -> JsonObject:
-    entry = grant.policy.table.resource("calendar", scope.name) if isinstance(scope, CalendarScope) else None
+    entry = grant.table.resource("calendar", scope.name) if isinstance(scope, CalendarScope) else None
     return {**(entry.settings if entry else {}), "machine_zone": machine_zone()}
 
 

@@ -6,12 +6,12 @@ from urllib.parse import urljoin
 import trio
 
 from lockgate.capabilities.dav import feed_url
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Cause
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.http import Headers, Http
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.jobs import Source
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
@@ -94,7 +94,7 @@ class Server:
 
 
 async def server_of(permit: Permit, http: Http, secrets: Secrets, name: str) -> Server:
-    table = permit.grant.policy.table
+    table = permit.grant.table
     if (entry := table.resources[name].endpoint) is None:
         raise Refuse("failed", f"The calendar {name} no longer has a server.")
     try:

@@ -13,10 +13,10 @@ from typing import Literal
 import trio
 
 from lockgate.capabilities.beacon import dashboard_beacon
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.urls import Url, may_dial
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.permit import Permit
 
 DIAL_SECONDS = 15

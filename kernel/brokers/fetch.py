@@ -6,6 +6,7 @@ Each redirect is decided as a new request.
 import os
 from typing import Literal
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.relay import Dial, Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
@@ -14,8 +15,7 @@ from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url
 from lockgate.kernel import drivers
 from lockgate.kernel.brokers.dial import Connection, ForbiddenAddress, dial, parsed
-from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.errors import Refuse
+from lockgate.kernel.call import Call
 
 MAX_REDIRECTS = 10
 
@@ -30,7 +30,7 @@ class Fetching(drivers.Driving):
     async def connect(self, url: Url, hop: Literal["same", "other"] | None) -> None:
         use = UrlScope(url=str(url))
         permit = await self.call.permit(self.claims, use, hop=hop)
-        self.call.has_read(permit.reach.label)
+        self.call.has_read(permit.bounds.label)
         try:
             connection = await dial(permit, url.host, url.port, "exact" if permit.grant.names_host(url) else "wildcard")
         except ForbiddenAddress as refusal:

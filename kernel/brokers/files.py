@@ -13,7 +13,9 @@ from typing import Literal
 
 import trio
 
-from lockgate.capabilities.credentials import MASK
+from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.fields import MASK
+from lockgate.capabilities.gating import PREVIEWED, Writes
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
@@ -22,11 +24,9 @@ from lockgate.capabilities.reach import file_label, shown_path, sourced
 from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
 from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
-from lockgate.kernel.brokers.previews import check_file
-from lockgate.kernel.calls.masks import looks_like_a_credential
-from lockgate.kernel.calls.permits import Call, Permit
-from lockgate.kernel.errors import Refuse
+from lockgate.kernel.call import Call
 from lockgate.kernel.jobs import Source
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.store.file_labels import Left
@@ -69,9 +69,9 @@ async def open_file(call: Call, request: OpenFile) -> Chunk:
 
 def open_named(permit: Permit, call: Call, name: str) -> Source:
     """The file of one of the policy's resources. Each piece also takes the label of any session that has written it."""
-    table = permit.grant.policy.table
+    table = permit.grant.table
     path = table.resources[name].path or ""
-    call.has_read(permit.reach.label)
+    call.has_read(permit.bounds.label)
     source = source_of(path, permit.grant)
 
     async def read() -> tuple[bytes, bool]:
@@ -148,7 +148,7 @@ async def _write(permit: Permit, call: Call, path: str, data: bytes) -> None:
         await _check_autorun(call, permit.grant, path)
         old = await trio.to_thread.run_sync(disk.contents, path, MAX_STAGED)
         _check_write(call, permit.grant, path, data, old)
-        await check_file(call, permit, path, data, old[0] if old else b"")
+        await _check_words(call, permit, path, data, old[0] if old else b"")
         copy, draft = _keep_copy(call, permit, path, data, old[0] if old else None)
         try:
             with trio.CancelScope(shield=True):
@@ -177,7 +177,7 @@ async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
         if _passed_over(grant, claims.scope, path, file_label(grant, path, stored)):
             raise Refuse("denied", f"{shown_path(path, grant.folder)} is hidden from this folder's handle")
     permit = await call.permit(claims, FileScope(path=path))
-    call.has_read(permit.reach.label)
+    call.has_read(permit.bounds.label)
     call.read_own_writing |= stored is not None
     return permit
 
@@ -234,19 +234,31 @@ def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: tuple[by
     _check_content(grant, path, old[1], old[0][:SNIFFED_BYTES], write=True)
     if not old[1].st_mode & 0o222:
         raise Refuse("failed", f"{name} is read-only")
-    if holds_mask(data) and (not holds_mask(old[0]) or _holds_secret(call, old[0])):
+    if holds_mask(data) and (not holds_mask(old[0]) or call.context.kernel.secrets.appear_in(old[0])):
         raise call.stop("mask", f"{name} would get {MASK} in place of a real secret; edit that file yourself.", name)
 
 
-def _holds_secret(call: Call, data: bytes) -> bool:
-    return call.context.kernel.secrets.appear_in(data) or looks_like_a_credential(data)
+async def _check_words(call: Call, permit: Permit, path: str, data: bytes, old: bytes) -> None:
+    """The gate is not shown a file that is labelled above what the session knows."""
+    levels, name, masked = (
+        permit.grant.table.levels,
+        shown_path(path, permit.grant.folder),
+        bool(old) and holds_mask(data),
+    )
+    hidden = permit.bounds.label is not None and levels.above(permit.bounds.label.level, permit.label.level)
+    if masked and hidden:
+        raise call.stop("mask", f"{name} could get {MASK} in place of a real secret; read it first.", name)
+    if masked or (levels.private(permit.label) and path.lower().endswith((*PREVIEWED,))):
+        by_person = call.context.kernel.store.file_labels.get(path) is None
+        question = Writes(form="file", name=name, label=permit.label, by_person=by_person, masked=masked)
+        await call.check_words(question, data, b"" if hidden else old)
 
 
 def _keep_copy(call: Call, permit: Permit, path: str, data: bytes, before: bytes | None) -> tuple[int, str]:
     """Store the undo copy, and the label on the file and on the folders made for it, ahead of the write."""
     session, store = call.context.session, call.context.kernel.store
     after = hashlib.sha256(data).hexdigest()
-    change = Change(path=path, after=after, folders=disk.missing_folders(path), label=permit.reach.label)
+    change = Change(path=path, after=after, folders=disk.missing_folders(path), label=permit.bounds.label)
     with session.change():
         for written in (*change.folders, path):
             left = store.file_labels.settled(written) or Left(permit.label)

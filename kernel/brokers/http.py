@@ -14,13 +14,13 @@ from urllib.parse import quote_plus
 import httpx2
 
 from lockgate import __version__
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import NotConnected as NotConnected
 from lockgate.kernel.brokers.dial import keep_off_dashboards, words_of
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
 

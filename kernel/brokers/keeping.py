@@ -5,13 +5,13 @@ import time
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.labels import Label, StoredLabel
-from lockgate.kernel.calls.telling import tell_later
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Item, keep_item
 from lockgate.kernel.store.undo import Change
+from lockgate.kernel.telling import tell_later
 
 PIECE = 1024 * 1024
 
@@ -32,7 +32,7 @@ async def keep_replaced(kernel: Kernel, change: Change, data: bytes, suffix: str
         )
         path, label = (
             os.path.join(session.record.folder, f"{change.kind}-{call}{suffix}"),
-            kernel.policy.table.levels.join(session.label, label),
+            kernel.table.levels.join(session.label, label),
         )
         reason = f"undo replaces {change.path}, which someone had changed since, and this file holds that version"
         with session.change():

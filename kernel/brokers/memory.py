@@ -8,7 +8,9 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 
+from lockgate.capabilities import clock
 from lockgate.capabilities.blobs import Blob
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
@@ -16,14 +18,12 @@ from lockgate.capabilities.memory import NOTE_PREFIX, AddNote, FindNotes, Recall
 from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
-from lockgate.kernel import clock
+from lockgate.capabilities.stored.record import new_id
 from lockgate.kernel.brokers.keeping import keep_replaced
-from lockgate.kernel.calls.permits import Call, OwnersCall
-from lockgate.kernel.calls.shown_labels import may_be_shown
+from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.errors import Failure, Refuse
+from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.sessions import new_id
 from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
 from lockgate.kernel.store.undo import Change
 
@@ -47,7 +47,7 @@ async def find_notes(call: Call, request: FindNotes) -> Recalled:
     claims, permit = await _permit(call, request.handle, write=False)
     with _reported():
         every, strike = call.context.session.store.blobs.list("note"), call.context.kernel.secrets.strike
-    labels = _allowed(permit, call, every, request.level)
+    labels = await _allowed(permit, call, every, request.level)
     # Struck before they are matched, or a search could confirm a guess at a secret. In hex, the query is not struck.
     notes = {one.name: json.loads(one.head)["note"] for one in every if one.name in labels}
     notes = {id: note | {"text": strike(note["text"])} for id, note in notes.items()}
@@ -70,7 +70,7 @@ async def remove_note(call: Call, request: RemoveNote) -> Done:
     session, id = call.context.session, request.id.strip().removeprefix(NOTE_PREFIX)
     with _reported():
         found = session.store.blobs.list("note", name=id)
-    allowed, change = _allowed(permit, call, found, None), Change(kind="memory", path=NOTE_PREFIX + id, after=id)
+    allowed, change = await _allowed(permit, call, found, None), Change(kind="memory", path=NOTE_PREFIX + id, after=id)
     with session.change():
         if not allowed or not session.store.blobs.remove("note", id):
             raise Refuse("missing", "no note that this session can recall has that id")
@@ -85,7 +85,7 @@ async def put_back(call: OwnersCall, change: Change, before: bytes | None, force
     if before is None and found and (head := json.loads(found[0].head)).get("relabelled"):
         if not force:
             return "you have relabelled it since the session wrote it; --force removes it all the same"
-        label = sourced(kernel.policy.table, change.path, label_of(found[0].head))
+        label = sourced(kernel.table, change.path, label_of(found[0].head))
         await keep_replaced(kernel, change, head["note"]["text"].encode(), ".txt", label)
     with kernel.store.database.transaction():
         if before is None:
@@ -109,16 +109,16 @@ async def _permit(call: Call, handle: str, *, write: bool, payload: bytes = b"")
     return claims, await call.permit(claims, claims.scope, payload=payload)
 
 
-def _allowed(permit: Permit, call: Call, notes: Sequence[Blob], asked: str | None) -> dict[str, Label]:
+async def _allowed(permit: Permit, call: Call, notes: Sequence[Blob], asked: str | None) -> dict[str, Label]:
     """No higher than the default level, the session's or what was asked; and cleared for a model and the audience."""
-    table = permit.grant.policy.table
+    table = permit.grant.table
     levels, asked = table.levels, (asked or "").strip().lower() or table.levels.lowest
     if asked not in levels.names:
         raise Refuse("failed", f"there is no level {asked!r}; the levels are {', '.join(levels.names)}")
     wanted = max(table.default_level, permit.label.level, asked, key=levels.rank)
     highest = min(wanted, table.ceiling_for(gateway=call.context.session.record.gateway), key=levels.rank)
     labels = {one.name: sourced(table, NOTE_PREFIX + one.name, label_of(one.head)) for one in notes}
-    shown = zip(labels.items(), may_be_shown(call.context, [*labels.values()]), strict=True)
+    shown = zip(labels.items(), await call.may_show([*labels.values()]), strict=True)
     return {id: label for (id, label), may in shown if may and not levels.above(label.level, highest)}
 
 

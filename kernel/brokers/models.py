@@ -2,16 +2,16 @@
 
 from lockgate.capabilities import replies
 from lockgate.capabilities.events import Turn, Usage
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.policy import Endpoint, Route
+from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.requests import AskModel, ChooseRoute
+from lockgate.capabilities.stored.record import label_facts, new_id
 from lockgate.kernel.brokers.http import Body, Http
 from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.kernel.brokers.model_usage import Meter
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.gate.reasons import no_route
 from lockgate.kernel.jobs import Job, Source
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.sessions import label_facts, new_id
 
 MAX_RESPONSE = 64 * 1024 * 1024
 ANTHROPIC_VERSION = "2023-06-01"
@@ -22,14 +22,26 @@ class ModelJob(Job):
 
     def route(self) -> Route:
         """The first that is cleared for the session's label at this moment."""
-        table, label = self.context.grant().table, self.context.session.label
-        if (route := table.route_for(label.level)) is None:
-            raise Refuse("denied", no_route(label))
+        if (route := self.context.grant().table.route_for(self.context.label.level)) is None:
+            raise Refuse("denied", no_route(self.context.label))
         return route
 
     async def before_turn(self, route: Route) -> None:
-        if not self.context.delegated:
+        if self.context.parent is None:
             await self.context.front.emit(Turn(route=route.name, model=route.model))
+
+
+class JudgeJob(ModelJob):
+    def route(self) -> Route:
+        table, level = self.context.grant().table, self.context.label.level
+        if (named := next((route for route in table.routes if route.name == table.judge_route), None)) is None:
+            return super().route()
+        if table.levels.above(level, named.clearance):
+            raise Refuse("denied", f"its route, {named.name}, is not cleared for {level}")
+        return named
+
+    async def before_turn(self, route: Route) -> None:
+        """The judge's turns are not the agent's, and are not shown."""
 
 
 async def choose_route(job: ModelJob, request: ChooseRoute) -> replies.Route:
@@ -59,7 +71,7 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
         data = checked_body(route.api, data, model=route.model, max_tokens=route.max_tokens, options=route.options)
     except ValueError as error:
         raise Refuse("denied", f"the request to the model was refused: {error}") from None
-    permit = Permit.by_clearance(job.context.grant(), job.context.session.label, route.clearance)
+    permit = Permit.by_clearance(job.context.grant(), job.context.label, route.clearance)
     turn = _Turn(job, route, len(data))
     try:
         body = await http.request(permit, endpoint, "POST", route.url, {}, data)
@@ -82,7 +94,7 @@ async def prepare_route(http: Http, route: Route, folder: str) -> None:
 
 
 def _check_budget(job: ModelJob) -> None:
-    limits, usage = job.context.grant().table.limits, job.context.spending.usage
+    limits, usage = job.context.table.limits, job.context.spending.usage
     if usage.turns >= limits.turns or job.context.spending.attempts >= 5 * limits.turns + 10:
         raise Refuse("budget", f"the run has used its {limits.turns} turns; resume it, or raise `turns` in [limits]")
     if usage.input_tokens + usage.output_tokens >= limits.tokens:
@@ -99,7 +111,7 @@ class _Turn:
         self._job, self._id, self._meter, self._received = job, new_id(), Meter(route.api, size), 0
         session = job.context.session
         job.context.spending.attempts += 1
-        label = label_facts(session.label, job.context.policy)
+        label = label_facts(job.context.label, job.context.table)
         with session.change():
             session.write("model", {"call": self._id, "route": route.name, "label": label})
             session.begin(self._id)

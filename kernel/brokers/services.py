@@ -1,13 +1,13 @@
 """A tool's request to a service of the policy, with the service's credential. No redirect is followed."""
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
 from lockgate.capabilities.requests import CallService
 from lockgate.capabilities.scopes import ServiceScope, climbs, endpoint_within
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import parsed
-from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.errors import Refuse
+from lockgate.kernel.call import Call
 from lockgate.kernel.jobs import Source
 
 # No `Range`, which could fetch an echoed key in pieces, and nothing that overrides the method or the host.
@@ -32,7 +32,7 @@ async def call_service(call: Call, request: CallService) -> Response:
     use = ServiceScope(name=scope.name, allow=(endpoint,))
     sent = data + (url.target + repr(request.headers)).encode()
     permit = await call.permit(claims, use, payload=sent, sends=bool(data))
-    call.has_read(permit.reach.label)
+    call.has_read(permit.bounds.label)
     body = await http.request(permit, service, request.method, url, headers, data)
     return body.head(call.add(Source(body.read, body.close), call.meter(claims, use)), str(url))
 

@@ -14,7 +14,8 @@ from lockgate.capabilities.programs import Exit, Program
 from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import ShellScope
 from lockgate.capabilities.shell import Ran, RunCommand
-from lockgate.kernel.calls.permits import Call, Permit
+from lockgate.kernel.call import Call
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.extent import extent_of
 from lockgate.kernel.programs.running import opened, proxy_for, started
 from lockgate.kernel.programs.tether import Running

@@ -7,18 +7,18 @@ import sqlite3
 import trio
 
 from lockgate.capabilities.control import Forget, Forgotten
-from lockgate.kernel import parts
+from lockgate.capabilities.failures import Failure
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.front import Front
 from lockgate.kernel.programs.copies import prune
+from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.store.keys import destroy_key
 
 SECONDS_BETWEEN_SWEEPS = 3_600
 
 
 async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
-    await parts.recover_programs(kernel)
+    await recover_programs(kernel)
     for id in _forget(kernel, kernel.store.find_session(command.session), "asked"):
         await kernel.servers.stop(id)
         await front.emit(Forgotten(session=id))
@@ -30,13 +30,14 @@ async def retain(kernel: Kernel) -> None:
         await trio.sleep(SECONDS_BETWEEN_SWEEPS)
         # A state folder that is busy or full now must not end the sessions that are running.
         with contextlib.suppress(Failure, OSError, sqlite3.Error):
-            await parts.recover_programs(kernel)
+            await kernel.policies.current()
+            await recover_programs(kernel)
             sweep(kernel)
 
 
 def sweep(kernel: Kernel) -> None:
     prune(kernel.store)
-    if (days := kernel.rules()[0].table.keep_days) is None:
+    if (days := kernel.table.keep_days) is None:
         return
     oldest = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=days)
     # What is set aside may be the person's own work, so it gets the full time from when it was set aside.
@@ -63,6 +64,7 @@ def _forget(kernel: Kernel, id: str, why: str) -> list[str]:
         forgotten = [one for child in children for one in _forget(kernel, child, why)]
         # The key goes first: a crash after this leaves rows that nobody can read, and the next try tidies them.
         destroy_key(store.key_path(id))
+        kernel.gates.stop(id)
         with database.transaction():
             if database.execute("UPDATE sessions SET forgotten = 1 WHERE id = ? AND forgotten = 0", id).rowcount:
                 store.ledger.append(id, "forget", {"why": why})

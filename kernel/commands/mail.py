@@ -4,15 +4,14 @@ import functools
 import json
 
 from lockgate.capabilities.events import Finding
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.scopes import Access, MailScope
 from lockgate.kernel.brokers.mail import imap
 from lockgate.kernel.brokers.mail.login import Protocol, log_in, name_of
-from lockgate.kernel.calls.owners import owners_call
-from lockgate.kernel.calls.permits import OwnersCall
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.front import Front
+from lockgate.kernel.owners import OwnersCall, owners_call
 from lockgate.kernel.store.undo import Change
 
 _USES: dict[Protocol, Access] = {"imap": "read", "smtp": "send"}
@@ -27,7 +26,7 @@ async def put_back(call: OwnersCall, change: Change, before: bytes | None, force
 
 async def check(kernel: Kernel, front: Front) -> list[Finding]:
     findings = []
-    for name, entry in kernel.policy.table.resources.items():
+    for name, entry in kernel.table.resources.items():
         for protocol in _USES if entry.kind == "mailbox" else ():
             finding = functools.partial(Finding, area="mail", name=f"{name} ({protocol})")
             try:
@@ -44,7 +43,7 @@ async def check(kernel: Kernel, front: Front) -> list[Finding]:
 async def _log_in(call: OwnersCall, account: str, protocol: Protocol) -> str:
     scope = MailScope(account=account, access=_USES[protocol])
     permit = await call.permit(call.claim(scope), scope)
-    login = permit.grant.policy.table.resources[account].logins[protocol]
+    login = permit.grant.table.resources[account].logins[protocol]
     how, user = f"{name_of(login)} with {login.security}", f"logged in as {login.user}"
     if protocol == "imap":
         return f"{how}, {user}; {await _ask(call, account, 'check')}"

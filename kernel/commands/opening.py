@@ -3,68 +3,68 @@
 import os
 import pwd
 
+from lockgate.capabilities.clock import Deadline
 from lockgate.capabilities.commands import OpenSession
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.policy import Table
 from lockgate.capabilities.reading import Select
+from lockgate.capabilities.stored.record import OTHER, Record, Remembered, label_facts
 from lockgate.capabilities.stored.sessions import session_info
 from lockgate.capabilities.suggestions import suggestion
-from lockgate.kernel.clock import Deadline
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
-from lockgate.kernel.gate.values import History
 from lockgate.kernel.granting import canonical_grant, check_grant
-from lockgate.kernel.sessions import Record, label_facts
 from lockgate.kernel.store.ledger import Facts
 from lockgate.kernel.store.queries import select
-from lockgate.workers.policy.load import Policy
-from lockgate.workers.policy.parts import Declared
 
 
 async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> None:
-    id, record = record_for(kernel, command)
-    policy = kernel.policy
-    if command.warm and (route := policy.route_for(record.history.label.level)):
-        kernel.supervisor.template(route.api, policy.table.sandbox)
-    confinement = await kernel.supervisor.confinement(policy.table.sandbox)
+    id, record = await record_for(kernel, command)
+    table = kernel.table
+    if command.warm and (route := table.route_for(record.history.label.level)):
+        kernel.supervisor.template(route.api, table.sandbox)
+    confinement = await kernel.supervisor.confinement(table.sandbox)
     with kernel.store.database.transaction(), kernel.sessions.use(id or kernel.sessions.create(record)) as session:
         if session.running:
             raise Misuse(f"session {session.id} is already running")
         with session.change():
             # From the record as it is under the lock: another kernel may have raised its label meanwhile.
-            session.record = record = _changed(policy, command, session.record)
-            label = label_facts(session.label, policy)
-            facts: Facts = {"actor": record.actor, "policy": policy.digest, "label": label}
+            session.record = record = _changed(table, command, session.record)
+            session.changed()
+            label = label_facts(session.label, table)
+            facts: Facts = {"actor": record.actor, "policy": table.digest, "label": label}
             session.write(
                 "session",
                 facts | confinement.model_dump(exclude={"kind"}),
                 {"grants": None if record.grants is None else list(record.grants), "folder": record.folder},
             )
+    kernel.background.start_soon(kernel.gates.warm, session.id, table.sandbox)
     (row,) = select(kernel.store, kernel.secrets, Select(query="sessions", values=(f'["{session.id}"]',), unseal=True))
     await front.emit(session_info(row))
 
 
-def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:
+async def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:
     """The session that the command resumes, if any, and the record that it would have."""
-    policy, _ = kernel.rules()
+    table = (await kernel.policies.current()).table
     id = None if command.resume is None else kernel.store.find_session(command.resume)
     if id is not None:
         record = kernel.sessions.read(id).record
     elif command.folder is None:
         raise Misuse("a new session needs a working folder")
     else:
-        history = History(label=Label(level=policy.levels.lowest))
+        history = Remembered(label=Label(level=table.levels.lowest))
         record = Record(folder="/", grants=None, expires=None, audience=None, actor=person(), history=history)
-    record = _changed(policy, command, record)
-    check_grant(grant_of(policy.table, record.folder, record.grants))
+    record = _changed(table, command, record)
+    check_grant(grant_of(table, record.folder, record.grants))
     if id is not None and record.expires is not None and record.expires.left() <= 0:
         raise Misuse(f"the time granted to session {id} has run out; give it more with --for")
     return id, record
 
 
-def known_level(policy: Policy, name: str | None) -> str | None:
-    return _known("level", name and name.strip().lower(), list(policy.levels.names))
+def known_level(table: Table, name: str | None) -> str | None:
+    return _known("level", name and name.strip().lower(), list(table.levels.names))
 
 
 def person() -> str:
@@ -74,32 +74,36 @@ def person() -> str:
         return f"user:{os.getuid()}"
 
 
-def _changed(policy: Policy, command: OpenSession, record: Record) -> Record:
+def _changed(table: Table, command: OpenSession, record: Record) -> Record:
     folder = record.folder if command.folder is None else os.path.realpath(command.folder)
     if not os.path.isdir(folder):
         raise Misuse(f"the working folder {folder} does not exist")
     changes: dict[str, object] = {"folder": folder}
     if command.grants is not None:
-        changes["grants"] = tuple(dict.fromkeys(canonical_grant(one, policy.table, folder) for one in command.grants))
+        changes["grants"] = tuple(dict.fromkeys(canonical_grant(one, table, folder) for one in command.grants))
     if command.seconds is not None:
         changes["expires"] = Deadline.after(command.seconds)
-    if (audience := _known("audience", command.audience, ["owner", *policy.document.audiences])) is not None:
-        changes["audience"] = audience if audience in policy.document.audiences else None
+    if (audience := _known("audience", command.audience, ["owner", *table.audiences])) is not None:
+        changes["audience"] = audience if audience in table.audiences else None
     if command.job is not None:
         changes["actor"] = f"job:{command.job}"
     if command.gateway:
         changes |= {"gateway": True, "actor": "gateway"}
-    changes["history"] = record.history.model_copy(update={"label": _raised(policy, command, record.history.label)})
+    changes["history"] = record.history.model_copy(update={"label": _raised(table, command, record.history.label)})
     return record.model_copy(update=changes)
 
 
-def _raised(policy: Policy, command: OpenSession, label: Label) -> Label:
+def _raised(table: Table, command: OpenSession, label: Label) -> Label:
     if command.gateway:
-        label = policy.levels.join(label, policy.label("the client's context", None, level=policy.usual))
-    if (level := known_level(policy, command.level)) is not None:
-        typed = policy.label("your --level", Declared.model_construct(trusted=True), level=level)
-        label = policy.levels.join(label, typed)
+        label = table.levels.join(label, _given(table, "the client's context", table.default_level, trusted=False))
+    if (level := known_level(table, command.level)) is not None:
+        typed = _given(table, "your --level", level, trusted=True)
+        label = table.levels.join(label, typed)
     return label
+
+
+def _given(table: Table, source: str, level: str, *, trusted: bool) -> Label:
+    return table.levels.label(source, level, topics=() if level == table.levels.lowest else (OTHER,), trusted=trusted)
 
 
 def _known(what: str, name: str | None, known: list[str]) -> str | None:

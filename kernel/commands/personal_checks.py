@@ -4,18 +4,18 @@ import os.path
 from collections.abc import Iterator
 
 from lockgate.capabilities.events import Finding
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.scopes import CalendarScope
 from lockgate.kernel.brokers import calendars
 from lockgate.kernel.brokers.memory import MAX_NOTES
-from lockgate.kernel.calls.owners import owners_call
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.front import Front
+from lockgate.kernel.owners import owners_call
 
 
 async def check(kernel: Kernel, front: Front) -> list[Finding]:
-    names = [name for name, entry in kernel.policy.table.resources.items() if entry.kind == "calendar"]
+    names = [name for name, entry in kernel.table.resources.items() if entry.kind == "calendar"]
     return [*[await _calendar(kernel, front, name) for name in names], *_contacts(kernel), *_memory(kernel)]
 
 
@@ -29,7 +29,7 @@ async def _calendar(kernel: Kernel, front: Front, name: str) -> Finding:
 
 
 def _contacts(kernel: Kernel) -> Iterator[Finding]:
-    if (book := kernel.policy.table.resource("contacts", "contacts")) is not None and book.path is not None:
+    if (book := kernel.table.resource("contacts", "contacts")) is not None and book.path is not None:
         found = os.path.isfile(book.path)
         detail = book.path if found else f"{book.path} is not a file"
         yield Finding(area="contacts", name="address book", grade="ok" if found else "fail", detail=detail)

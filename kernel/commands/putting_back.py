@@ -3,7 +3,6 @@
 So whenever the kernel dies, nothing is lost and no content stands under a label that is too low for it.
 """
 
-import contextlib
 import functools
 import os.path
 from collections.abc import Callable, Sequence
@@ -12,18 +11,19 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.grants import Grant, grant_of
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.reach import file_label
-from lockgate.kernel.calls.telling import tell
+from lockgate.capabilities.stored.record import new_id
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Item, Record, keep_item, nameable
 from lockgate.kernel.programs.keepers import checked
-from lockgate.kernel.sessions import Session, new_id
+from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
+from lockgate.kernel.telling import tell
 from lockgate.sandbox.peers import Peer
 
 Made = TypeVar("Made")
@@ -65,9 +65,7 @@ class TakingBack:
 
     def __init__(self, kernel: Kernel) -> None:
         # A broken policy must not stand in the way of undo, so the last that could be read serves.
-        with contextlib.suppress(Misuse):
-            kernel.rules()
-        self._kernel, self.grant = kernel, grant_of(kernel.policy.table, "/", ())
+        self._kernel, self.grant = kernel, grant_of(kernel.table, "/", ())
         self._keeper, self._has_written = kernel.keepers.fresh(self.grant.table.sandbox, b"write"), False
         self.close = self._keeper.stop
 

@@ -3,26 +3,26 @@
 import os.path
 
 from lockgate.capabilities.control import Relabel, Relabelled
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.reach import file_label, sourced
+from lockgate.capabilities.stored.record import label_facts
 from lockgate.kernel.commands.opening import known_level, person
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
-from lockgate.kernel.sessions import label_facts
 from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
 from lockgate.kernel.store.file_labels import FileLabels
 
 
 async def relabel(kernel: Kernel, front: Front, command: Relabel) -> None:
-    policy, store, is_note = kernel.rules()[0], kernel.store, command.path.startswith("note:")
-    table, command = policy.table, command.model_copy(update={"level": known_level(policy, command.level)})
+    table, store, is_note = (await kernel.policies.current()).table, kernel.store, command.path.startswith("note:")
+    command = command.model_copy(update={"level": known_level(table, command.level)})
     with store.database.transaction():
         done = _note(store.blobs, table, command) if is_note else _file(store.file_labels, table, command)
         if _changes(command) or command.reset:
-            facts = {"before": label_facts(done.before, policy), "label": label_facts(done.label, policy)}
+            facts = {"before": label_facts(done.before, table), "label": label_facts(done.label, table)}
             what = "note" if is_note else "file"
             store.ledger.append(None, "relabel", {"actor": person(), what: store.ledger.digest(done.path), **facts})
     await front.emit(done)

@@ -5,21 +5,21 @@ import functools
 import json
 
 from lockgate.capabilities import commands
+from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import Label
-from lockgate.kernel.calls.telling import tell
 from lockgate.kernel.commands.putting_back import Recorded, TakingBack
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.programs.watch import recover
+from lockgate.kernel.telling import tell
 from lockgate.sandbox.peers import Peer
 
 
 async def show(kernel: Kernel, front: Front, command: commands.ShowSetAside) -> None:
-    session, table = kernel.sessions.read(_session_of(kernel, command.id)), kernel.policy.table
+    session, table = kernel.sessions.read(_session_of(kernel, command.id)), kernel.table
 
     def shown(path: str, pair: object, keeper: Peer, warden: Peer) -> str:
         with copies.serving(kernel.state_path, {session.id: session.vault}) as served:

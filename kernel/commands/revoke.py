@@ -1,8 +1,8 @@
 """Takes back a standing answer, or a judge's classification of a tool, and records that."""
 
 from lockgate.capabilities.control import RevokeStanding, Unclassify
+from lockgate.capabilities.failures import Misuse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Misuse
 from lockgate.kernel.front import Front
 
 

@@ -7,21 +7,21 @@ import trio
 
 from lockgate.capabilities.commands import Undo
 from lockgate.capabilities.events import Undone
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.labels import StoredLabel
 from lockgate.capabilities.reach import file_label
+from lockgate.capabilities.stored.record import new_id
 from lockgate.kernel.brokers import calendars, memory
-from lockgate.kernel.calls.owners import owners_call
-from lockgate.kernel.calls.permits import OwnersCall
 from lockgate.kernel.commands import mail
 from lockgate.kernel.commands.putting_back import Recorded, TakingBack
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.front import Front
+from lockgate.kernel.owners import OwnersCall, owners_call
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.watch import recover
-from lockgate.kernel.sessions import Session, new_id
+from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
 
 MAX_ROUNDS = 100

@@ -1,1 +1,1 @@
-"""The gate: two pure functions, `decide(state, request)` and `apply(state, event)`."""
+"""The kernel's side of a session's gate: its process, its link, and all that it may ask."""

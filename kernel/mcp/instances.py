@@ -8,17 +8,19 @@ from typing import TypeVar
 
 import trio
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.mcp import CallMcp, Connected, ConnectMcp, ExchangeLines, McpTool, PostMcp
+from lockgate.capabilities.policy import Resource
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.replies import Chunk, Response
 from lockgate.capabilities.requests import CHUNK, Failed, Returned
+from lockgate.capabilities.tasks import tasks
 from lockgate.capabilities.urls import Url
 from lockgate.kernel import monitor
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Refuse, tasks
 from lockgate.kernel.jobs import Job, Source
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.extent import GrantedExtent
@@ -28,7 +30,6 @@ from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.secrets import Striker
 from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.worker import Worker
-from lockgate.workers.policy.servers import Mcp
 
 MAX_OUTPUT = 32 * 1024 * 1024
 """What a server may send during one call."""
@@ -38,8 +39,8 @@ Wanted = TypeVar("Wanted", Connected, Returned)
 
 
 class Instance:
-    def __init__(self, kernel: Kernel, entry: Mcp, extent: GrantedExtent, watch: Watch) -> None:
-        self.name, self.entry = extent.name, entry
+    def __init__(self, kernel: Kernel, entry: Resource, extent: GrantedExtent, watch: Watch) -> None:
+        self.name, self.entry, self._seconds = extent.name, entry, entry.seconds or 0
         self.proxy = proxy_for(kernel, extent)
         self.running: Running | None = None
         self.striker = Striker(kernel.secrets)
@@ -52,12 +53,12 @@ class Instance:
         self._complaint = b""
 
     @classmethod
-    async def start(cls, kernel: Kernel, entry: Mcp, extent: GrantedExtent, watch: Watch) -> "Instance":
+    async def start(cls, kernel: Kernel, entry: Resource, extent: GrantedExtent, watch: Watch) -> "Instance":
         instance = cls(kernel, entry, extent, watch)
         await kernel.background.start(instance._live)
         return instance
 
-    def fits(self, entry: Mcp, extent: GrantedExtent, watch: Watch) -> bool:
+    def fits(self, entry: Resource, extent: GrantedExtent, watch: Watch) -> bool:
         """Its confinement was fixed when it started, so it serves only while that is still the right one."""
         reach = (extent.folders, extent.hosts, extent.services)
         same = (entry, reach) == (self.entry, (self._extent.folders, self._extent.hosts, self._extent.services))
@@ -66,16 +67,16 @@ class Instance:
         return alive and same and covered and (self.proxy is None or self.proxy.usable)
 
     async def _live(self, task_status: trio.TaskStatus[None]) -> None:
-        kernel, document = self._kernel, self._kernel.policy.document
-        recipe = Recipe.agent(kernel.policy.table, "mcp")
+        kernel, command = self._kernel, self.entry.program and self.entry.program.command
+        recipe = Recipe.agent(kernel.table, "mcp")
         kernel.supervisor.template(recipe.api, recipe.sandbox)
         try:
             with self._life:
                 async with contextlib.AsyncExitStack() as stack:
-                    if self.entry.command is not None:
-                        argv = _located(self.entry.command, kernel.policy.folder)
+                    if command:
+                        argv = _located(command, kernel.table.folder)
                         bare = Program(
-                            argv=argv, folder=self._extent.starting_folder, cpu_seconds=document.limits.seconds
+                            argv=argv, folder=self._extent.starting_folder, cpu_seconds=kernel.table.limits.seconds
                         )
                         program = started(kernel, self._extent, self._watch, self.proxy, bare)
                         self.running = await stack.enter_async_context(program)
@@ -114,12 +115,10 @@ class Instance:
     async def obey(self, job: "ServerJob", order: ConnectMcp | CallMcp, wanted: type[Wanted]) -> Wanted | Failed:
         """An instance that fails, or is interrupted, is ended, since nobody knows what it is doing."""
         assert self._worker is not None
-        report: Wanted | Failed = Failed(reason=f"it gave no answer within {self.entry.seconds} s")
+        report: Wanted | Failed = Failed(reason=f"it gave no answer within {self._seconds} s")
         try:
-            with trio.move_on_after(self.entry.seconds):
-                report = await converse(
-                    self._worker, order, wanted, functools.partial(monitor.answer, monitor.MCP, job)
-                )
+            with trio.move_on_after(self._seconds):
+                report = await converse(self._worker, order, wanted, functools.partial(monitor.answer, _REQUESTS, job))
             if isinstance(report, Failed):
                 return Failed(reason=f"the MCP server {self.name} failed: {await self._why(report.reason)}"[:2_000])
             return report
@@ -145,7 +144,7 @@ class Instance:
                 await trio.sleep(0.001)
 
 
-def _located(command: list[str], folder: str) -> tuple[str, ...]:
+def _located(command: tuple[str, ...], folder: str) -> tuple[str, ...]:
     """A program's path is relative to the policy, as every path there is."""
     words = [os.path.expanduser(word) for word in command]
     return (os.path.join(folder, words[0]) if "/" in words[0] else words[0], *words[1:])
@@ -199,3 +198,6 @@ class ServerJob(Job):
         self._received += size
         if self._received > MAX_OUTPUT:
             raise Refuse("failed", f"it sent more than {MAX_OUTPUT:,} bytes")
+
+
+_REQUESTS: monitor.Table = {**monitor.STREAMS, ExchangeLines: ServerJob.exchange_lines, PostMcp: ServerJob.post}

@@ -11,30 +11,29 @@ from dataclasses import replace
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Notice, PinReport
-from lockgate.capabilities.reach import sourced
+from lockgate.capabilities.failures import Failure, Misuse, Refuse
+from lockgate.capabilities.gating import Discover
 from lockgate.capabilities.requests import Failed
-from lockgate.kernel.calls.tool import Tool
+from lockgate.capabilities.stored.pins import Pin
+from lockgate.capabilities.suggestions import suggestion
+from lockgate.capabilities.tasks import tasks
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Misuse, Refuse, tasks
 from lockgate.kernel.front import Front
-from lockgate.kernel.gate.apply import Received
+from lockgate.kernel.gate.asking import Asking
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.programs.extent import GrantedExtent, extent_of
 from lockgate.kernel.programs.looking import look
-from lockgate.kernel.store.pins import Pin
-from lockgate.workers.policy.parts import suggestion
 
 MAX_DIFF_LINES = 20_000
 
 
-async def discover(context: Context, names: set[str]) -> None:
+async def discover(asked: Asking, request: Discover) -> bytes:
     """Pin those of the named servers that have never been used. One that fails only has no tools."""
-    kernel, grant = context.kernel, context.last_grant()
+    context, kernel, grant = asked.context, asked.context.kernel, asked.context.last_grant()
+    names = [name for name in request.servers if name in grant.uses and grant.table.resource("mcp", name)]
     unpinned = [
-        name
-        for name in grant.policy.document.mcp
-        if name in names and name in grant.uses and not kernel.servers.fault(name) and not kernel.store.pins.get(name)
+        name for name in dict.fromkeys(names) if not (kernel.servers.fault(name) or kernel.store.pins.get(name))
     ]
 
     async def pin_first(name: str) -> None:
@@ -51,27 +50,19 @@ async def discover(context: Context, names: set[str]) -> None:
         async with tasks() as nursery:
             for name in unpinned:
                 nursery.start_soon(pin_first, name)
-
-
-def described_from(context: Context, tools: list[Tool]) -> list[Received]:
-    """What a session receives by being shown these tools."""
-    servers = dict.fromkeys(tool.remote.server for tool in tools if tool.remote)
-    pins = ((f"the tool descriptions of {name}", context.kernel.store.pins.get(name)) for name in servers)
-    return [
-        Received(source, sourced(context.policy.table, source, pin.label)) for source, pin in pins if pin and pin.label
-    ]
+    return json.dumps({name: fault for name in names if (fault := kernel.servers.fault(name))}).encode()
 
 
 async def list_pins(kernel: Kernel, front: Front, command: commands.ListPins) -> None:
     with kernel.sessions.use(command.session) as session:
-        context = Context(kernel, session, front, attended=False)
-        for name in _named(kernel, command.server):
+        context = Context(kernel, session, front)
+        for name in await _named(kernel, command.server):
             await front.emit(_report(kernel, name, await _describe(context, name)))
 
 
 async def pin_server(kernel: Kernel, front: Front, command: commands.PinServer) -> None:
     with kernel.sessions.use(command.session) as session:
-        context, (name,) = Context(kernel, session, front, attended=False), _named(kernel, command.server)
+        context, (name,) = Context(kernel, session, front), await _named(kernel, command.server)
         if isinstance(found := await _describe(context, name), Failed):
             raise Failure(found.reason)
         if _digest(found) != command.digest:
@@ -92,7 +83,7 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
 
 
 async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:
-    kernel, entry = context.kernel, context.policy.document.mcp[extent.name]
+    kernel, entry = context.kernel, context.table.resources[extent.name]
     watch, _ = await look(kernel, context.session, extent, extent.contents(kernel.store.file_labels)[1])
     instance = await Instance.start(kernel, entry, extent, watch)
     try:
@@ -139,8 +130,8 @@ def _digest(pin: Pin) -> str:
     return hashlib.sha256("\n".join(_lines(pin)).encode()).hexdigest()
 
 
-def _named(kernel: Kernel, server: str | None) -> list[str]:
-    servers = list(kernel.rules()[0].document.mcp)
+async def _named(kernel: Kernel, server: str | None) -> list[str]:
+    servers = [name for name, one in (await kernel.policies.current()).table.resources.items() if one.kind == "mcp"]
     if server is not None and server not in servers:
         raise Misuse(f"the policy has no [mcp.{server}]{suggestion(server, servers)}")
     return servers if server is None else [server]

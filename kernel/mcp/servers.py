@@ -3,22 +3,23 @@
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import trio
 
-from lockgate.kernel import clock
-
-if TYPE_CHECKING:
-    from lockgate.kernel.mcp.instances import Instance
+from lockgate.capabilities import clock
 
 MAX_INSTANCES = 32
 SECONDS_BEFORE_RETRY = 30
 
 
+class Stoppable(Protocol):
+    async def stop(self) -> None: ...
+
+
 @dataclass
 class Slot:
-    instance: "Instance | None" = None
+    instance: Stoppable | None = None
     lock: trio.Lock = field(default_factory=trio.Lock)
 
 

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from lockgate.capabilities import clock
 from lockgate.capabilities.labels import Label, StoredLabel
-from lockgate.kernel import clock
 from lockgate.kernel.sessions import Session
 
 Differences = dict[str, tuple[Any, Any]]

@@ -1,10 +1,12 @@
 """Gets the permits for a program's connections during one call, and keeps the reasons why any were refused."""
 
+from lockgate.capabilities.failures import Denied, Misuse, Refuse
 from lockgate.capabilities.handles import Claims
-from lockgate.capabilities.proxying import ConnectionScope, connection_bounds
-from lockgate.kernel.calls.permits import Call
-from lockgate.kernel.errors import Denied, Misuse, Refuse
+from lockgate.capabilities.proxying import ConnectionScope
+from lockgate.kernel.call import Call
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.policies import stamp_of
+from lockgate.kernel.programs.watch import label_of
 
 MAX_CONNECTIONS = 20_000
 MAX_REFUSALS = 20
@@ -20,27 +22,19 @@ class ConnectionGate:
         if self._opened > MAX_CONNECTIONS and not scope.again:
             raise self.refuse("budget", f"A call may make at most {MAX_CONNECTIONS:,} connections.")
         try:
-            if (bounds := connection_bounds(scope, self.call.context.grant())).barred is not None:
-                raise Denied("grant", bounds.barred)
+            self.call.has_read(label_of(self.call.context.kernel, self.call.id))
             permit = await self.call.permit(self._claims, scope)
-            if not bounds.clears(permit.grant.table, permit.label.level):
-                raise Denied("clearance", f"{scope.url.authority} is not cleared for {permit.label.level}.")
         except Denied as denial:
             raise self.refuse(denial.rule, str(denial), scope.service or scope.url.authority) from None
         except Misuse as error:
             raise self.refuse("policy", f"Nothing is allowed until the policy is mended: {error}") from None
-        self.call.has_read(bounds.label)
-        self.call.has_read(permit.reach.label)
+        self.call.has_read(permit.bounds.label)
         return permit
 
     def version(self) -> object:
         """It differs whenever a decision might: labels and standing answers are all in the database."""
         context = self.call.context
-        try:
-            digest = context.grant().table.digest
-        except Misuse:
-            digest = None
-        return digest, context.lapsed(), context.kernel.store.database.version()
+        return stamp_of(context.kernel.policy_path), context.versions(), context.kernel.store.database.version()
 
     def refuse(self, rule: str, reason: str, target: str = "") -> Refuse:
         """A program that keeps trying is recorded once for each reason."""

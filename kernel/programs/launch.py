@@ -5,9 +5,9 @@ import os
 import tempfile
 from collections.abc import AsyncIterator
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Program
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.tether import Message, Running
 
 
@@ -29,7 +29,7 @@ async def launch(
                 stack.push_async_callback((running := spare).end)
         if running is None:
             try:
-                running = Running(kernel.keepers.warden(kernel.policy.table.sandbox), plan)
+                running = Running(kernel.keepers.warden(kernel.table.sandbox), plan)
             except OSError as error:
                 raise Failure(f"cannot start a program: {error.strerror}") from None
             stack.push_async_callback(running.end)

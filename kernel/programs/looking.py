@@ -10,10 +10,10 @@ from typing import Any
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Program, outermost
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.copies import file_of
 from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.keepers import checked

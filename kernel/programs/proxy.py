@@ -22,6 +22,7 @@ from typing import Any
 import trio
 
 from lockgate.capabilities import proxying
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.handles import Claims, HandleRefused
 from lockgate.capabilities.policy import Endpoint, Table
@@ -29,14 +30,14 @@ from lockgate.capabilities.proxying import Certificate, ConnectionScope, HangUp,
 from lockgate.capabilities.relay import Dial, Receive, Send
 from lockgate.capabilities.replies import Chunk, Done, Response
 from lockgate.capabilities.requests import Failed, Read, Stage
+from lockgate.capabilities.tasks import tasks
 from lockgate.capabilities.urls import Url
 from lockgate.capabilities.values import Value
 from lockgate.kernel import drivers
 from lockgate.kernel.brokers.dial import Connection, ForbiddenAddress, dial, parsed
-from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.call import Call
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Refuse, tasks
 from lockgate.kernel.jobs import Job, Source, replying
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.connection_gate import ConnectionGate
@@ -120,7 +121,7 @@ class Proxy:
                 nursery.start_soon(self._attend, connection, number, self._gate)
 
     def _https_hosts(self) -> tuple[str, ...]:
-        return tuple(url.host for _, _, url in self.services(self._kernel.policy.table) if url.scheme == "https")
+        return tuple(url.host for _, _, url in self.services(self._kernel.table) if url.scheme == "https")
 
     def _file(self) -> Path:
         file = self._life.enter_context(tempfile.NamedTemporaryFile(prefix="lockgate-", suffix=".crt"))  # noqa: SIM115
@@ -138,11 +139,11 @@ class Proxy:
 
     async def _answer(self, gate: ConnectionGate, program: Connection, number: int) -> None:
         job = Proxying(self, gate, program)
-        step = Step(connection=number, services=tuple(url for _, _, url in self.services(self._kernel.policy.table)))
+        step = Step(connection=number, services=tuple(url for _, _, url in self.services(self._kernel.table)))
         async with contextlib.aclosing(job), tasks() as nursery:
             nursery.start_soon(job.keep_checking)
             while not isinstance(request := await self._ask(step, HangUp, *_TABLE), HangUp):
-                reply: Any = await replying(job, _TABLE[type(request)](job, request))
+                reply: Any = await replying(job, lambda: _TABLE[type(request)](job, request))
                 step = Step(connection=number, reply=reply)
             nursery.cancel_scope.cancel()
 
@@ -153,7 +154,7 @@ class Proxy:
                 answer: Value = Failed(reason=f"it gave no answer within {STEP_SECONDS} s")
                 try:
                     if self._driver is None:
-                        recipe = Recipe.part(self._kernel.policy.table, DRIVER, self._readable)
+                        recipe = Recipe.part(self._kernel.table, DRIVER, self._readable)
                         self._driver = await self._life.enter_async_context(self._kernel.supervisor.worker(recipe))
                     with trio.move_on_after(STEP_SECONDS, shield=True):
                         answer = await converse(self._driver, order, Value, None, codec_of(*answers, Failed))

@@ -7,26 +7,24 @@ call. It must not run between calls, and must be started again if `watch.hidden`
 import contextlib
 import os
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING
 
 import trio
 
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.guards import matches_name
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.programs import ACCEPTABLE, Program
 from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import beneath
-from lockgate.kernel.calls.permits import Call
+from lockgate.capabilities.tasks import tasks
+from lockgate.kernel.call import Call
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Refuse, tasks
 from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.launch import launch, messages_for
 from lockgate.kernel.programs.looking import Watch
+from lockgate.kernel.programs.proxy import Proxy
 from lockgate.kernel.programs.tether import CannotHide, Running
 from lockgate.kernel.secrets import describe
-
-if TYPE_CHECKING:
-    from lockgate.kernel.programs.proxy import Proxy
 
 MAX_HIDDEN = 2_000
 SPARE_PAUSE_SECONDS = 0.005
@@ -39,8 +37,6 @@ def proxy_for(kernel: Kernel, extent: GrantedExtent) -> "Proxy | None":
     """It is loaded only for a program that has network."""
     if not extent.hosts and not extent.services:
         return None
-    from lockgate.kernel.programs.proxy import Proxy
-
     return Proxy(kernel, extent.name, extent.services)
 
 
@@ -157,7 +153,7 @@ async def _launch(
 async def _prepare_spare(kernel: Kernel, watch: Watch, program: Program, namespaces: bool) -> None:
     """The session's next command is likely to have the same plan. A spare has opened nothing of the person's."""
     await trio.sleep(SPARE_PAUSE_SECONDS)
-    table, (plan, order) = kernel.policy.table, messages_for(kernel, program)
+    table, (plan, order) = kernel.table, messages_for(kernel, program)
     keeper = kernel.keepers.of(watch.session, table.sandbox)
     with contextlib.suppress(OSError):
         await keeper.work(table.guards, None, lambda _, warden: warden.ask("note_spare", plan, namespaces))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Program
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.launch import launch
 from lockgate.sandbox import runtime_paths
 

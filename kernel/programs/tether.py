@@ -10,8 +10,8 @@ from typing import Any
 
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Exit
-from lockgate.kernel.errors import Failure
 
 SECONDS_TO_START = SECONDS_TO_END = 60
 MAX_REPORT = 64 * 1024

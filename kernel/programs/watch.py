@@ -18,16 +18,16 @@ from pathlib import Path
 
 import trio
 
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.scopes import beneath
-from lockgate.kernel.calls.permits import Call, Permit
-from lockgate.kernel.calls.telling import tell_later, tell_set_aside
+from lockgate.kernel.call import Call
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.errors import Failure, Refuse
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Differences, Item, Record, keep_item, nameable
 from lockgate.kernel.programs.extent import GrantedExtent, extent_of
@@ -36,6 +36,7 @@ from lockgate.kernel.programs.looking import Watch, look, present
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
 from lockgate.kernel.store.undo import Change
+from lockgate.kernel.telling import tell_later, tell_set_aside
 from lockgate.sandbox.peers import Peer
 
 POLL_SECONDS = 0.1
@@ -83,7 +84,7 @@ async def watched(
     """Raises `Refuse` if the folders cannot be watched. `read_only` are those that this call may not change."""
     kernel, session, roots = call.context.kernel, call.context.session, extent.writable
     path, watch, start = _journal(kernel, session, call.id), None, 0
-    for label in (permit.reach.label, *extent.network_labels):
+    for label in (permit.bounds.label, *extent.network_labels):
         call.has_read(label)
     # Made before the marks, so that marks with no journal mean that it was lost. Locked while we or the warden have it.
     with _failing(_CANNOT_START):
@@ -116,7 +117,7 @@ async def watched(
 
 def label_of(kernel: Kernel, call: str) -> Label:
     """Of all that a watched call could have read in its folders so far."""
-    table = kernel.policy.table
+    table = kernel.table
     labels = (sourced(table, "a program's folders", one) for one in kernel.store.file_labels.marked(call))
     return functools.reduce(table.levels.join, labels, Label(level=table.levels.lowest))
 
@@ -195,7 +196,7 @@ async def _read(
                 raise ValueError(path)
         return outcome
 
-    table, bounds = kernel.policy.table, {"readable": roots, "journal": journal, "closed": closed}
+    table, bounds = kernel.table, {"readable": roots, "journal": journal, "closed": closed}
     with _failing(_CANNOT_END):
         return await kernel.keepers.of(session.id, table.sandbox).work(table.guards, bounds, read)
 
@@ -213,7 +214,7 @@ def _store(kernel: Kernel, session: Session, call: str, outcome: _Outcome) -> tu
                 }
                 change = Change(kind="program", path=nameable(os.path.commonpath(list(part))), after=call, label=label)
                 store.undo.add(session.id, session.vault, change, Record(part, had).encode())
-            labels.add_all(map(nameable, written), label, kernel.policy.table.levels.join)
+            labels.add_all(map(nameable, written), label, kernel.table.levels.join)
         if (aside := outcome.set_aside) is not None:
             item = keep_item(session, call, aside, dict.fromkeys(aside.differences, StoredLabel(label)), label)
         if outcome.put_back:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from lockgate.capabilities.blobs import BlobRequest, Found, Get, ListBlobs, Put, Removed, Stored
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.replies import Chunk
 from lockgate.capabilities.values import Value
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store.blobs import SEALED, Blobs
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 
 from lockgate.capabilities.blobs import Blob
+from lockgate.capabilities.clock import Deadline
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.labels import Label
-from lockgate.kernel.clock import Deadline
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.keys import Vault, create_key, read_key, session_vault
 

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from lockgate.kernel.errors import Failure
+from lockgate.capabilities.failures import Failure
 
 BUSY_SECONDS = 10
 

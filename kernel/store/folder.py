@@ -3,10 +3,11 @@
 import os
 import sqlite3
 
+from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.stored.classifications import Classifications
 from lockgate.capabilities.stored.held import HeldCalls
+from lockgate.capabilities.stored.pins import Pins
 from lockgate.capabilities.stored.standing import StandingAnswers
-from lockgate.kernel.errors import Failure, Misuse
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.edited_secrets import EditedSecrets
@@ -14,7 +15,6 @@ from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.included_paths import IncludedPaths
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
-from lockgate.kernel.store.pins import Pins
 from lockgate.kernel.store.set_aside import SetAsideItems
 from lockgate.kernel.store.undo import UndoCopies
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from lockgate.kernel.errors import Failure
+from lockgate.capabilities.failures import Failure
 
 KEY_BYTES = 64
 _NONCE_BYTES = 12
@@ -57,7 +57,7 @@ def read_key(path: str) -> bytes:
 class Vault:
     def __init__(self, key: bytes) -> None:
         self._cipher = AESGCM(key[:32])
-        self._digest_key = key[32:]
+        self.digest_key = key[32:]
 
     def seal(self, purpose: str, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
@@ -71,7 +71,7 @@ class Vault:
 
     def digest(self, data: bytes) -> str:
         """Keyed, so that guessing the content does not confirm it."""
-        return hmac.digest(self._digest_key, data, "sha256").hex()[:32]
+        return hmac.digest(self.digest_key, data, "sha256").hex()[:32]
 
 
 def session_vault(folder: str, session: str) -> Vault | None:

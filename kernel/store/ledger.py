@@ -8,8 +8,8 @@ import os
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import JsonValue
 
+from lockgate.capabilities import clock
 from lockgate.capabilities.row_hash import GENESIS, checkpoint_text, row_hash
-from lockgate.kernel import clock
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.keys import create_key, read_key
 

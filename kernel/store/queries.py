@@ -5,9 +5,9 @@ import functools
 import hashlib
 from typing import Any
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.reading import Select
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store.folder import Store
 

@@ -49,7 +49,7 @@ def source_of(benchmarks, tmp_path):
 
 
 def test_the_kernel_imports_only_these_packages_and_no_sdk_or_parser(benchmarks, source, kernel):
-    libraries = source.libraries(kernel - source.within("lockgate.workers"))
+    libraries = source.libraries(kernel)
     loaded = benchmarks("tcb.loaded").after_importing(kernel | libraries)
     assert not loaded.packages & (SDKS | PARSERS)
     assert loaded.packages == PACKAGES

@@ -192,7 +192,7 @@ def test_the_model_of_a_loop_notices_each_reply_that_a_broken_kernel_would_give(
     broken = {
         "not cleared.*ask_model": asked("low", "mark3x"),
         "not cleared.*choose_route": ({"kind": "choose_route"}, {"kind": "route", "name": "low"}),
-        "it recalled": ({"kind": "recall"}, chunk("another session's") | {"last": True}),
+        "was shown the entries": ({"kind": "list_blobs", "of": "transcript"}, chunk('{"id": 7}') | {"last": True}),
         "a key": read(world.routes["high"].key),
     }
     told.observe(*map(json.dumps, asked("high", "mark3x")))

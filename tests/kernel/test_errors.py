@@ -1,7 +1,8 @@
 import pytest
 import trio
 
-from lockgate.kernel.errors import Failure, Refuse, tasks
+from lockgate.capabilities.failures import Failure, Refuse
+from lockgate.capabilities.tasks import tasks
 
 
 async def test_a_failure_beside_a_cancellation_is_raised_as_it_is():

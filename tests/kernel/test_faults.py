@@ -14,18 +14,18 @@ import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 import lockgate
+from lockgate.capabilities import clock
 from lockgate.capabilities.chain import Verifier
 from lockgate.capabilities.frames import encode
 from lockgate.capabilities.handles import HandleRefused, HandleTable
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import Read
 from lockgate.capabilities.scopes import FileScope
-from lockgate.kernel import clock
-from lockgate.kernel.gate.values import History
 from lockgate.kernel.sessions import Record, Sessions
 from lockgate.kernel.store.folder import Store
 from lockgate.kernel.store.undo import Change
 from lockgate.kernel.wire import Wire
+from lockgate.workers.gate.values import History
 
 PAGE = 4_096
 DAY = 86_400

@@ -6,11 +6,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import OpenFile
 from lockgate.capabilities.scopes import FileScope
 from lockgate.kernel.brokers import files
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.file_labels import FileLabels, Left
 from lockgate.sandbox import disk

@@ -14,10 +14,9 @@ import pytest
 import trio
 
 from lockgate.capabilities.blobs import Put
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.requests import Stage
 from lockgate.kernel import jobs
-from lockgate.kernel.errors import Refuse
-from lockgate.kernel.runs import run
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store import access
 from lockgate.testing import Call, Turn
@@ -267,10 +266,10 @@ async def test_what_all_workers_stage_together_is_bounded_and_given_back(monkeyp
 
 async def test_what_one_run_adds_to_its_transcript_is_bounded(monkeypatch):
     monkeypatch.setattr(access, "MAX_APPENDED_IN_ALL", 3 * 4_096)
-    monkeypatch.setattr(run, "LiveText", Mock())
-    job = run.Run(Mock(kernel=SimpleNamespace(staged=0, secrets=Secrets())))
-    job.context.session.store.blobs.put.return_value = 1
+    blobs, job = Mock(), Mock(unstage=lambda data: data)
+    blobs.put.return_value = 1
+    transcript = access.BlobAccess(blobs, Secrets(), "session", append=("transcript",))
     with pytest.raises(Refuse, match="added 12,288 bytes to its transcript"):
         for _ in range(4):
-            await job.use_blobs(Put(of="transcript", data=b"{}"))
-    assert job.context.session.store.blobs.put.call_count == 3
+            await transcript.answer(job, Put(of="transcript", data=b"{}"))
+    assert blobs.put.call_count == 3

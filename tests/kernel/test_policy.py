@@ -1,7 +1,7 @@
 import pytest
 
 import lockgate
-from lockgate.kernel.errors import Misuse
+from lockgate.capabilities.failures import Misuse
 from lockgate.workers.policy.load import load
 
 GOOD = 'mode = "relaxed"\n[files.notes]\npath = "mes notes é"\n'

@@ -82,8 +82,8 @@ async def test_a_reader_that_oversteps_or_dies_fails_that_command_alone(start_ho
 
 
 async def test_a_key_that_is_also_a_word_in_the_ledger_leaves_its_rows_whole(start, policy, monkeypatch, folder):
-    monkeypatch.setenv("READER_TEST_KEY", "read_file")
+    monkeypatch.setenv("READER_TEST_KEY", "decision")
     kernel = await start(policy)
     await (await kernel.session(folder=folder)).call("read_file", path="absent")
-    assert "read_file" in [entry.row.facts.get("tool") async for entry in kernel.ledger()]
+    assert "decision" in [entry.row.kind async for entry in kernel.ledger()]
     assert (await verify_own(kernel)).rows > 1

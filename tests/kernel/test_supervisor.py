@@ -147,8 +147,8 @@ async def test_every_call_has_a_new_process_and_a_hundred_leak_nothing(start, po
     for how in ("raise", "exit", "crash", "flood", "go silent") * 2:
         assert (await session.call("misbehave", how=how)).error
     assert len(pids) == 90
-    # What remains is the two templates and one spare.
-    await until(lambda: len(process.children(recursive=True)) == 3)
+    # What remains is the two templates, the session's gate and one spare.
+    await until(lambda: len(process.children(recursive=True)) == 4)
     await until(lambda: all(now <= then for now, then in zip(holdings(), before, strict=True)))
 
 

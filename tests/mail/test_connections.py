@@ -4,7 +4,7 @@ import socket
 import pytest
 import trio
 
-from lockgate.kernel.errors import Misuse
+from lockgate.capabilities.failures import Misuse
 from lockgate.workers.policy.accounts import Server
 from lockgate.workers.policy.load import load
 from tests.mail.fixtures import ME, Home, letter

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import lockgate
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.memory import LONGEST_NOTE
 from lockgate.kernel.brokers import memory
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 

@@ -1,23 +1,24 @@
 """A kernel in the test's own process, once with namespaces and once as on a host that refuses them."""
 
 import os
+import runpy
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import trio
 
-from lockgate.capabilities.commands import Boot
 from lockgate.capabilities.programs import Program
-from lockgate.kernel.core import Kernel
 from lockgate.kernel.programs.launch import launch
 from lockgate.sandbox.programs.toolchain import toolchain
 
 HOSTS = {"namespaces": "", "abi4": "[sandbox]\nnamespaces = false\nlandlock_abi = 4\n"}
 PATH = f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin"
 TOOLS = toolchain([sys.executable], PATH)
+kernel_under = runpy.run_path(str(Path(__file__).with_name("in_process.py")))["kernel_under"]
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Ran:
 
 def boot(home, policy):
     (home / "policy.toml").write_text(policy)
-    return Kernel(Boot(policy=str(home / "policy.toml"), state=str(home / "state")), nursery=None)
+    return kernel_under(str(home / "policy.toml"), str(home / "state"))
 
 
 async def drain(stream):
@@ -42,7 +43,7 @@ class Box:
 
     def __init__(self, kernel, folder):
         self.kernel, self.folder = kernel, folder
-        self.namespaces = kernel.policy.document.sandbox.namespaces
+        self.namespaces = kernel.table.sandbox.namespaces
 
     def program(self, command, *, readable=(), **fields):
         argv = ("sh", "-c", textwrap.dedent(command)) if isinstance(command, str) else tuple(map(str, command))

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import trio
 
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Program
-from lockgate.kernel.errors import Failure
 from lockgate.kernel.programs.tether import CannotHide
 
 READS = ["cat {file}", "ls {folder}", "ln -s {file} l && cat l", "ln {file} h && cat h", "cat /proc/self/root{file}"]

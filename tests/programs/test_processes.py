@@ -66,13 +66,13 @@ async def test_killing_the_kernel_leaves_nothing(box, folder, tmp_path):
     (folder / ".env").write_text("secret")
     source = f"""
         import sys, trio
-        from lockgate.capabilities.commands import Boot
+        sys.path.append({os.path.dirname(__file__)!r})
+        from in_process import kernel_under
         from lockgate.capabilities.programs import Program
-        from lockgate.kernel.core import Kernel
         from lockgate.kernel.programs.launch import launch
 
         async def main():
-            kernel = Kernel(Boot(policy="{box.kernel.policy_path}", state="{tmp_path}/state"), None)
+            kernel = kernel_under("{box.kernel.policy_path}", "{tmp_path}/state")
             async with launch(kernel, Program.model_validate_json(sys.argv[1])) as running:
                 print((await running.stdout.receive_some()).decode(), end="", flush=True)
                 await running.wait()

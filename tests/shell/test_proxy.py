@@ -8,7 +8,8 @@ from unittest import mock
 import pytest
 import trio
 
-from lockgate.kernel.errors import Failure, Refuse, tasks
+from lockgate.capabilities.failures import Failure, Refuse
+from lockgate.capabilities.tasks import tasks
 from lockgate.kernel.programs.proxy import Proxy
 
 FAULTS = [trio.BrokenResourceError(), Refuse("denied", "outgrown"), Failure("disk full"), sqlite3.OperationalError()]
@@ -39,8 +40,8 @@ async def test_a_connection_that_fails_just_as_its_call_ends_is_only_closed(faul
         assert await ours.recv(1) == b""
 
 
-def test_it_is_not_loaded_for_programs_without_network():
+def test_the_kernel_loads_neither_its_driver_nor_the_maker_of_certificates():
     source = "import sys, lockgate.kernel.brokers.shell, lockgate.kernel.mcp.calling; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
-    assert "lockgate.kernel.programs.running" in loaded
-    assert not loaded & {"lockgate.kernel.programs.proxy", "cryptography.x509", "h11"}
+    assert "lockgate.kernel.programs.proxy" in loaded
+    assert not loaded & {"lockgate.workers.drivers.proxy", "cryptography.x509"}

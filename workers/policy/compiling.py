@@ -37,13 +37,14 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         default_level=default,
         topics=_topics(document),
         working_folder=document.working_folder,
-        paths=tuple(_path(entry, levels) for entry in document.files.values()),
+        paths=tuple(_path(name, entry, levels) for name, entry in document.files.items()),
         guards=guards_of(document, secrets, order, disk),
         web=tuple(document.web.hosts),
         hosts=tuple(_host(pattern, entry, levels) for pattern, entry in hosts),
         own_addresses=tuple(document.own_addresses),
         recipients={address: entry.clearance or default for address, entry in document.recipients.items()},
         resources=dict(_resources(document, levels)),
+        screen_stages={name: tuple(entry.on) for name, entry in document.screens.items()},
         screens={name: entry.plugin for name, entry in document.screens.items()},
         routes=routes,
         judge_route=document.judge.route,
@@ -82,9 +83,10 @@ def _source(secret: Secret | None) -> policy.Secret | None:
     return secret.source if secret else None
 
 
-def _path(entry: schema.Files, levels: Levels) -> PathEntry:
+def _path(name: str, entry: schema.Files, levels: Levels) -> PathEntry:
     label = label_of(levels, entry.path, entry.label, level=default_level(levels), topics=("documents",))
     return PathEntry(
+        name=name,
         path=entry.path,
         access=entry.access,
         label=label if entry.label else None,
@@ -223,6 +225,7 @@ def _mcp(name: str, server: Mcp, document: Document, levels: Levels) -> Resource
         endpoint=_endpoint(server.url, server, None, ()) if server.url else None,
         program=_program(server, tuple(server.command), document) if server.command else None,
         seconds=server.seconds,
+        identity=server.identity,
         disabled=tuple(tool for tool, entry in server.tools.items() if not entry.enabled),
         tool_labels={tool: label(f"the tool {tool}", one.label) for tool, one in server.tools.items() if one.label},
     )

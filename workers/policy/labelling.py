@@ -1,9 +1,9 @@
 """The label that a source has by the policy: as declared, or else by default."""
 
 from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.stored.record import OTHER as OTHER
 from lockgate.workers.policy.parts import Declared
 
-OTHER = "other"
 USUAL_TOPICS = ("mail", "calendar", "contacts", "documents", "memory")
 
 

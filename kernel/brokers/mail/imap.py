@@ -10,18 +10,18 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from lockgate.capabilities import clock
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.fields import CHUNK
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.mailboxes import BLANK, USER_AGENT, KeepUndo, LogIn, Release, SignIds
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.scopes import MailScope, Scope
-from lockgate.kernel import clock
 from lockgate.kernel.brokers.mail.login import LONGEST_LINE, Server, log_in
 from lockgate.kernel.drivers import Driver, Driving, Table
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.policy.grants import Grant
 from lockgate.kernel.store.keys import Vault, create_key, read_key
 from lockgate.kernel.store.undo import Change
 
@@ -58,7 +58,7 @@ def keyed_digest(state: str, data: bytes) -> str:
 
 
 def _settings(grant: Grant, scope: Scope) -> JsonObject:
-    if not isinstance(scope, MailScope) or (account := grant.policy.table.resource("mailbox", scope.account)) is None:
+    if not isinstance(scope, MailScope) or (account := grant.table.resource("mailbox", scope.account)) is None:
         raise Refuse("denied", "The policy no longer has that mailbox.")
     return account.settings
 
@@ -79,7 +79,7 @@ async def _decide(job: Driving, request: LogIn) -> Done:
         if not isinstance(claims.scope, MailScope) or claims.scope.access not in ("read", "write"):
             raise job.call.stop("handle", "That is not a handle to read or change mail.")
         permit = await job.call.permit(claims, claims.scope)
-        job.call.has_read(permit.reach.label)
+        job.call.has_read(permit.bounds.label)
     return await _connect(permit, job, request)
 
 
@@ -89,7 +89,7 @@ async def _connect(permit: Permit, job: Driving, request: LogIn) -> Done:
     account, session = _account(job), "owner" if job.call.by_owner else job.context.session.id
     job.afterwards.callback(_hang_up, job)
     if (idle := _idle.pop(account, None)) is not None:
-        _in_use[job], login = idle, permit.grant.policy.table.resources[account].logins.get("imap")
+        _in_use[job], login = idle, permit.grant.table.resources[account].logins.get("imap")
         if (idle.session, idle.server.login) == (session, login) and clock.now() - idle.released < IDLE_SECONDS:
             with contextlib.suppress(Refuse):
                 if await idle.server.imap("NOOP") is not None:

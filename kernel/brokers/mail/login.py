@@ -9,10 +9,10 @@ from typing import Literal
 
 import trio
 
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Login
 from lockgate.kernel.brokers.dial import Connection, dial
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
@@ -85,7 +85,7 @@ def name_of(login: Login) -> str:
 
 async def log_in(permit: Permit, secrets: Secrets, account: str, protocol: Protocol) -> Server:
     """A token may have expired since it was fetched, so a rejected one is fetched once more."""
-    table, section = permit.grant.policy.table, f"[mail.{account}]"
+    table, section = permit.grant.table, f"[mail.{account}]"
     if (login := table.resources[account].logins.get(protocol)) is None:
         raise Refuse("denied", f"The policy has no {protocol} under {section}.")
     if login.key is None and protocol == "imap":

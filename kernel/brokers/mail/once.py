@@ -7,7 +7,7 @@ import json
 import time
 from dataclasses import dataclass
 
-from lockgate.kernel.errors import Refuse
+from lockgate.capabilities.failures import Refuse
 from lockgate.kernel.store.folder import Store
 
 RECENT_SECONDS = 600

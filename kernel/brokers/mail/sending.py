@@ -7,7 +7,9 @@ import time
 
 import trio
 
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import MASK
+from lockgate.capabilities.gating import Writes
 from lockgate.capabilities.handles import Claims, HandleRefused
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Chunk
@@ -15,10 +17,8 @@ from lockgate.capabilities.requests import Submit
 from lockgate.capabilities.scopes import Access, MailScope
 from lockgate.kernel.brokers.mail import imap, smtp
 from lockgate.kernel.brokers.mail.once import Attempt
-from lockgate.kernel.calls.mail_text import check_mail_text
-from lockgate.kernel.calls.permits import Call
+from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.errors import Failure, Refuse
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import holds_mask
 
@@ -38,9 +38,12 @@ async def submit(call: Call, request: Submit) -> Chunk:
     if holds_mask(data):
         reason = f"An attachment would be sent with {MASK} in place of a secret; send that file yourself."
         raise call.stop("mask", reason, ", ".join(addresses))
-    await check_mail_text(call, permit, request.subject, request.body, ", ".join(addresses))
+    question = Writes(
+        form="mail", name="the mail", label=permit.label, target=", ".join(addresses), sent=words.decode()
+    )
+    await call.check_words(question, request.body.encode(errors="replace"))
 
-    account = permit.grant.policy.table.resources[scope.account]
+    account = permit.grant.table.resources[scope.account]
     settings: JsonObject = {"account": account.settings, "recipients": [*addresses], "original_size": len(original)}
     settings |= {"subject": request.subject, "body": request.body, "utc_offset": time.localtime().tm_gmtoff}
     composer = Driver("lockgate.workers.composers.mail", {}, lambda grant, scope: settings)
@@ -69,8 +72,8 @@ async def _original(call: Call, handle: str) -> bytes:
     """A reply has the mailbox's label, and the driver's word on who was on the message."""
     claims, scope = _present(call, handle, "reply", "read", message=True)
     permit = await call.permit(claims, scope)
-    label = permit.grant.policy.table.resources[scope.account].label
-    call.has_read(permit.reach.label or (label and label.model_copy(update={"readers": None})))
+    label = permit.grant.table.resources[scope.account].label
+    call.has_read(permit.bounds.label or (label and label.model_copy(update={"readers": None})))
     return await answer_of(imap.driver("outgoing", permit), Driving(call, claims, ()), b"")
 
 

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Sequence
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.kernel.brokers.mail.login import Server, log_in
 from lockgate.kernel.brokers.mail.once import UNKNOWN, Attempt
-from lockgate.kernel.errors import Refuse
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
@@ -13,7 +13,7 @@ from lockgate.kernel.secrets import Secrets
 async def deliver(
     permit: Permit, secrets: Secrets, account: str, recipients: Sequence[str], message: bytes, attempt: Attempt
 ) -> None:
-    sender = permit.grant.policy.table.resources[account].address
+    sender = permit.grant.table.resources[account].address
     attempt.refuse_repeat()
     server = await log_in(permit, secrets, account, "smtp")
     with contextlib.closing(server.connection):

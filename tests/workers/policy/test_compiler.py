@@ -10,7 +10,7 @@ import pytest
 import trio
 
 import lockgate
-from lockgate.kernel.errors import Misuse
+from lockgate.capabilities.failures import Misuse
 from lockgate.kernel.policies import COMPILER, Policies
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.supervisor import Supervisor

@@ -1,0 +1,31 @@
+"""Each MCP server's command and tools as they were when first used, or last accepted by the owner."""
+
+from lockgate.capabilities.blobs import BlobStore
+from lockgate.capabilities.labels import Label
+from lockgate.capabilities.mcp import McpTool
+from lockgate.capabilities.values import Value
+
+
+class Pin(Value):
+    identity: str
+    tools: tuple[McpTool, ...]
+    label: Label | None = None
+    """Of what the server could read when it described them, unless the owner has since looked."""
+    changed: tuple[str, ...] = ()
+    """The tools that it has since described otherwise."""
+
+
+def changed(server: str, what: str) -> str:
+    return f"{what} has changed since it was pinned; `lockgate tools pin {server}` shows how, and enables it again."
+
+
+class Pins:
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
+
+    def get(self, server: str) -> Pin | None:
+        body = self._blobs.body("pin", server)
+        return None if body is None else Pin.model_validate_json(body)
+
+    def put(self, server: str, pin: Pin) -> None:
+        self._blobs.put("pin", None, server, body=pin.model_dump_json().encode(), replace=True)

@@ -1,1 +1,0 @@
-"""The life of a tool call: resolve, decide, record, perform, label."""

@@ -1,0 +1,123 @@
+"""A gate's small requests: what it is to decide on, its blobs, and the front end."""
+
+import json
+import time
+from dataclasses import dataclass
+
+import trio
+from pydantic import ValidationError
+
+from lockgate.capabilities import gating
+from lockgate.capabilities.blobs import BlobRequest, Put
+from lockgate.capabilities.commands import Answer
+from lockgate.capabilities.compiling import Compiled
+from lockgate.capabilities.events import Withdrawn
+from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.frames import ProtocolError
+from lockgate.capabilities.places import locate
+from lockgate.capabilities.reach import file_label
+from lockgate.capabilities.requests import Read, Stage
+from lockgate.capabilities.scopes import FileScope, FolderScope
+from lockgate.capabilities.values import Value, first_fault
+from lockgate.kernel.context import Context
+from lockgate.kernel.jobs import Job
+from lockgate.kernel.programs.watch import measured_extent
+from lockgate.kernel.store.access import BlobAccess
+from lockgate.kernel.surveying import survey
+
+POLL_SECONDS = 0.2
+_KEPT = ("held", "waiting", "answer", "classification")
+_WITHOUT_CONTENT = ("decision", "label", "ask", "withdrawn", "end")
+"""The events that an audience is sent even when it is not cleared. The gate leaves what was read out of them."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """One request of a gate's."""
+
+    context: Context
+    streams: Job
+    id: int
+    body: bytes
+
+
+async def refresh(asked: Asking, request: gating.Refresh) -> gating.Versions:
+    return await asked.context.refresh()
+
+
+async def get_policy(asked: Asking, request: gating.GetPolicy) -> Compiled:
+    return asked.context.compiled
+
+
+async def get_session(asked: Asking, request: gating.GetSession) -> gating.Opened:
+    session, offset = asked.context.session, time.localtime().tm_gmtoff
+    asked.context.gate.shown = asked.context.label.level
+    record = session.record.model_copy(
+        update={"history": session.record.history.model_copy(update={"label": asked.context.label})}
+    )
+    return gating.Opened(version=session.version, record=record, digest_key=session.vault.digest_key, utc_offset=offset)
+
+
+async def locate_path(asked: Asking, request: gating.Locate) -> gating.Surveyed:
+    context, grant = asked.context, asked.context.grant()
+    try:
+        scope = FileScope(path=locate(request.name, grant.folder), write=request.use == "write")
+    except ValueError as error:
+        raise Refuse("failed", first_fault(error) if isinstance(error, ValidationError) else str(error)) from None
+    if request.use != "folder":
+        return survey(context, scope, request.name)
+    level = file_label(grant, scope.path, context.kernel.store.file_labels.get(scope.path)).level
+    return survey(context, FolderScope(path=scope.path, level=level), request.name)
+
+
+async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed:
+    found = survey(asked.context, request.scope)
+    if request.measure and found.extent is not None:
+        extent = await measured_extent(asked.context, found.extent.name, asked.context.grant())
+        return found.model_copy(update={"extent": extent})
+    return found
+
+
+async def emit(asked: Asking, request: gating.Emit) -> None:
+    context, event = asked.context, asked.context.kernel.secrets.strike_json(asked.body)
+    clearance = context.table.audiences.get(context.audience or "", context.table.levels.lowest)
+    if context.audience is not None and context.table.levels.above(context.label.level, clearance):
+        fields = json.loads(event)
+        if fields["event"] not in _WITHOUT_CONTENT or fields.get("answer") is not None:
+            raise Refuse("denied", f"the audience {context.audience} is cleared only for {clearance}")
+    await context.front.emit(event)
+
+
+async def await_answer(asked: Asking, request: gating.AwaitAnswer) -> Answer:
+    """From this front end, or from any other that shares the state folder."""
+    context, answer = asked.context, None
+    while answer is None:
+        if (answer := context.kernel.store.held.passed_on(request.id)) is not None:
+            await context.front.emit(Withdrawn(id=request.id))
+            break
+        with trio.move_on_after(POLL_SECONDS):
+            answer = await context.front.answer(request.id)
+    context.may_stand |= answer.choice not in ("no", "once")
+    return answer
+
+
+async def get_spending(asked: Asking, request: gating.GetSpending) -> gating.Spent:
+    return gating.Spent(usage=asked.context.spending.usage, set_aside=tuple(asked.context.spending.set_aside))
+
+
+async def use_blobs(asked: Asking, request: BlobRequest) -> Value:
+    """A standing answer reaches other sessions, so a gate stores one only after the person has given one."""
+    context, kernel = asked.context, asked.context.kernel
+    if isinstance(request, Put) and request.of == "answer":
+        raise ProtocolError("only a front end answers")
+    write = (*_KEPT, "standing") if context.may_stand else _KEPT
+    access = BlobAccess(kernel.store.blobs, kernel.secrets, context.session.id, read=("standing", "pin"), write=write)
+    return await access.answer(asked.streams, request)
+
+
+async def read(asked: Asking, request: Read) -> Value:
+    return await asked.streams.read(request)
+
+
+async def stage(asked: Asking, request: Stage) -> Value:
+    return await asked.streams.stage(request)

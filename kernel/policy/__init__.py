@@ -1,1 +1,0 @@
-"""A grant as the gate sees it."""

@@ -1,0 +1,127 @@
+"""Starts the workers that are lent no handle: the agent, the judge, screens, and those that only describe or match."""
+
+import functools
+import os
+from collections.abc import Awaitable
+
+import trio
+
+from lockgate.capabilities import gating
+from lockgate.capabilities.blobs import Get, ListBlobs, Put, Remove
+from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.manifest import Plugin
+from lockgate.capabilities.orders import Converse, Describe, Judge, MatchNames, Screen
+from lockgate.capabilities.policy import Table
+from lockgate.capabilities.replies import REPLIES
+from lockgate.capabilities.requests import Answered, CallTools, Described, Failed, Judged, Named, Say, Screened
+from lockgate.capabilities.values import Value
+from lockgate.kernel import monitor
+from lockgate.kernel.brokers.files import source_of
+from lockgate.kernel.brokers.models import JudgeJob, ModelJob, prepare_route
+from lockgate.kernel.context import Context
+from lockgate.kernel.conversation import converse
+from lockgate.kernel.core import Kernel
+from lockgate.kernel.gate.asking import Asking
+from lockgate.kernel.jobs import Job
+from lockgate.kernel.store.access import BlobAccess
+from lockgate.kernel.supervisor import Recipe
+
+BUNDLED = ("files", "web", "shell", "search", "mail", "calendar", "contacts", "memory")
+
+
+def recipe_of(context: Context, source: gating.Source) -> Recipe:
+    """No plugin runs for a task that may not use it."""
+    if source.of == "bundled" and source.name in BUNDLED:
+        return Recipe.tool(context.table, Plugin(module=f"lockgate.workers.tools.{source.name}"))
+    found = context.table.resource("plugin", source.name)
+    if source.of != "plugin" or found is None or source.name not in context.last_grant().uses:
+        raise Misuse(f"this task may not use {source.name}")
+    return Recipe.tool(context.table, found.plugin)
+
+
+async def describe(asked: Asking, source: gating.Source) -> bytes:
+    """Once under each policy."""
+    context, recipe = asked.context, recipe_of(asked.context, source)
+    known = context.kernel.manifests if context.fixed is None or context.fixed is context.kernel.compiled else {}
+    if (key := (context.compiled.serial, source)) not in known:
+        name = source.name if source.of == "plugin" else None
+        known[key] = (await read_manifest(context.kernel, name, recipe)).model_dump_json().encode()
+    return known[key]
+
+
+async def read_manifest(kernel: Kernel, name: str | None, recipe: Recipe) -> Described:
+    what = "the bundled tools" if name is None else f"[tools.{name}]"
+    plugin, seconds = recipe.spawn.plugin, recipe.spawn.cpu_seconds
+    if plugin and plugin.path and not os.path.exists(plugin.path):
+        raise Misuse(f"cannot load {what}: {plugin.path} does not exist")
+    report: Described | Failed = Failed(reason=f"it did not load within {seconds} s")
+    async with kernel.supervisor.worker(recipe) as worker:
+        with trio.move_on_after(seconds):
+            report = await converse(worker, Describe(), Described)
+    if isinstance(report, Failed):
+        raise Misuse(f"cannot load {what}: {report.reason}")
+    return report
+
+
+async def run_screen(kernel: Kernel, table: Table, name: str, order: Screen) -> Screened | Failed:
+    if name not in table.screens:
+        return Failed(reason="the policy no longer has it")
+    async with kernel.supervisor.worker(Recipe.tool(table, table.screens[name]), spare=True) as worker:
+        with trio.move_on_after(table.limits.tool_seconds):
+            return await converse(worker, order, Screened)
+    return Failed(reason=f"it took longer than {table.limits.tool_seconds} s")
+
+
+async def start(asked: Asking, request: gating.Start) -> bytes:
+    """The gate keeps the time of all but a screen."""
+    context, order = asked.context, request.order
+    if isinstance(order, Screen):
+        return await _struck(context, run_screen(context.kernel, context.table, request.screen, order))
+    if isinstance(order, MatchNames):
+        return await start_reading(asked, request)
+    if context.session.record.gateway:
+        raise Misuse("nothing of a gateway's session goes to a model")
+    if isinstance(order, Judge):
+        return await _struck(context, _with_a_model(JudgeJob(context), order, Judged, monitor.MODEL))
+    return await _struck(context, _with_a_model(ModelJob(context), order, Answered, _agents_table(asked)))
+
+
+async def start_reading(asked: Asking, request: gating.Start) -> bytes:
+    """Nothing of the address book but the addresses of those who are named reaches the gate."""
+    context, job, book = asked.context, Job(asked.context), asked.context.table.resource("contacts", "contacts")
+    if not isinstance(request.order, MatchNames) or book is None or book.path is None:
+        raise Misuse("there is no address book to read")
+    try:
+        order = MatchNames(text=request.order.text, stream=job.add(source_of(book.path, context.grant())))
+        async with context.kernel.supervisor.worker(Recipe.tool(context.table, None)) as worker:
+            answer = functools.partial(monitor.answer, monitor.STREAMS, job)
+            return await _struck(context, converse(worker, order, Named, answer))
+    finally:
+        await job.close_all()
+
+
+def _agents_table(asked: Asking) -> monitor.Table:
+    context, secrets = asked.context, asked.context.kernel.secrets
+    transcript = BlobAccess(context.kernel.store.blobs, secrets, context.session.id, append=("transcript",))
+
+    async def to_the_gate(job: Job, request: CallTools | Say) -> Value:
+        body = secrets.strike_json(said := request.model_dump_json().encode())
+        heard = gating.Heard(versions=context.versions(), struck=body != said)
+        return REPLIES.decode(await context.consult(heard, asked.id, body))
+
+    blob_requests: monitor.Table = dict.fromkeys((Put, Get, ListBlobs, Remove), transcript.answer)
+    return {**monitor.MODEL, **blob_requests, CallTools: to_the_gate, Say: to_the_gate}
+
+
+async def _with_a_model(job: ModelJob, order: Converse | Judge, wanted: type[Value], table: monitor.Table) -> Value:
+    kernel, route = job.context.kernel, job.route()
+    try:
+        await prepare_route(kernel.http, route, job.context.table.folder)
+        async with kernel.supervisor.worker(Recipe.agent(job.context.table, route.api)) as worker:
+            return await converse(worker, order, wanted, functools.partial(monitor.answer, table, job))
+    finally:
+        await job.close_all()
+
+
+async def _struck(context: Context, report: Awaitable[Value]) -> bytes:
+    return context.kernel.secrets.strike_json((await report).model_dump_json().encode())

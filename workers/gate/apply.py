@@ -1,0 +1,151 @@
+"""How events change what the gate remembers. No event lowers the label, and all of it is bounded."""
+
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from lockgate.capabilities.labels import Label
+from lockgate.capabilities.links import supplied_by
+from lockgate.workers.gate.rules import matches
+from lockgate.workers.gate.typed import typed_in
+from lockgate.workers.gate.values import Approver, History, People, Request, State
+
+MAX_SAID = 6
+LONGEST_SAID = 4_000
+MAX_READ = 12
+MAX_SUPPLIED = 512
+MAX_REFUSED = 64
+
+
+@dataclass(frozen=True)
+class Said:
+    """The person has typed a message, which starts a turn."""
+
+    text: str
+    named: People = ()
+    """The contacts whom it names."""
+
+
+@dataclass(frozen=True)
+class TurnEnded:
+    pass
+
+
+@dataclass(frozen=True)
+class Received:
+    """The session is about to be handed something."""
+
+    source: str
+    label: Label
+    links: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Approved:
+    digest: str
+    by: Approver = "person"
+    shown: tuple[str, ...] = ()
+    """The call's destinations, as the approver saw them."""
+
+    @classmethod
+    def of(cls, request: Request, by: Approver = "person") -> "Approved":
+        return cls(request.digest, by, tuple(one.in_full for one in request.destinations))
+
+
+@dataclass(frozen=True)
+class Decided:
+    """A call has been decided, which uses up its approval whatever the verdict."""
+
+    request: Request
+    allowed: bool
+
+
+@dataclass(frozen=True)
+class Succeeded:
+    tool: str
+
+
+@dataclass(frozen=True)
+class Declined:
+    digest: str
+    by: Approver = "person"
+
+
+@dataclass(frozen=True)
+class Rejoined:
+    """A delegated session has ended. What it did and was refused counts against its parent too."""
+
+    child: History
+
+
+Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Declined | Rejoined
+
+
+def apply(state: State, event: Event) -> State:
+    return replace(state, history=state.history.model_copy(update=_changes(state, state.history, event)))
+
+
+def _changes(state: State, history: History, event: Event) -> dict[str, object]:
+    match event:
+        case Said(text, named):
+            return {
+                "turn": text,
+                "named": named,
+                "said": (*history.said, text[:LONGEST_SAID])[-MAX_SAID:],
+                "refused": (),
+                "spent": (),
+                "doubted": False,
+            }
+        case TurnEnded():
+            return {"turn": "", "named": (), "refused": (), "spent": (), "doubted": False}
+        case Received(source, label, links):
+            # With several authors there is no telling whose link it is.
+            supplied = [supplied_by(label.authors[0], link) for link in links if len(label.authors) == 1]
+            return {
+                "label": state.terms.levels.join(history.label, label),
+                "read": _latest(history.read, [source], MAX_READ),
+                "supplied": _latest(history.supplied, supplied, MAX_SUPPLIED),
+            }
+        case Approved(digest, by, shown):
+            return {"approved": (digest, by), "shown": shown}
+        case Decided(request, allowed):
+            counts = _counts(state, history, request) | _spent(history, request) if allowed else {}
+            return {"approved": None, "shown": ()} | counts
+        case Succeeded(tool):
+            return {"succeeded": tuple(sorted({*history.succeeded, tool}))}
+        case Declined(digest, by):
+            refused = _latest(history.refused, [digest] if by == "person" else [], MAX_REFUSED)
+            return {"refused": refused, "doubted": True} if history.turn else {}
+        case Rejoined(child):
+            return {
+                "calls": _most(history.calls, child.calls),
+                "counted": _most(history.counted, child.counted),
+                "succeeded": tuple(sorted({*history.succeeded, *child.succeeded})),
+                "refused": _latest(history.refused, list(child.refused), MAX_REFUSED),
+                "spent": tuple(sorted({*history.spent, *child.spent})),
+                "doubted": history.doubted or child.doubted,
+            }
+        case _:
+            assert_never(event)
+
+
+def _counts(state: State, history: History, request: Request) -> dict[str, object]:
+    label = history.label if request.reads is None else state.terms.levels.join(history.label, request.reads)
+    counting = (rule for rule in state.terms.rules if rule.more_than is not None and matches(rule, request, label))
+    return {
+        "calls": history.calls | {request.tool: history.calls.get(request.tool, 0) + 1},
+        "counted": history.counted | {rule.counter: history.counted.get(rule.counter, 0) + 1 for rule in counting},
+    }
+
+
+def _spent(history: History, request: Request) -> dict[str, object]:
+    clause = typed_in(history.turn).order(request.tool, request.values, history.spent)
+    return {} if clause is None else {"spent": (*history.spent, clause)}
+
+
+def _most(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
+    return first | {name: max(count, first.get(name, 0)) for name, count in second.items()}
+
+
+def _latest(old: tuple[str, ...], new: list[str], most: int) -> tuple[str, ...]:
+    fresh = dict.fromkeys(new)
+    return (*(one for one in old if one not in fresh), *fresh)[-most:]

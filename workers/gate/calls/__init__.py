@@ -1,0 +1,1 @@
+"""A tool call, from the proposal to the labelled result."""

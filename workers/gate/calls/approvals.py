@@ -1,0 +1,113 @@
+"""Asking the person, and acting on the answer.
+
+The gate writes the prompt. An approval is a grant for one exact call, which is then decided again.
+"""
+
+import time
+
+import trio
+
+from lockgate.capabilities import clock
+from lockgate.capabilities.commands import Answer, Choice
+from lockgate.capabilities.events import Ask, Cover, Standing
+from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.labels import ANY
+from lockgate.capabilities.stored.held import Held
+from lockgate.capabilities.stored.record import new_id
+from lockgate.workers.gate.apply import Approved, Declined
+from lockgate.workers.gate.calls.resolve import Plan
+from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.covers import cover_of
+from lockgate.workers.gate.values import Ruling
+
+
+def hold(context: Context, plan: Plan, ruling: Ruling) -> Held:
+    session, request = context.session, plan.request
+    label = context.join(session.label, request.reads)
+    choices, program = _choices(ruling), plan.tool.program is not None
+    about = ruling.about if "session" in choices else ()
+    ask = Ask(
+        id=new_id(),
+        session=session.id,
+        created=clock.timestamp(),
+        tool=request.tool,
+        arguments=plan.arguments,
+        destinations=tuple(dict.fromkeys(one.in_full for one in request.destinations)),
+        read=session.history.read,
+        label=label,
+        rule=ruling.rule,
+        reason=ruling.reason,
+        choices=choices,
+        covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
+    )
+    held = Held(ask=_in_place_of_earlier(context, ask, request.digest), digest=request.digest, label=label)
+    context.kernel.held.add(held, waiting=context.attended)
+    return held
+
+
+def _in_place_of_earlier(context: Context, ask: Ask, digest: str) -> Ask:
+    """A repeated call keeps its id only while an answer would mean the same: the person may have read the first."""
+    session = context.session
+    id = context.kernel.held.id_of(session.id, digest)
+    if id is None or (earlier := context.kernel.held.get(id)) is None:
+        return ask
+    if _meaning(earlier.ask) == _meaning(ask):
+        return ask.model_copy(update={"id": id})
+    context.kernel.held.drop(session.id, digest)
+    context.held.pop(id, None)
+    return ask
+
+
+def _meaning(ask: Ask) -> object:
+    return set(ask.destinations), set(ask.covers), ask.label.level, set(ask.label.topics)
+
+
+async def wait_for_answer(context: Context, ask: Ask) -> Answer:
+    """From this front end, or from any other that shares the state folder. If cancelled, the call stays held."""
+    try:
+        return await context.front.prompt(ask)
+    except trio.Cancelled:
+        context.kernel.held.stop_waiting(ask.id)
+        context.held[ask.id] = None
+        raise
+
+
+def accept(context: Context, held: Held, answer: Answer) -> bool:
+    """Record an answer, and say whether it approves. Claiming the call is what makes it happen at most once."""
+    held.check_choice(answer)
+    session = context.session
+    if not context.kernel.held.claim(held.ask.id):
+        raise Misuse(f"the call {held.ask.id} has already been answered")
+    stands = answer.choice not in ("no", "once")
+    standing = [_standing(context, held, answer, cover) for cover in held.ask.covers if stands]
+    with session.change():
+        session.write("answer", {"held": held.ask.id, "choice": answer.choice, "digest": held.digest})
+        approved = Approved(held.digest, shown=held.ask.destinations)
+        context.apply(Declined(held.digest) if answer.choice == "no" else approved)
+        for one, cover in zip(standing, held.ask.covers, strict=False):
+            session.write("standing", {"id": one.id, "choice": answer.choice}, cover.model_dump(mode="json"))
+    for one in standing:
+        context.kernel.standing.add(one, answer.seconds if answer.choice == "timed" else None)
+    return answer.choice != "no"
+
+
+def _choices(ruling: Ruling) -> tuple[Choice, ...]:
+    """Only a known destination can be given a standing answer, and only where one would change the ruling."""
+    kinds = {destination.kind for destination in ruling.about}
+    if not kinds or "unknown" in kinds:
+        return ("no", "once")
+    if "store" in kinds or ruling.rule == "owner-only" or any(one.name.startswith("*.") for one in ruling.about):
+        return ("no", "once", "session", "timed", "always")
+    return ("no", "once", "session", "timed", "always", "mine")
+
+
+def _standing(context: Context, held: Held, answer: Answer, cover: Cover) -> Standing:
+    return Standing(
+        **dict(cover),
+        id=new_id(),
+        choice=answer.choice,
+        level=held.label.level,
+        topics=(ANY,) if answer.choice in ("session", "mine") else held.label.topics,
+        session=context.session.id if answer.choice == "session" else None,
+        until=time.time() + answer.seconds if answer.choice == "timed" else None,
+    )

@@ -1,0 +1,37 @@
+"""A tool, as the gate knows it."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+
+from lockgate.capabilities.gating import Source
+from lockgate.capabilities.manifest import ToolSpec
+from lockgate.capabilities.scopes import McpScope, ShellScope
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    plugin: str | None
+    """Its plugin's or server's name in the policy. None for a bundled tool."""
+    source: Source | None
+    """None for `delegate`, which starts a session."""
+    remote: McpScope | None = None
+    disabled: str | None = None
+    """Why it may not be called, if it may not."""
+
+    @functools.cached_property
+    def definition(self) -> str:
+        """A hash of all that it says about itself."""
+        return hashlib.sha256(f"{self.plugin} {self.spec.model_dump_json()}".encode()).hexdigest()
+
+    @property
+    def in_a_worker(self) -> bool:
+        return self.source is not None and self.remote is None
+
+    @property
+    def program(self) -> McpScope | ShellScope | None:
+        """A scope of the unmodified program that it runs."""
+        return self.remote or (
+            ShellScope(command="true") if any(need.kind == "command" for need in self.spec.needs) else None
+        )

@@ -1,0 +1,156 @@
+"""One session at work for one command: the only way in to `decide` and `apply`."""
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from lockgate.capabilities.events import Decision, Notice, Result, Rose
+from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.gating import LAPSED
+from lockgate.capabilities.labels import Label
+from lockgate.capabilities.stored.record import label_facts
+from lockgate.workers.gate.apply import Event, Received, apply
+from lockgate.workers.gate.audience import withholds
+from lockgate.workers.gate.calls.judge_case import Reading
+from lockgate.workers.gate.calls.reach import recipient
+from lockgate.workers.gate.decide import decide
+from lockgate.workers.gate.grants import Grant
+from lockgate.workers.gate.kernel import Front, Kernel
+from lockgate.workers.gate.session import Session
+from lockgate.workers.gate.values import Request, Ruling, State, Terms
+from lockgate.workers.policy.load import Policy
+
+MAX_STOPPED = 200
+MAX_READINGS = 1_000_000
+"""Characters of the latest results that are kept, to tell what a call or an answer copies."""
+
+
+@dataclass
+class Spending:
+    """What one command has used, with its judges and the sessions that it delegates to."""
+
+    calls: int = 0
+    kept: int = 0
+
+
+@dataclass
+class Context:
+    kernel: Kernel
+    session: Session
+    front: Front
+    attended: bool = False
+    struck: bool = False
+    """The kernel struck a secret from the command, or from the agent's latest request."""
+    delegated: bool = False
+    spending: Spending = field(default_factory=Spending)
+    held: dict[str, None] = field(default_factory=dict)
+    stopped: list[Decision] = field(default_factory=list)
+    readings: deque[Reading] = field(default_factory=deque)
+    audience: str | None = None
+    """Who is shown this command's events, if not the owner."""
+    beyond_undo: tuple[tuple[str, int], ...] = ()
+    """The folders that the call being decided could write and are too large to copy, each with its limit."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why each MCP server that has just failed to list its tools did."""
+    _granted: tuple[object, Grant] | None = None
+
+    @property
+    def policy(self) -> Policy:
+        """The last that could be read. Every decision starts with `grant`, which refuses a broken one."""
+        return self.session.known.policy
+
+    @property
+    def ceiling(self) -> str:
+        """The highest level that may enter this session."""
+        return self.policy.ceiling_for(gateway=self.session.record.gateway)
+
+    @property
+    def has_judge(self) -> bool:
+        return self.policy.document.judge.enabled and not self.session.record.gateway
+
+    def grant(self) -> Grant:
+        if self.session.versions.broken is not None:
+            raise Misuse(self.session.versions.broken)
+        return self.last_grant()
+
+    def last_grant(self) -> Grant:
+        """Under the last policy that could be read. Nothing is allowed by this."""
+        record, versions = self.session.record, (self.session.versions.policy, self.session.copy.version)
+        if self._granted is None or self._granted[0] != versions:
+            grant = Grant.of(self.policy, record.folder, record.grants, record.narrowed)
+            self._granted = versions, replace(grant, gateway=record.gateway)
+        return self._granted[1]
+
+    def lapsed(self) -> str | None:
+        return LAPSED if self.session.versions.lapsed else None
+
+    def state(self, request: Request | None = None) -> State:
+        keys = [destination.key for destination in request.destinations] if request else []
+        standing, policy = self.kernel.standing.in_force(self.session.id, keys), self.policy
+        record = self.session.record
+        terms = Terms(policy.document.mode, policy.levels, self.ceiling, standing, policy.rules, gateway=record.gateway)
+        return State(terms, self.session.history)
+
+    def decide(self, request: Request) -> Ruling:
+        return decide(self.state(request), request)
+
+    def apply(self, event: Event) -> None:
+        """Only inside `session.change`."""
+        self.session.copy.history = apply(self.state(), event).history
+
+    def receive(self, *received: Received) -> Rose | None:
+        """Join and store the label of what the session is about to be handed."""
+        before = self.session.label
+        with self.session.change():
+            for event in received:
+                self.apply(event)
+            label = self.session.label
+            if (label.level, label.topics, label.trusted) == (before.level, before.topics, before.trusted):
+                return None
+            source = next((one.name for one in label.sources if one not in before.sources), received[0].source)
+            self.session.write("label", {"label": label_facts(label, self.policy.table)}, {"source": source})
+        return Rose(label=label, source=source)
+
+    def note_reading(self, reading: Reading) -> None:
+        self.readings.append(reading)
+        self.spending.kept += len(reading.text) + 100
+        while self.spending.kept > MAX_READINGS and len(self.readings) > 1:
+            self.spending.kept -= len(self.readings.popleft().text) + 100
+
+    def join(self, first: Label, second: Label | None) -> Label:
+        return first if second is None else self.policy.levels.join(first, second)
+
+    def withholds(self, reads: Label | None = None) -> str | None:
+        """Why the audience may not see what this session knows and a call of its `reads`, if it may not."""
+        if self.audience is None:
+            return None
+        policy, entry = self.policy, self.policy.document.audiences.get(self.audience)
+        clearance = policy.levels.lowest if entry is None else entry.clearance or policy.usual
+        members = tuple(recipient(address, self.last_grant()) for address in (entry.members if entry else ()))
+        request = Request(tool="", digest="", destinations=members, reads=reads)
+        return withholds(self.state(request), request, self.audience, clearance)
+
+    def shown(self, decision: Decision, reads: Label | None = None) -> Decision:
+        """As the audience may see it. A tool can put what it has read into a request that it knows will be denied."""
+        if not self.withholds(reads):
+            return decision
+        level = self.join(self.session.label, reads).level
+        reason = f"The session is {level}; `lockgate explain {decision.call}` says more."
+        tool = "" if decision.rule == "unknown-tool" else decision.tool
+        return decision.model_copy(update={"tool": tool, "target": "", "reason": reason})
+
+    async def announce(self, decision: Decision, *, final: bool = True) -> None:
+        decision = self.shown(decision)
+        if final and decision.verdict != "allow" and len(self.stopped) < MAX_STOPPED:
+            self.stopped.append(decision)
+        await self.front.emit(decision)
+
+    async def tell(self, event: Notice | Result | Rose) -> None:
+        """Progress is the owner's. Another audience learns only that the label rose."""
+        if isinstance(event, Rose) and self.withholds():
+            event = Rose(label=nameless(event.label), source="a source that is not shown")
+        if not self.delegated and (self.audience is None or isinstance(event, Rose)):
+            await self.front.emit(event)
+
+
+def nameless(label: Label) -> Label:
+    return Label(level=label.level, readers=label.readers and (), trusted=label.trusted)

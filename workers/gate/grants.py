@@ -1,0 +1,34 @@
+"""A task's grant as the gate sees it: with the whole policy, and with what it vouches for."""
+
+from dataclasses import dataclass, field
+
+from lockgate.capabilities import grants
+from lockgate.capabilities.grants import grant_of
+from lockgate.capabilities.scopes import beneath
+from lockgate.capabilities.urls import HostPattern
+from lockgate.workers.policy.load import Policy
+from lockgate.workers.policy.schema import Files
+
+
+@dataclass(frozen=True)
+class Grant(grants.Grant):
+    policy: Policy = field(kw_only=True)
+
+    @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        folder: str,
+        grants: tuple[str, ...] | None,
+        narrowed: tuple[tuple[str, ...], ...] = (),
+    ) -> "Grant":
+        return cls(**vars(grant_of(policy.table, folder, grants, narrowed)), policy=policy)
+
+    def vouches_host(self, host: HostPattern) -> bool:
+        return self.explicit and any(one.host != "*" and one.covers(host) for one in self.hosts)
+
+
+def entries_over(policy: Policy, path: str) -> list[Files]:
+    """The policy's [files] entries that hold `path`, deepest first."""
+    entries = [entry for entry in policy.document.files.values() if beneath(path, entry.path)]
+    return sorted(entries, key=lambda entry: -len(entry.path))

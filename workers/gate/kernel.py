@@ -1,0 +1,74 @@
+"""The kernel, as one command reaches it: its requests, its blobs and its front end."""
+
+import math
+
+import trio
+
+from lockgate.capabilities.commands import Answer
+from lockgate.capabilities.events import Ask, Event
+from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.gating import AwaitAnswer, Emit, Start
+from lockgate.capabilities.requests import Failed
+from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.held import HeldCalls
+from lockgate.capabilities.stored.pins import Pins
+from lockgate.capabilities.stored.standing import StandingAnswers
+from lockgate.capabilities.values import Value
+from lockgate.workers.blobs import RemoteBlobs
+from lockgate.workers.channel import Channel, Expected
+from lockgate.workers.gate.link import Link, Serve
+
+SECONDS_FOR_LAST_WORDS = 5
+_EMIT = Emit().model_dump_json().encode()
+
+
+class Kernel(Channel):
+    def __init__(self, link: Link, connection: Channel, within: int) -> None:
+        super().__init__(connection.connection)
+        self.link, self.within = link, within
+        blobs = RemoteBlobs(self)
+        self.held, self.standing = HeldCalls(blobs), StandingAnswers(blobs)
+        self.classifications, self.pins = Classifications(blobs), Pins(blobs)
+
+    def ask(self, request: Value, expected: type[Expected]) -> Expected:
+        """Nothing else in the gate runs meanwhile."""
+        return expected.model_validate_json(self.ask_now(request))
+
+    def ask_now(self, request: Value) -> bytes:
+        return self.link.ask_now(self.within, request.model_dump_json().encode())
+
+    async def wait_for(self, request: Value, serve: Serve | None = None) -> bytes:
+        """`serve` answers what the kernel asks meanwhile."""
+        return await self.link.ask(self.within, request.model_dump_json().encode(), serve=serve)
+
+    async def start(self, request: Start, wanted: type[Expected], serve: Serve | None = None) -> Expected | Failed:
+        """The report of a worker that is lent no handle."""
+        report = codec_of(wanted, Failed, most_values=None).decode(await self.wait_for(request, serve))
+        assert isinstance(report, wanted | Failed)
+        return report
+
+    def within_another(self, request: int) -> "Kernel":
+        return Kernel(self.link, self, request)
+
+
+class Front:
+    def __init__(self, kernel: Kernel, timer: trio.CancelScope | None = None) -> None:
+        self.timer = timer or trio.CancelScope()
+        """A run's time budget, which stands still while the person thinks."""
+        self._kernel = kernel
+
+    async def emit(self, event: Event) -> None:
+        await self._kernel.link.ask(self._kernel.within, _EMIT, event.model_dump_json().encode())
+
+    async def emit_last(self, event: Event) -> None:
+        """Say how a command ended, even if it was cancelled."""
+        with trio.move_on_after(SECONDS_FOR_LAST_WORDS, shield=True):
+            await self.emit(event)
+
+    async def prompt(self, ask: Ask) -> Answer:
+        left, self.timer.deadline = self.timer.deadline - trio.current_time(), math.inf
+        try:
+            await self.emit(ask)
+            return Answer.model_validate_json(await self._kernel.wait_for(AwaitAnswer(id=ask.id)))
+        finally:
+            self.timer.deadline = trio.current_time() + left

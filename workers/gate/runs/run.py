@@ -1,0 +1,186 @@
+"""A run: the agent loop in a worker, from the person's message to the release of its answer."""
+
+import datetime
+import re
+
+import trio
+
+from lockgate.capabilities import commands
+from lockgate.capabilities.credentials import MASK
+from lockgate.capabilities.events import Notice, Outcome, Rose, Status, Text
+from lockgate.capabilities.failures import Failure, Misuse, Refuse
+from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
+from lockgate.capabilities.link import Frame
+from lockgate.capabilities.orders import Converse
+from lockgate.capabilities.replies import Done, Results, ToolResult
+from lockgate.capabilities.requests import MAX_RESULT, Answered, CallTools, Failed, Say
+from lockgate.capabilities.stored.record import new_id
+from lockgate.workers.gate.apply import Received, Said, TurnEnded
+from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
+from lockgate.workers.gate.calls.judge_case import Reading
+from lockgate.workers.gate.calls.mcp_tools import described_from
+from lockgate.workers.gate.calls.perform import Delegate, call_tools
+from lockgate.workers.gate.calls.screening import screen
+from lockgate.workers.gate.context import Context, nameless
+from lockgate.workers.gate.runs.names import named_contacts
+from lockgate.workers.gate.runs.release import LiveText, Withheld, release
+
+FROM_AGENT = codec_of(CallTools, Say, most_values=None)
+MAX_RESULTS = 2 * MAX_RESULT
+"""Characters in the results of one batch of calls, which must fit in one frame."""
+
+
+class _Agent:
+    """Answers the agent's own requests."""
+
+    def __init__(self, context: Context, delegate: Delegate) -> None:
+        self.context, self._delegate, self._live = context, delegate, LiveText(context)
+
+    async def answer(self, frame: Frame) -> Results | Done:
+        heard, request = Heard.model_validate_json(frame.message), FROM_AGENT.decode(frame.body)
+        self.context.session.adopt(heard.versions)
+        self.context.struck = heard.struck
+        if isinstance(request, CallTools):
+            return await self.call_tools(request)
+        assert isinstance(request, Say)
+        return await self.say(request)
+
+    async def call_tools(self, request: CallTools) -> Results:
+        await self.show("", last=True)
+        results, room = [], MAX_RESULTS
+        for result in await call_tools(self.context, request.calls, self._delegate):
+            fits = len(result.text) <= max(room, 1_000)
+            room -= len(result.text) if fits else 0
+            text = result.text if fits else "It ran, but this turn's results are too long together to show it."
+            results.append(ToolResult(text=text, error=result.error or not fits))
+        return Results(results=tuple(results))
+
+    async def say(self, request: Say) -> Done:
+        await self.show("" if request.notice else request.text, last=request.notice)
+        if request.notice:
+            await self.context.tell(Notice(text=request.text[:1_000]))
+        return Done()
+
+    async def show(self, text: str, *, last: bool) -> None:
+        if ready := self._live.feed(text, last=last):
+            await self.context.front.emit(Text(text=ready))
+
+
+async def perform_run(context: Context, command: commands.Run, delegate: Delegate) -> Outcome:
+    """The outcome is recorded, and sent to the front end, even if the run is cancelled."""
+    id = new_id()
+    order, said = await _prepare(context, command)
+    agent = _Agent(context, delegate)
+    ending: tuple[Status, str | None, str | None] = ("interrupted", None, "The run was interrupted.")
+    rose = _begin(context, id, order, said, command)
+    try:
+        if rose:
+            await context.tell(rose)
+        report = await _converse(agent, order)
+        await agent.show("", last=True)
+        if isinstance(report, Failed):
+            ending = ("failed", None, report.reason)
+        else:
+            answer = report.answer if context.delegated else await release(context, report.answer)
+            ending = ("held" if context.held else "done", answer, None)
+    except Withheld as error:
+        ending = ("withheld", None, str(error))
+    except (Failure, Refuse) as error:
+        ending = ("failed", None, str(error))
+    finally:
+        outcome = _end(context, id, *ending)
+        if not context.delegated:
+            await context.front.emit_last(outcome)
+    return outcome
+
+
+async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, Said | None]:
+    """Find out all that can be found out before the session is changed."""
+    grant = context.grant()
+    if command.attachment and grant.policy.route_for(grant.policy.usual) is None:
+        raise Misuse(f"attached input is {grant.policy.usual}, and no model route is cleared for that")
+    await discover_servers(context, set(grant.uses))
+    tools = offered(await tools_of(context, grant), grant)
+    task, attachment = await _screened(context, command.task.strip()), await _screened(context, command.attachment)
+    typed = "" if context.delegated else _as_typed(task, command.task)
+    said = Said(typed, await named_contacts(context, typed)) if typed else None
+    if rose := context.receive(*described_from(context, tools)):
+        await context.tell(rose)
+    specs = tuple(tool.spec for tool in tools)
+    return Converse(task=task, attachment=attachment or None, briefing=_briefing(context), tools=specs), said
+
+
+def _as_typed(screened: str, typed: str) -> str:
+    """A screen can take words out of the person's message. Those that it puts in vouch for nothing."""
+    words = set(typed.split())
+    return re.sub(r"\S+", lambda word: word[0] if word[0] in words else MASK, screened)
+
+
+async def _screened(context: Context, text: str | None) -> str:
+    if not text or context.delegated:
+        return text or ""
+    sifted = await screen(context, "input", None, [text])
+    if sifted.texts[0] is None:
+        raise Failure(f"the input was not sent to a model: {sifted.reason}")
+    if sifted.texts[0] != text or (context.struck and MASK in text):
+        await context.tell(Notice(text="part of the input was masked before a model saw it"))
+    return sifted.texts[0]
+
+
+def _begin(context: Context, id: str, order: Converse, said: Said | None, command: commands.Run) -> Rose | None:
+    session, policy = context.session, context.policy
+    with session.change():
+        session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task[:2_000]})
+        session.note(begin=id, status="running", task=order.task[:200])
+        if said is not None:
+            context.apply(said)
+        if order.attachment is None:
+            return None
+        label = policy.label("the attached input", None, level=policy.usual)
+        context.note_reading(Reading("attachment", label, order.attachment, order.attachment == command.attachment))
+        return context.receive(Received("the attached input", label))
+
+
+async def _converse(agent: _Agent, order: Converse) -> Answered | Failed:
+    context, document = agent.context, agent.context.policy.document
+    timer = trio.CancelScope() if context.delegated else context.front.timer
+    timer.relative_deadline = document.limits.seconds
+    with timer:
+        return await context.kernel.start(Start(order=order), Answered, agent.answer)
+    return Failed(reason=f"the run has used its {document.limits.seconds} s; resume it, or raise `seconds` in [limits]")
+
+
+def _end(context: Context, id: str, status: Status, answer: str | None, reason: str | None) -> Outcome:
+    session, spent = context.session, context.kernel.ask(GetSpending(), Spent)
+    with session.change():
+        # A run that can be carried on keeps its turn, and with it what the person typed.
+        if status not in ("interrupted", "failed") and not context.delegated:
+            context.apply(TurnEnded())
+        session.note(status=status, end=(id, reason), outcome=status)
+    hidden = context.withholds()
+    return Outcome(
+        session=session.id,
+        status=status,
+        label=nameless(session.label) if hidden else session.label,
+        answer=answer,
+        reason="The run failed; `lockgate ledger show` says why." if hidden and status == "failed" else reason,
+        held=tuple(context.held),
+        stopped=tuple(context.stopped),
+        usage=spent.usage,
+        set_aside=spent.set_aside,
+    )
+
+
+def _briefing(context: Context) -> str:
+    grant, zone = context.grant(), datetime.timezone(datetime.timedelta(seconds=context.session.copy.opened.utc_offset))
+    today, inner = datetime.datetime.now(zone), grant.layers[-1]
+    lines = [f"Today is {today:%A, %Y-%m-%d} (UTC{today:%z}).", f"The working folder is {grant.folder}."]
+    lines += [f"You may {'read and write' if root.write else 'read'} {root.path}." for root in inner.roots]
+    if inner.hosts:
+        lines.append(f"You may fetch from these hosts: {', '.join(map(str, inner.hosts))}.")
+    if inner.uses:
+        lines.append(f"You may use: {', '.join(inner.uses)}.")
+    if addresses := grant.policy.document.own_addresses:
+        lines.append(f"The person's own addresses: {', '.join(addresses)}.")
+    return "\n".join(lines)

@@ -1,0 +1,147 @@
+"""What the gate is asked, what it knows, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from lockgate.capabilities.events import Standing, Verdict
+from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.stored.record import Remembered
+from lockgate.capabilities.values import Value
+from lockgate.workers.policy.rules import Rule as Rule
+
+Mode = Literal["conservative", "balanced", "relaxed"]
+Approver = Literal["person", "judge"]
+People = tuple[tuple[str, ...], ...]
+"""Contacts, each as all of their addresses."""
+MOST_FOR_JUDGE = 20
+"""How many destinations the judge is shown."""
+
+
+class Destination(Value):
+    """Somewhere that a call's arguments, or what it reads, could end up."""
+
+    kind: Literal["person", "host", "service", "store", "unknown"]
+    name: str
+    effect: Literal["fetch", "write", "send"]
+    """A fetch sends a URL or query, a write can be undone, and a send is anything else."""
+    clearance: str
+    exact: str | None = None
+    """The URL on a host, the query to a service, or the file in a store."""
+    shared: str | None = None
+    """The file or calendar through which a person gets it, as one of its readers."""
+    owned: bool = False
+    """No one but the owner will get it."""
+    named: bool = False
+    """A grant or the policy vouches for it."""
+    topics: tuple[str, ...] | None = None
+    """It is vouched for only while the session has read no other topic."""
+    confirm: bool = False
+    """The policy wants to be asked before each use."""
+    over_mb: int | None = None
+    """It is a folder too large to copy for undo, and this is the limit."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+    @property
+    def party(self) -> str:
+        """Its name among a label's readers and authors."""
+        return self.name if self.kind == "person" else self.key
+
+    @property
+    def shown(self) -> str:
+        return f"the service {self.name}" if self.kind == "service" else self.name
+
+    @property
+    def in_full(self) -> str:
+        """As a prompt lists it."""
+        return self.name if self.over_mb is not None else self.exact or self.shown
+
+
+class Request(Value):
+    tool: str
+    digest: str
+    """Stands for exactly this call: its tool, its arguments and what they resolved to."""
+    outside: str | None = None
+    """Why the call is outside the task's grant or over a budget, if it is."""
+    destinations: tuple[Destination, ...] = ()
+    reads: Label | None = None
+    """What the call can read before it sends."""
+    yields: Label | None = None
+    """The least label that its result will have."""
+    secret: bool = False
+    links: tuple[str, ...] = ()
+    irreversible: bool = False
+    values: tuple[tuple[str, str], ...] = ()
+    """Each value of an irreversible call, with its parameter."""
+    under_way: bool = False
+    """This is one use of a handle, by a call that has already been let through."""
+    approved: bool = False
+    """That call was let through by an approval, which covers this use."""
+    judged: bool = False
+    """Or by the judge, whose word answers only the last row."""
+
+
+class History(Remembered):
+    """What the gate remembers of a session. It is stored with the session."""
+
+    model_config = ConfigDict(extra="forbid")
+    turn: str = ""
+    """What the person typed for this turn."""
+    named: People = ()
+    """The contacts whom it names."""
+    said: tuple[str, ...] = ()
+    """The start of each of the person's latest messages."""
+    read: tuple[str, ...] = ()
+    supplied: tuple[str, ...] = ()
+    """Digests of who supplied which link."""
+    calls: dict[str, int] = Field(default_factory=dict)
+    """How often each tool has been let through."""
+    counted: dict[str, int] = Field(default_factory=dict)
+    """The same, for each rule that counts by destination or topic."""
+    succeeded: tuple[str, ...] = ()
+    approved: tuple[str, Approver] | None = None
+    """The digest of the call that is about to be decided again."""
+    shown: tuple[str, ...] = ()
+    """The destinations that it had when it was approved."""
+    refused: tuple[str, ...] = ()
+    """Digests of the calls that the person has refused in this turn."""
+    spent: tuple[int, ...] = ()
+    """The clauses of this turn's request that have each been used for one irreversible call."""
+    doubted: bool = False
+    """The person or the judge has refused something in this turn."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the person has decided in advance."""
+
+    mode: Mode
+    levels: Levels
+    ceiling: str
+    """The highest level that any model route is cleared for."""
+    standing: tuple[Standing, ...] = ()
+    """Those that are in force for this session now."""
+    rules: tuple[Rule, ...] = ()
+    gateway: bool = False
+    """The ceiling is that of a gateway's client. It changes only the advice in a reason."""
+
+
+@dataclass(frozen=True)
+class State:
+    terms: Terms
+    history: History
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Verdict
+    rule: str
+    reason: str
+    about: tuple[Destination, ...] = ()
+    """The destinations that made it ask."""
+    for_judge: bool = False
+    """The judge may be asked before the person is."""
