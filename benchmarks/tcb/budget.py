@@ -5,7 +5,8 @@ import sys
 from benchmarks.tcb.imports import Source
 from benchmarks.tcb.processes import KERNEL, can_load
 
-KERNEL_LINES = 14_600
+KERNEL_LINES = 14_400
+"""Just above today's count, so that the kernel can only shrink. The target is 5,000."""
 
 
 def fault(source: Source, budget: int = KERNEL_LINES) -> str | None:
