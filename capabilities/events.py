@@ -159,7 +159,7 @@ class SetAside(Value):
     call: str
     created: str
     paths: tuple[str, ...]
-    """The first few. None, for an audience that may not see them."""
+    """The first few. None, for any audience but the owner."""
     count: int
     """How many paths there are to name."""
     reason: str

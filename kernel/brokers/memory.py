@@ -118,8 +118,9 @@ async def _allowed(permit: Permit, call: Call, notes: Sequence[Blob], asked: str
     wanted = max(table.default_level, permit.label.level, asked, key=levels.rank)
     highest = min(wanted, table.ceiling_for(gateway=call.context.session.record.gateway), key=levels.rank)
     labels = {one.name: sourced(table, NOTE_PREFIX + one.name, label_of(one.head)) for one in notes}
+    labels = {id: label for id, label in labels.items() if not levels.above(label.level, highest)}
     shown = zip(labels.items(), await call.may_show([*labels.values()]), strict=True)
-    return {id: label for (id, label), may in shown if may and not levels.above(label.level, highest)}
+    return {id: label for (id, label), may in shown if may}
 
 
 @contextlib.contextmanager
