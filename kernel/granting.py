@@ -1,12 +1,15 @@
-"""Takes the grants that a person types, and refuses any that could give nothing."""
+"""Takes the grants that a person types or a session delegates, and refuses any that could give nothing."""
 
 import os.path
 
 from lockgate.capabilities.addresses import parse_address
+from lockgate.capabilities.clock import Deadline
 from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.gating import Delegate
 from lockgate.capabilities.grants import KINDS, Grant
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.policy import Table
+from lockgate.capabilities.stored.record import Record
 from lockgate.capabilities.suggestions import suggestion
 from lockgate.capabilities.urls import HostPattern
 
@@ -48,3 +51,34 @@ def check_grant(grant: Grant) -> None:
     for pattern in grant.hosts if grant.table.path is not None else ():
         if pattern.host != "*" and not any(one.covers(pattern) for one in listed):
             raise Misuse(f"cannot grant {pattern}: it is not among the policy's [web] hosts")
+
+
+def child_record(parent: str, record: Record, grant: Grant, request: Delegate) -> Record:
+    """With a narrower grant and no longer a life than its parent's."""
+    if record.gateway or len(record.narrowed) >= grant.table.limits.delegation_depth:
+        raise Misuse("this session may not delegate further")
+    seconds = min(request.seconds, record.expires.left()) if record.expires else request.seconds
+    narrowed = (*record.narrowed, tuple(_within(grant, text) for text in request.grants))
+    changes = {"narrowed": narrowed, "expires": Deadline.after(seconds), "task": "", "audience": None}
+    return record.model_copy(update=changes | {"parent": parent})
+
+
+def _within(grant: Grant, text: str) -> str:
+    """One message for every fault, or it would tell what exists outside the grant."""
+    beyond = Misuse(f"{text[:200]!r} is not a grant within this task's own, such as read:PATH or web:HOST")
+    try:
+        kind, _, target = canonical_grant(text, grant.table, grant.folder).partition(":")
+    except Misuse:
+        raise beyond from None
+    match kind:
+        case "web":
+            given = all(any(one.covers(HostPattern.parse(target)) for one in layer.hosts) for layer in grant.layers)
+        case "send":
+            given = grant.bars_recipient(target) is None
+        case "use":
+            given = target in grant.uses
+        case _:
+            given = grant.bars_file(target, write=kind == "write") is None
+    if not given:
+        raise beyond
+    return f"{kind}:{target}"

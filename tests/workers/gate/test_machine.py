@@ -6,7 +6,6 @@ is the list of all that was read, and a budget is a sum over all that was spent.
 
 import copy
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -23,15 +22,16 @@ from hypothesis.stateful import (
 
 from lockgate.capabilities import handles
 from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.gating import Commit, Delegate
 from lockgate.capabilities.handles import HandleRefused, HandleTable
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.scopes import FileScope, FolderScope, RecipientScope, UrlScope
+from lockgate.capabilities.stored.record import Record
 from lockgate.capabilities.urls import HostPattern, Url
-from lockgate.kernel.sessions import Record
+from lockgate.kernel.granting import child_record
 from lockgate.workers.gate.apply import Approved, Decided, Declined, Received, Rejoined, Said, apply
 from lockgate.workers.gate.decide import decide
 from lockgate.workers.gate.grants import Grant
-from lockgate.workers.gate.runs import delegation
 from lockgate.workers.gate.values import Destination, History, Request, Rule, State, Terms
 from lockgate.workers.policy.load import load
 
@@ -130,6 +130,13 @@ def refused(act, error=HandleRefused):
     return False
 
 
+def stored_and_read(record):
+    """From a gate to the kernel, to disk, and back to a gate."""
+    kept = Commit.model_validate_json(Commit(history=record.history).model_dump_json()).history
+    read = Record.model_validate_json(record.model_copy(update={"history": kept}).model_dump_json())
+    return read.model_copy(update={"history": History.model_validate_json(read.history.model_dump_json())})
+
+
 class Machine(RuleBasedStateMachine):
     def __init__(self, folder, policy, guards):
         super().__init__()
@@ -196,11 +203,10 @@ class Machine(RuleBasedStateMachine):
 
     @rule(grants=grant_lists)
     def delegate(self, grants):
-        context = SimpleNamespace(session=SimpleNamespace(id="parent", record=self.records[-1]), grant=self.real_grant)
-        arguments = delegation._Arguments(task="Help", grants=grants)
+        asked = "parent", self.records[-1], self.real_grant(), Delegate(grants=tuple(grants), seconds=600)
         rights = SENDS.union(*(GRANTS[one] for one in grants))
         within = rights <= self.naive[-1].rights and len(self.naive) <= MOST_DEPTH
-        assert refused(lambda: self.records.append(delegation._child_record(context, arguments)), Misuse) != within
+        assert refused(lambda: self.records.append(child_record(*asked)), Misuse) != within
         if within:
             self.naive.append(copy.deepcopy(self.naive[-1]))
             self.naive[-1].rights = rights
@@ -248,7 +254,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def restart(self):
         """The key is kept, which is harder on the table than a kernel's fresh one."""
-        self.records = [Record.model_validate_json(record.model_dump_json()) for record in self.records]
+        self.records = [stored_and_read(record) for record in self.records]
         self.table = HandleTable(self.table.key)
         for handle in self.handles:
             handle.revoked = True
