@@ -45,11 +45,12 @@ _ADDRESSES = ("url", "remote", "pushremote")
 _PLAIN_ADDRESS = re.compile(r"(?:https?|ssh|git|file)://[^-].*|(?!-|[\w+.-]+::|.*://).*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 
+# Atomic groups, since before Python 3.11.5 a possessive group can keep part of a repetition that failed.
 _TOKEN = re.compile(
     r"""[ \t\n]+ | [#;][^\n]*
     | \[ (?P<section>[A-Za-z0-9.-]+) (?: [ \t]+ " (?P<subsection> (?: [^"\\\n] | \\[^\n] )* ) " )? \]
     | (?P<key>[A-Za-z][A-Za-z0-9-]*) [ \t]*
-      (?: = (?P<value> (?: [^"\\\n#;] | \\. | " (?: [^"\\\n] | \\. )*+ " )*+ ) (?= [\n#;] ) | (?=\n) )""",
+      (?: = (?P<value> (?> (?: [^"\\\n#;] | \\. | " (?> (?: [^"\\\n] | \\. )* ) " )* ) ) (?= [\n#;] ) | (?=\n) )""",
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPED = {"n": "\n", "t": "\t", "b": "\b", "\n": "", '"': '"', "\\": "\\"}
