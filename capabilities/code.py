@@ -13,7 +13,7 @@ from lockgate.capabilities.links import link_start
 
 _LINE = re.compile(r"[^\n]*+\n|[^\n]++")
 _MAY_OPEN_CODE = re.compile(r"[`~]")
-_MARKERS = r"(?:[ >]|[*+:-] |\d{1,9}[.)] |\[\^[^\]]*+\]:)*+"
+_MARKERS = r"(?>(?:[ >]|[*+:-] |\d{1,9}[.)] |\[\^[^\]]*+\]:)*)"
 _FENCE = re.compile(rf"({_MARKERS})(`{{3,}}+(?!.*`)|~{{3,}}+)(.*)")
 _ITEM = re.compile(r"( *+)([*+-]|\d{1,9}[.)]) {1,4}+(?=[^\s|]*?[^\W\d])(?![^|]*+\|)")
 _DRAWN = re.compile(
@@ -23,9 +23,9 @@ _DRAWN = re.compile(
 _RAW_BLOCK = re.compile(rf"{_MARKERS}(?=<(?!https?://)[a-z/!?]|\$\$)", re.IGNORECASE)
 _RAW_ENDS = (("<!--", "-->"), ("<?", "?>"), ("<![", "]]>"), ("<!", ">"), ("$$", "$$"), ("<pre", "</pre>"))
 _RAW_TEXT = re.compile(r"<(?:\w++:)?(?:script|style|textarea)", re.IGNORECASE)
-TAG = r"""</?[a-z][\w:-]*+(?:\s++[\w:-]++(?:\s*+=\s*+(?:"[^"<`]*+"|'[^'<`]*+'|[^\s"'=<>`]++))?+)*+\s*+/?>"""
+TAG = r"""</?[a-z][\w:-]*+(?>(?:\s++[\w:-]++(?>(?:\s*+=\s*+(?:"[^"<`]*+"|'[^'<`]*+'|[^\s"'=<>`]++))?))*)\s*+/?>"""
 """A tag that every parser ends at the same place."""
-_WHOLE_TAGS = re.compile(rf"(?:[^<]++|{TAG}|<(?![a-z/]))*+", re.IGNORECASE | re.ASCII)
+_WHOLE_TAGS = re.compile(rf"(?>(?:[^<]++|{TAG}|<(?![a-z/]))*)", re.IGNORECASE | re.ASCII)
 _CLOSED = re.compile(rf"""{TAG}|<\w++:[^\s<>`]*+>|(?<=[\].:])\([^\s()<"'\\]*+\)""", re.IGNORECASE | re.ASCII)
 # A dot or a colon may be given brackets when a link is defanged.
 _LEFT_OPEN = re.compile(r"<(?!\s)|[\].:]\(|\]:")

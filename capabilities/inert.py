@@ -16,18 +16,18 @@ from lockgate.capabilities.tags import is_harmless_tag, may_be_remote
 _SYNTAX = re.compile(r"!(?=\[)|\](?=[(:])|<")
 # A `>` before a destination may be the marker of a block quote, which the renderer removes.
 _GAP = re.compile(r"[\s>]*+(?:<\s*+)?")
-_INLINE = re.compile(r"[ \n]*+(?:<([^\s<>\]]++)>|((?:[^\s()<\]]|\([^\s()\]]*+\))++)[ \r\n)])")
+_INLINE = re.compile(r"[ \n]*+(?:<([^\s<>\]]++)>|((?>(?:[^\s()<\]]|\([^\s()\]]*+\))+))[ \r\n)])")
 _DEFINED = re.compile(r"[ \n]*+(?:<([^\s<>\]]++)>|([^\s<\]]++)(?:[ \r\n]|\Z))")
 _BARE_SCHEME = re.compile(r"\s*+\w++:[ \r\n]")  # as in `-> list[str]:` followed by `try:`
 _PLAIN_IMAGE = re.compile(r"!\[[^\[\]\\`<\r\n]*+(\])(\((?!//)[\w./-]++\))?")
 _ADDRESS = re.compile(r"mailto:[\w.+@-]+", re.IGNORECASE)
 _LOOPBACK = r"(?:https?|wss?)://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::\d{1,5})?"
-_LOCAL = re.compile(rf"{_LOOPBACK}(?:/[\w-]++)*+(?:/|\.html)?")
+_LOCAL = re.compile(rf"{_LOOPBACK}(?>(?:/[\w-]++)*)(?:/|\.html)?")
 _ADDRESS_IN_CODE = re.compile(
     r"""(?:(?:https?|ftps?|wss?):/|mailto:|(?<![\w/])(?://(?=[\w-]++\.)|www\.))[^\s<>"'`]++""", re.I
 )
 _PORT = re.compile(r":\d{1,5}(?=/|\Z)")
-_VALUE = re.compile(r"(?:^|&)(?:[^&=]*+=)?+([^&${]*+)")
+_VALUE = re.compile(r"(?:^|&)(?>(?:[^&=]*+=)?)([^&${]*+)")
 _OPAQUE = re.compile(r"\d{5}|(?<![a-zA-Z0-9])(?=[a-zA-Z]*+\d)[a-zA-Z0-9]{16}")
 _WORD = re.compile(r"[^ \n]*+[ \n]|[^ \n]++")
 

@@ -28,7 +28,7 @@ _START = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DESTINATION = re.compile(r"(?:[^()]|\([^()]*+\))*+(?=\))")
+_DESTINATION = re.compile(r"(?>(?:[^()]|\([^()]*+\))*)(?=\))")
 _PUNCTUATION = ".,;:!?*_~'`|)]}"
 
 

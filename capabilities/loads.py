@@ -19,7 +19,7 @@ _BLANKS = "".join(map(chr, range(33))) + "\ufeff"
 _SCHEME = r"(?:https?|ftps?|wss?|file|smb):"
 _REMOTE = re.compile(rf"{_SCHEME}.|[a-z][a-z0-9.+-]*+://|[/\\]{{2}}[^ ]", re.IGNORECASE)
 _IN_LIST = re.compile(rf"(?:^|(?<=[\s,;='\"]))[\x00-\x08\x0b\x0e-\x1f]*+((?:{_SCHEME}|[/\\]{{2}})\S++)", re.IGNORECASE)
-_IN_SCRIPT = re.compile(rf"""(["'`])\s*+((?:{_SCHEME}|//(?=[\w\[]))(?:(?!\1)[^\n])++)""", re.IGNORECASE)
+_IN_SCRIPT = re.compile(rf"""(["'`])\s*+((?:{_SCHEME}|//(?=[\w\[]))(?>(?:(?!\1)[^\n])+))""", re.IGNORECASE)
 _EMBEDDED = re.compile(
     r"(?:data:(?!image/(?:png|jpe?g|gif|webp|avif|x-icon|svg\+xml)[;,]|font/|application/(?:x-)?font|,\Z)|javascript:)",
     re.I,
@@ -34,7 +34,7 @@ _ATTRIBUTE = re.compile(
     ) \s*+=\s*+ (?="(?P<double>[^"]*+)|'(?P<single>[^']*+)|(?P<bare>[^ \t\r\n\f>]*+))""",
     re.IGNORECASE | re.VERBOSE,
 )
-_PLAIN_ATTRIBUTES = r"""(?:\s++[\w:-]++(?:=(?:"[^"<>]*+"|'[^'<>]*+'|[\w-]++))?+)*?\s++"""
+_PLAIN_ATTRIBUTES = r"""(?:\s++[\w:-]++(?>(?:=(?:"[^"<>]*+"|'[^'<>]*+'|[\w-]++))?))*?\s++"""
 _CLICKED = re.compile(
     rf"""<(?:a|area){_PLAIN_ATTRIBUTES}(?:xlink:)?(?=href\s*+=)
        | <link\s++rel=["']?(?:canonical|author|license|me)["']?\s++(?=href=)""",
@@ -51,7 +51,7 @@ _SCRIPT = re.compile(r"<(?:\w++:)?script(?![\w-])(?![^<>]{0,200}application/ld\+
 _STYLE = re.compile(r"style(?:sheet)?\s*+[=>/\s]|url\(", re.IGNORECASE)
 _CSS_ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|\r?\n|(.))", re.IGNORECASE | re.DOTALL)
 _CSS_URL = re.compile(
-    r"""(?:(?<![\w.])(?:url|src)\(|@import(?:\s|/\*(?:[^*]|\*(?!/)){0,200}+\*/)*+(?=["'/]))\s*+
+    r"""(?:(?<![\w.])(?:url|src)\(|@import(?>(?:\s|/\*(?>(?:[^*]|\*(?!/)){0,200})\*/)*)(?=["'/]))\s*+
     (?="(?P<double>[^"]*+)|'(?P<single>[^']*+)|(?P<bare>[^)]*+))""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -59,7 +59,7 @@ _CSS_STRINGS = re.compile(r"image(?:-set)?\(|@import\s*+/\*", re.IGNORECASE)
 _MARGIN = re.compile(r"(?<=[\r\n])[ \t>]++")
 _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])")
 _IMAGE = re.compile(r"!\[(?:([^\[\]\\`<]*+)\](?:\[([^\[\]\\`<]*+)\]|(?!\[)))?")
-_DESTINATION = re.compile(r"\s*+(?:<((?:\\.|[^>\n])*+)|([^ \t\r\n]*+))")
+_DESTINATION = re.compile(r"\s*+(?:<((?>(?:\\.|[^>\n])*))|([^ \t\r\n]*+))")
 _INLINE = re.compile(r"\]\(")
 _DEFINITION = re.compile(r"(?:\[([^\[\]\\]*+))?\]:")
 _BLANK_LINE = re.compile(r"\n\r?\n|\Z")

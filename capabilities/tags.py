@@ -19,7 +19,7 @@ _MAY_BE_REMOTE = re.compile(
 _AUTOLINK = re.compile(r"<([a-z][a-z0-9.+-]*+(?::|\[:\])[^\s<>]*+)>", re.IGNORECASE)
 _ADDRESS_WITH_QUERY = re.compile(r"<[^\s<>?]*+\?[^\s<>@]*+@")
 _NAME = re.compile(r"<(\?xml-stylesheet|[a-z][^\s/<>]*+)", re.IGNORECASE | re.ASCII)
-_WITHOUT_VALUES = re.compile(r"<(?:[^<>=\r\n]*+<){0,8}+[^<>=\r\n]*+>")  # `Vec<Option<T>>` too
+_WITHOUT_VALUES = re.compile(r"<(?>(?:[^<>=\r\n]*+<){0,8})[^<>=\r\n]*+>")  # `Vec<Option<T>>` too
 _ATTRIBUTE = re.compile(r"""[ \t]++([\w:-]++)(?: *= *("[^"<>\r\n]*+"|'[^'<>\r\n]*+'|[^\s"'=<>`]++))?""")
 _TAG_END = re.compile(r"[ \t]*+/?>")
 _TEXT_ATTRIBUTE = re.compile(r"alt|title|class|id|name|placeholder|xmlns(?::\w+)?|aria-\w+")

@@ -14,7 +14,7 @@ MAX_INPUT = 16_384
 SECONDS_PER_INPUT = 10
 
 _GUIDING = ["lockgate", "fuzz", "h11", "idna", "tomllib"]
-_VALUE = re.compile(rb'"(?:[^"\\\n]|\\.)*+"|-?[0-9][0-9.]*|true|false|null|\[[^][]*\]|\{[^{}]*\}')
+_VALUE = re.compile(rb'"(?>(?:[^"\\\n]|\\.)*)"|-?[0-9][0-9.]*|true|false|null|\[[^][]*\]|\{[^{}]*\}')
 _AWKWARD = rb"""
     null true false 0 1 -1 1.0 0.5 1e999 NaN nan -Infinity 99999999999999999999999 1979-05-27 [] {} [[]] {"a":{}}
     "" "." ".." "/" "~" "*" "\u0000" "\n" "\u001b[2J" "\u202e" "\u00df" "\ud800"

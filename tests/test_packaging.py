@@ -1,6 +1,7 @@
 """What is installed is what is in the tree: the package list is written by hand, so it is checked."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,3 +49,13 @@ def test_a_wheel_holds_every_module_and_data_file_and_nothing_else(tmp_path):
     metadata = {name for name in names if ".dist-info/" in name}
     assert names - metadata == source_files()
     assert {"LICENSE", "entry_points.txt"} <= {os.path.basename(name) for name in metadata}
+
+
+def test_no_pattern_has_a_possessive_group():
+    """Before Python 3.11.5, as on Debian 12, one can keep part of a repetition that failed. An atomic group cannot."""
+    root = Path(__file__).parent.parent
+    files = [
+        path for name in ("capabilities", "kernel", "sandbox", "src", "workers") for path in (root / name).rglob("*.py")
+    ]
+    possessive = re.compile(r"(?<![\\(])\)(?:[*+?]|\{[0-9,]+\})\+")
+    assert len(files) > 100 and [path for path in files if possessive.search(path.read_text())] == []

@@ -25,7 +25,7 @@ _BEGIN = re.compile(r"BEGIN:VCARD[ \t]*\n", re.IGNORECASE)
 _END = re.compile(r"\nEND:VCARD", re.IGNORECASE)
 _WANTED = re.compile(r"(?:[\w-]+\.)?(?:FN|N|NICKNAME|EMAIL|TEL)[;:]", re.IGNORECASE)
 # Photos are most of a book, and unfolding them line by line would be most of the time.
-_BULK = re.compile(r"\n(?:[\w-]++\.)?(?:PHOTO|LOGO|SOUND|KEY)[;:].*+(?:\n[ \t].*+)*+", re.IGNORECASE)
+_BULK = re.compile(r"\n(?:[\w-]++\.)?(?:PHOTO|LOGO|SOUND|KEY)[;:].*+(?>(?:\n[ \t].*+)*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

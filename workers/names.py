@@ -40,7 +40,7 @@ _BESIDE_A_NAME = f"""
 """Words that are no part of the name next to them, even with a capital."""
 
 # An address, a URL or a file's name is one word, so no name is found inside it.
-_WORD = re.compile(r"\w++(?:['.@/:+=?&#-]++\w++)*+")
+_WORD = re.compile(r"\w++(?>(?:['.@/:+=?&#-]++\w++)*)")
 _QUOTED = re.compile(r"""(?<!\w)["'`“‘]([^"'`“”‘’\n]{1,200})["'`”’](?!\w)""")  # noqa: RUF001
 
 Name = tuple[str, ...]

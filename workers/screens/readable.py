@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 MAX_READ = 1_000_000
 
-_HEADER = r"([!-9;-~]{1,76}):[^\n]*+\n?(?:[ \t][^\n]*+\n?)*+"
+_HEADER = r"([!-9;-~]{1,76}):[^\n]*+\n?(?>(?:[ \t][^\n]*+\n?)*)"
 _MAIL_HEADERS = frozenset({"to", "subject", "date", "received", "message-id", "mime-version"})
 _TAG = r"<(?:/?[a-zA-Z][a-zA-Z0-9]*+(?:[\s/][^<>]*+)?)>"
 _STYLE = r"(?i)<style[^<>]*+>[^<]*+"

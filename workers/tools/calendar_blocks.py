@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _NAME = re.compile(r"(?:[\w-]+\.)*([\w-]*)")
-_HEAD = re.compile(r'(?:[^":]|"[^"]*")*+:')
+_HEAD = re.compile(r'(?>(?:[^":]|"[^"]*")*):')
 _OUTER = ("VEVENT", "VTODO", "VJOURNAL", "VFREEBUSY", "VTIMEZONE")
 
 

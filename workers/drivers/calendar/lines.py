@@ -18,8 +18,10 @@ OWN_LINK = "X-LOCKGATE-LINK"
 """Marks an event to which a session has added a link."""
 
 _VALUE = r'(?:"[^"]*+"|[^";:,]*+)'
-_PARAMETER = re.compile(rf";([A-Za-z0-9-]++)=({_VALUE}(?:,{_VALUE})*+)")
-_LINE = re.compile(rf"(?:[\w-]++\.)*+(?P<name>[\w-]++)(?P<with>(?:{_PARAMETER.pattern})*+):(?P<value>.*)", re.ASCII)
+_PARAMETER = re.compile(rf";([A-Za-z0-9-]++)=({_VALUE}(?>(?:,{_VALUE})*))")
+_LINE = re.compile(
+    rf"(?>(?:[\w-]++\.)*)(?P<name>[\w-]++)(?P<with>(?>(?:{_PARAMETER.pattern})*)):(?P<value>.*)", re.ASCII
+)
 # Some parsers end a line at one of these.
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _ADDRESS = re.compile(r"(?:mailto:)?([\w.+'=&$*~-]+@[\w.-]+)", re.ASCII | re.IGNORECASE)
