@@ -104,6 +104,22 @@ async def test_a_commit_between_two_steps_of_one_command_outlasts_undo(open_shel
     assert not list(repository.glob(".git/**/*.lock"))
 
 
+@pytest.mark.parametrize("packed_again", [False, True])
+async def test_a_packed_commit_that_a_command_unlinks_outlasts_a_commit_made_meanwhile(
+    open_shell, kernel, repository, git, packed_again
+):
+    git(repository, "commit", "-qm", "Second", "--allow-empty")
+    git(repository, "gc", "-q")
+    run = await open_shell()
+    async with between(run, repository, "git reset -q --hard HEAD~", "true"):
+        git(repository, "commit", "-qm", "Mine", "--allow-empty")
+        if packed_again:
+            git(repository, "gc", "-q")
+    await kernel.undo(run.session.id)
+    git(repository, "fsck")
+    assert sorted(git(repository, "log", "--all", "--format=%s").split()) == ["First", "Mine", "Second"]
+
+
 @pytest.mark.parametrize("killed", ["the kernel", "everything"])
 async def test_recovery_changes_no_file_and_says_what_it_found(
     shell_policy, folder, policy_file, state, picture, person_works, killed

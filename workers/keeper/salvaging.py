@@ -15,6 +15,7 @@ TIPS = "refs/lockgate"
 
 _SETTINGS = re.compile(r"config|config\.worktree|description|(hooks|info)/.+", re.DOTALL)
 _LOOSE = re.compile(r"refs/.+|(worktrees/[^/]+/)?HEAD")
+_REF_LOG = re.compile(r"logs/refs/.+")
 _PACKED = re.compile(rb"^([0-9a-f]{40}|[0-9a-f]{64}) (refs/.+)$", re.MULTILINE)
 _LOGGED = re.compile(rb"^[0-9a-f]{40,64} ([0-9a-f]{40,64}) ", re.MULTILINE)
 _BAD_NAME = re.compile(r"[\0- ~^:?*\[\\\x7f]|\.\.|@\{|/[./]|\.lock(/|$)|[./]$")
@@ -57,7 +58,7 @@ def _lost_tips(plan: Plan, repository: str, moves: dict[str, list[Move]]) -> Ite
         for move in moves[name]:
             since = [one for one in packings if one.step >= move.step]
             ids = named_by(move.before, repository)
-            if move.before.entry is None and move.after.is_file and name.startswith("refs/"):  # packed, if anywhere
+            if move.before.entry is None and _was_written(move) and name.startswith("refs/"):  # packed, if anywhere
                 packed = _packed(since[-1].before if since else plan.disk[f"{repository}/packed-refs"])
                 logged = [
                     _logged(log.before) for log in plan.moves(f"{repository}/logs/{name}") if log.step == move.step
@@ -72,12 +73,23 @@ def _lost_tips(plan: Plan, repository: str, moves: dict[str, list[Move]]) -> Ite
         for name, id in _packed(move.before).items():
             loose = [one for one in plan.moves(f"{repository}/{name}") if one.step == move.step]
             if after.get(name) != id and not any(one.before.is_file for one in loose):
-                yield name, id, move, name not in after and not any(one.after.is_file for one in loose)
+                yield name, id, move, name not in after and not any(map(_was_written, loose))
+    for log in filter(_REF_LOG.fullmatch, moves):  # a packed ref that was moved, and packed again, left only its log
+        name = log.removeprefix("logs/")
+        steps = {one.step for one in (*plan.moves(f"{repository}/{name}"), *packings)}
+        for move in moves[log]:
+            if move.step not in steps:
+                yield from ((name, id, move, False) for id in _logged(move.before)[-1:])
     stash = f"{repository}/logs/refs/stash"
     for move in moves.get("logs/refs/stash", ()):
         for id in _logged(move.before):
             if id not in _logged(plan.result(stash)):
                 yield "refs/stash", id, move, False
+
+
+def _was_written(move: Move) -> bool:
+    """What the command left may be unknown, if someone changed it again before the command ended."""
+    return move.after.entry is not None and not move.after.is_folder
 
 
 def _of_others(moves: list[Move]) -> Iterator[Move]:
