@@ -8,9 +8,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.control import Answer as Answer
+from lockgate.capabilities.control import Choice as Choice
 from lockgate.capabilities.control import Forget as Forget
 from lockgate.capabilities.control import Relabel as Relabel
 from lockgate.capabilities.control import RevokeStanding as RevokeStanding
+from lockgate.capabilities.control import Seconds as Seconds
 from lockgate.capabilities.control import Unclassify as Unclassify
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.manifest import JsonObject
@@ -18,9 +21,6 @@ from lockgate.capabilities.requests import MAX_RESULT, ToolCall
 from lockgate.capabilities.values import Value
 
 MAX_TASK = 100_000
-
-Choice = Literal["no", "once", "session", "timed", "always", "mine"]
-Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
 
 
 class Boot(Value):
@@ -60,16 +60,6 @@ class Call(Value):
     session: str
     call: ToolCall
     attended: bool = False
-
-
-class Answer(Value):
-    """Answers an `Ask` on the socket that carried it, or, as a command, any held call."""
-
-    kind: Literal["answer"] = "answer"
-    id: str
-    choice: Choice
-    seconds: Seconds = 3_600
-    """How long a "timed" answer stands."""
 
 
 class ListTools(Value):

@@ -8,16 +8,20 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.chain import Row
-from lockgate.capabilities.commands import Choice
+from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Forgotten as Forgotten
+from lockgate.capabilities.control import Notice as Notice
 from lockgate.capabilities.control import Relabelled as Relabelled
+from lockgate.capabilities.control import SetAside as SetAside
+from lockgate.capabilities.control import Status as Status
+from lockgate.capabilities.control import Turn as Turn
+from lockgate.capabilities.control import Usage as Usage
+from lockgate.capabilities.control import Verdict as Verdict
+from lockgate.capabilities.control import Withdrawn as Withdrawn
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject, Need, ToolSpec
 from lockgate.capabilities.values import Value
-
-Verdict = Literal["allow", "ask", "deny"]
-Status = Literal["new", "running", "done", "held", "withheld", "failed", "interrupted"]
 
 
 class Ready(Value):
@@ -56,19 +60,6 @@ class Text(Value):
 
     event: Literal["text"] = "text"
     text: str
-
-
-class Notice(Value):
-    event: Literal["notice"] = "notice"
-    text: str
-
-
-class Turn(Value):
-    """A request is about to go to a model. Text that came before it was not the answer."""
-
-    event: Literal["turn"] = "turn"
-    route: str
-    model: str
 
 
 class Decision(Value):
@@ -117,13 +108,6 @@ class Ask(Value):
     """What each choice but "no" and "once" would go on allowing."""
 
 
-class Withdrawn(Value):
-    """A prompt was answered somewhere else."""
-
-    event: Literal["withdrawn"] = "withdrawn"
-    id: str
-
-
 class Rose(Value):
     """The session's label has risen."""
 
@@ -150,35 +134,11 @@ class Result(Value):
     held: str | None = None
 
 
-class SetAside(Value):
-    """Something that Lockgate removed, replaced or did not let in. `lockgate restore ID` puts it back."""
-
-    event: Literal["set_aside"] = "set_aside"
-    id: int
-    session: str
-    call: str
-    created: str
-    paths: tuple[str, ...]
-    """The first few. None, for any audience but the owner."""
-    count: int
-    """How many paths there are to name."""
-    reason: str
-    """It completes "Set aside the change to PATH, because ..."."""
-    label: Label
-
-
 class Recovered(Value):
     """What was found of work that a dead kernel left unfinished. It may come with any command."""
 
     event: Literal["recovered"] = "recovered"
     found: Notice | SetAside
-
-
-class Usage(Value):
-    turns: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
 
 
 class Outcome(Value):

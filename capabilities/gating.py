@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SerializeAsAny
 
-from lockgate.capabilities.events import SetAside, Status, Usage, Verdict
+from lockgate.capabilities.control import SetAside, Status, Usage, Verdict
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.orders import Converse, Judge, MatchNames, Screen

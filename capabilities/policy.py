@@ -129,6 +129,14 @@ class Route(Value):
     context: int
     options: JsonObject
 
+    @property
+    def endpoint(self) -> Endpoint:
+        headers = {"content-type": "application/json", "accept": "text/event-stream, application/json"}
+        headers |= {"anthropic-version": "2023-06-01"} if self.api == "anthropic" else {}
+        # Servers that are compatible with Anthropic's look for the key there.
+        also_in = "x-api-key" if self.api == "anthropic" and self.url.host != "api.anthropic.com" else None
+        return Endpoint(url=self.url, key=self.key, also_in=also_in, headers=tuple(headers.items()))
+
 
 class Limits(Value):
     turns: int

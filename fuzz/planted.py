@@ -67,7 +67,7 @@ FAULTS = (
     ),
     Fault(
         "old-route",
-        "kernel/brokers/models.py",
+        "kernel/requests/models.py",
         "route_for(self.context.label.level)",
         "route_for(self.context.table.levels.lowest)",
         "tests/kernel/test_release.py",

@@ -133,7 +133,8 @@ class Call(Job):
                 break
         self._obey(ruled if ruled and ruled.verdict != "allow" else refusal or ruled, by=use)
         bounds, extent = found[0].bounds, None if isinstance(use, ConnectionScope) else found[0].extent
-        return Permit(context.grant(), replace(bounds, label=extent.label) if extent else bounds, label)
+        bounds = replace(bounds, label=extent.label) if extent else bounds
+        return Permit(use, context.grant(), bounds, label, tuple(one.address for one in to))
 
     async def check_words(self, question: Writes, new: bytes = b"", old: bytes = b"") -> None:
         """The gate rules on the links and remote addresses in what is written."""

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from lockgate.capabilities.compiling import Compiled
-from lockgate.capabilities.events import Notice, SetAside, Usage
+from lockgate.capabilities.control import Notice, SetAside, Usage
 from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.gating import Performed, Versions
 from lockgate.capabilities.grants import Grant, grant_of

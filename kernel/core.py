@@ -4,7 +4,7 @@ import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lockgate.capabilities.compiling import Compiled
-from lockgate.capabilities.events import Notice, SetAside
+from lockgate.capabilities.control import Notice, SetAside
 from lockgate.capabilities.handles import HandleTable
 from lockgate.capabilities.policy import Table
 from lockgate.kernel.brokers.http import Http

@@ -4,10 +4,9 @@ from lockgate.capabilities.replies import Chunk
 from lockgate.capabilities.requests import Drive
 from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel import drivers
-from lockgate.kernel.brokers import calendars
-from lockgate.kernel.brokers.mail import imap
 from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver
+from lockgate.kernel.requests import calendars, imap
 
 DRIVERS: dict[type, Driver] = {CalendarScope: calendars.DRIVER, MailScope: imap.driver("tools")}
 

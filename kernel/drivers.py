@@ -17,7 +17,8 @@ from lockgate.capabilities.scopes import Scope
 from lockgate.capabilities.values import Value
 from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.conversation import converse
-from lockgate.kernel.jobs import Job, Source, replying, source_of_bytes
+from lockgate.kernel.jobs import Job, replying
+from lockgate.kernel.sources import Source, source_of_bytes
 from lockgate.kernel.supervisor import Recipe
 
 Table = Mapping[type[Value], Callable[[Any, Any], Awaitable[Value]]]

@@ -1,6 +1,5 @@
 """What the kernel keeps for a worker while it works: staged bytes and open streams."""
 
-import io
 import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -10,33 +9,14 @@ import trio
 from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.replies import Chunk, Done, Refused
-from lockgate.capabilities.requests import CHUNK, MAX_STAGED, Close, Read, Stage
+from lockgate.capabilities.requests import MAX_STAGED, Close, Read, Stage
 from lockgate.capabilities.values import Value
 from lockgate.kernel.context import Context
 from lockgate.kernel.secrets import Striker
+from lockgate.kernel.sources import Source, source_of_bytes
 
 MAX_STREAMS = 16
 MAX_STAGED_BY_ALL = 4 * MAX_STAGED
-
-
-@dataclass(frozen=True)
-class Source:
-    read: Callable[[], Awaitable[tuple[bytes, bool]]]
-    """Gives a bounded piece, and whether it is the last."""
-    close: Callable[[], Awaitable[None]]
-
-    async def whole(self, most: int) -> bytes:
-        content, last = bytearray(), False
-        try:
-            while not last:
-                piece, last = await self.read()
-                content += piece
-                if len(content) > most:
-                    raise Refuse("failed", f"the answer is over the limit of {most // 2**20} MiB")
-        finally:
-            with trio.move_on_after(5, shield=True):
-                await self.close()
-        return bytes(content)
 
 
 @dataclass(frozen=True)
@@ -44,15 +24,6 @@ class _Stream:
     source: Source
     striker: Striker
     charge: Callable[[int], None]
-
-
-def source_of_bytes(data: bytes) -> Source:
-    file = io.BytesIO(data)
-
-    async def read() -> tuple[bytes, bool]:
-        return file.read(CHUNK), file.tell() == len(data)
-
-    return Source(read, trio.lowlevel.checkpoint)
 
 
 class Job:

@@ -8,12 +8,11 @@ from lockgate.capabilities import memory, requests, shell
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.values import Value
 from lockgate.kernel import driver_table
-from lockgate.kernel.brokers import fetch, files, models, services
-from lockgate.kernel.brokers import memory as notes
-from lockgate.kernel.brokers.mail import sending
-from lockgate.kernel.brokers.shell import run_command
 from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.jobs import Job, replying
+from lockgate.kernel.requests import fetch, files, mail, models, services
+from lockgate.kernel.requests import memory as notes
+from lockgate.kernel.requests.shell import run_command
 
 Table = Mapping[type, Callable[[Any, Any], Awaitable[Value]]]
 
@@ -32,7 +31,7 @@ TOOL: Table = {
     requests.WriteFile: files.write_file,
     requests.CallService: services.call_service,
     requests.Drive: driver_table.drive,
-    requests.Submit: sending.submit,
+    requests.Submit: mail.submit,
     memory.AddNote: notes.add_note,
     memory.RemoveNote: notes.remove_note,
     shell.RunCommand: run_command,

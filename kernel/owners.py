@@ -33,7 +33,7 @@ class OwnersCall(Call):
         await self.context.refresh()
         if (bounds := survey(self.context, use).bounds).barred is not None:
             raise Refuse("denied", bounds.barred)
-        return Permit(self.context.grant(), bounds, self.read_so_far)
+        return Permit(use, self.context.grant(), bounds, self.read_so_far)
 
     async def check_words(self, question: Writes, new: bytes = b"", old: bytes = b"") -> None:
         """They are the person's own."""

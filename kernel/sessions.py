@@ -12,7 +12,7 @@ import os
 from collections.abc import Iterator
 
 from lockgate.capabilities import clock
-from lockgate.capabilities.events import Status
+from lockgate.capabilities.control import Status
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.stored.record import Record, new_id

@@ -14,15 +14,17 @@ from lockgate.capabilities.orders import Converse, Describe, Judge, MatchNames, 
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.replies import REPLIES
 from lockgate.capabilities.requests import Answered, CallTools, Described, Failed, Judged, Named, Say, Screened
+from lockgate.capabilities.scopes import ContactsScope
 from lockgate.capabilities.values import Value
 from lockgate.kernel import monitor
-from lockgate.kernel.brokers.files import source_of
-from lockgate.kernel.brokers.models import JudgeJob, ModelJob, prepare_route
+from lockgate.kernel.brokers import files
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.gate.asking import Asking
 from lockgate.kernel.jobs import Job
+from lockgate.kernel.permit import Permit
+from lockgate.kernel.requests.models import JudgeJob, ModelJob, prepare_route
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.supervisor import Recipe
 
@@ -91,8 +93,9 @@ async def start_reading(asked: Asking, request: gating.Start) -> bytes:
     context, job, book = asked.context, Job(asked.context), asked.context.table.resource("contacts", "contacts")
     if not isinstance(request.order, MatchNames) or book is None or book.path is None:
         raise Misuse("there is no address book to read")
+    permit = Permit.by_clearance(ContactsScope(), context.grant(), context.label, context.label.level)
     try:
-        order = MatchNames(text=request.order.text, stream=job.add(source_of(book.path, context.grant())))
+        order = MatchNames(text=request.order.text, stream=job.add(files.open_file(permit)[0]))
         async with context.kernel.supervisor.worker(Recipe.tool(context.table, None)) as worker:
             answer = functools.partial(monitor.answer, monitor.STREAMS, job)
             return await _struck(context, converse(worker, order, Named, answer))

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from lockgate.sandbox.confinement import Profile, check_host, confine, prepare
+    from lockgate.sandbox.dumps import forbid_dumps
     from lockgate.sandbox.errors import Unconfinable
     from lockgate.sandbox.limits import Limits
     from lockgate.sandbox.namespaces import harden
     from lockgate.sandbox.paths import runtime_paths
-    from lockgate.sandbox.privileges import die_with_parent, forbid_dumps
+    from lockgate.sandbox.privileges import die_with_parent
     from lockgate.sandbox.selftest import Check, self_test
 
 # Each is imported when it is first asked for, which keeps the filters out of the kernel's process.
@@ -26,7 +27,7 @@ _MODULES = {
     "check_host": "confinement",
     "confine": "confinement",
     "die_with_parent": "privileges",
-    "forbid_dumps": "privileges",
+    "forbid_dumps": "dumps",
     "harden": "namespaces",
     "prepare": "confinement",
     "runtime_paths": "paths",

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lockgate.sandbox import bpf, landlock, privileges, seccomp, worker_rules
+from lockgate.sandbox.dumps import forbid_dumps
 from lockgate.sandbox.errors import Unconfinable, required
 from lockgate.sandbox.limits import Limits, apply_limits, share_one_heap
 from lockgate.sandbox.linux import architecture
@@ -50,7 +51,7 @@ def confine(profile: Profile, extra_readable: Sequence[str], limits: Limits) -> 
     """Confine this process for good. After Unconfinable it is partly confined, and must end."""
     if len(sys._current_frames()) > 1:
         raise Unconfinable("cannot confine a process with several threads: Landlock would bind only one")
-    privileges.forbid_dumps()
+    forbid_dumps()
     with required("set resource limits"):
         apply_limits(limits)
     with required("give up privileges"):

@@ -1,4 +1,4 @@
-"""What a process gives up about itself: Linux capabilities, being inspected, and outliving its parent."""
+"""What a process gives up about itself: Linux capabilities, and outliving its parent."""
 
 import ctypes
 import errno
@@ -37,12 +37,6 @@ def adopt_orphans() -> None:
     """No descendant can leave this process's tree, however it forks."""
     with required("adopt orphaned processes"):
         syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
-
-
-def forbid_dumps() -> None:
-    """Leave no core dump, and close this process's memory to the same user's other processes."""
-    with required("forbid memory dumps"):
-        syscall("prctl", PR_SET_DUMPABLE, 0)
 
 
 def forbid_new_privileges() -> None:

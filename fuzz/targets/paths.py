@@ -15,7 +15,7 @@ from typing import Any
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.scopes import FileScope, FolderScope
-from lockgate.kernel.brokers import files
+from lockgate.kernel.requests import files
 from lockgate.sandbox import disk
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.policy.load import load

@@ -5,16 +5,15 @@ from urllib.parse import urljoin
 
 import trio
 
-from lockgate.capabilities.dav import feed_url
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Cause
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.http import Headers, Http
-from lockgate.kernel.jobs import Source
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
+from lockgate.kernel.sources import Source
 
 MAX_ANSWER, MAX_REDIRECTS, SECONDS = 32 * 1024 * 1024, 5, 30
 # Servers alter the ETag of what they compress, and it then matches nothing.
@@ -78,7 +77,7 @@ class Server:
                 place = url.origin if self.endpoint.key else "another host"
                 advice = "if you trust it, put it in the policy"
                 raise Refuse("failed", f"its server points to {place}, which was not asked; {advice}")
-            body = await self.http.request(permit, self.endpoint, method, url, headers, data)
+            body = await self.http.request(permit, method, url, headers, data)
             content = await Source(body.read, body.close).whole(MAX_ANSWER)
             if body.status == 401 and self.endpoint.key:
                 what = "user or password" if self.endpoint.name else "token"
@@ -93,15 +92,13 @@ class Server:
         raise Refuse("failed", f"it redirects more than {MAX_REDIRECTS} times")
 
 
-async def server_of(permit: Permit, http: Http, secrets: Secrets, name: str) -> Server:
-    table = permit.grant.table
-    if (entry := table.resources[name].endpoint) is None:
-        raise Refuse("failed", f"The calendar {name} no longer has a server.")
+async def server_of(permit: Permit, http: Http, secrets: Secrets) -> Server:
     try:
-        url = entry.url if isinstance(entry.url, Url) else feed_url(await secrets.get(entry.url, table.folder))
-        if entry.key is not None:
-            await secrets.get(entry.key, table.folder)
+        endpoint = await http.endpoint(permit)
+        if endpoint.key is not None:
+            await secrets.get(endpoint.key, permit.grant.table.folder)
     except (Failure, ValueError) as error:
         reason = error if isinstance(error, Failure) else f"its url {error}"
-        raise Refuse("failed", f"The calendar {name}: {reason}.") from None
-    return Server(http, name, url, entry.model_copy(update={"url": url, "domain": entry.domain or url.host}))
+        raise Refuse("failed", f"The calendar {permit.name}: {reason}.") from None
+    assert isinstance(endpoint.url, Url)
+    return Server(http, permit.name, endpoint.url, endpoint)

@@ -14,8 +14,10 @@ import trio
 
 from lockgate.capabilities.beacon import dashboard_beacon
 from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
+from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url, may_dial
 from lockgate.kernel.permit import Permit
 
@@ -79,7 +81,25 @@ class Connection:
             raise Refuse("unreachable", f"the connection to {self._name} failed: {words_of(error)}") from cause
 
 
-async def dial(permit: Permit, host: str, port: int, naming: Naming) -> Connection:
+async def dial(permit: Permit) -> Connection:
+    """To the host of a URL that is fetched, or of a program's connection."""
+    grant, use = permit.grant, permit.use
+    if isinstance(use, UrlScope):
+        named = grant.names_host(url := Url.parse(use.url))
+    else:
+        assert isinstance(use, ConnectionScope) and use.service is None and permit.resource.program is not None
+        # The built-in policy puts no ceiling on grants.
+        url, hosts = use.url, (*permit.resource.program.hosts, *(grant.hosts if grant.table.path is None else ()))
+        named = any(one.exact and one.matches(url.host, url.port) for one in hosts)
+    return await _connect(url.host, url.port, "exact" if named else "wildcard")
+
+
+async def dial_account(permit: Permit, protocol: Literal["imap", "smtp"]) -> Connection:
+    login = permit.resource.logins[protocol]
+    return await _connect(login.host, login.port, "account")
+
+
+async def _connect(host: str, port: int, naming: Naming) -> Connection:
     name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     try:
         found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)

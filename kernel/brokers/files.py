@@ -1,289 +1,70 @@
-"""The file broker: reads, lists and writes for file and folder handles.
-
-A reader opens a file and then looks up its label; a writer stores the label and then replaces the
-file. So content is never seen under a lower label than its writer's.
-"""
+"""Opens, lists and replaces the one path that a permit names. No link is followed."""
 
 import contextlib
-import hashlib
 import os
-import stat
 from collections.abc import Iterator
-from typing import Literal
+from typing import NamedTuple
 
 import trio
 
 from lockgate.capabilities.failures import Refuse
-from lockgate.capabilities.fields import MASK
-from lockgate.capabilities.gating import PREVIEWED, Writes
-from lockgate.capabilities.grants import Grant
-from lockgate.capabilities.guards import PRIVATE_KEY
-from lockgate.capabilities.handles import Claims
-from lockgate.capabilities.labels import Label
-from lockgate.capabilities.reach import file_label, shown_path, sourced
-from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
-from lockgate.capabilities.requests import CHUNK, MAX_STAGED, ListFolder, OpenFile, Read, WriteFile
-from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
-from lockgate.kernel.call import Call
-from lockgate.kernel.jobs import Source
+from lockgate.capabilities.fields import CHUNK
+from lockgate.capabilities.reach import shown_path
+from lockgate.capabilities.requests import MAX_STAGED
+from lockgate.capabilities.scopes import FileScope
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.programs.keepers import checked
-from lockgate.kernel.secrets import holds_mask
-from lockgate.kernel.store.file_labels import Left
-from lockgate.kernel.store.undo import Change
+from lockgate.kernel.sources import Source
 from lockgate.sandbox import disk
 
-MAX_ENTRIES = 20_000
 SNIFFED_BYTES = 16 * 1024
 
 
-async def open_file(call: Call, request: OpenFile) -> Chunk:
-    claims = call.present(request.handle)
-    call.check_room()
-    if isinstance(claims.scope, ContactsScope):
-        source = open_named(await call.permit(claims, claims.scope), call, "contacts")
-        return await call.read(Read(stream=call.add(source, call.meter(claims, claims.scope))))
-    path = _path_in(call, claims, request.path)
-    database = call.context.kernel.store.database
-    labels_then, permit = database.version(), await _permit_read(call, claims, path)
-    with _reported(path, permit.grant), contextlib.ExitStack() as undo:
-        descriptor, status = _open(permit, path)
+class Content(NamedTuple):
+    data: bytes
+    status: os.stat_result
+
+
+def open_file(permit: Permit) -> tuple[Source, Content]:
+    """All of it, to be read later, and its first bytes."""
+    with reported(permit), contextlib.ExitStack() as undo:
+        descriptor, status = disk.open_file(permit.path)
         undo.callback(os.close, descriptor)
-        if database.version() != labels_then:
-            await _permit_read(call, claims, path)
-        _check_content(permit.grant, path, status, os.pread(descriptor, SNIFFED_BYTES, 0), write=False)
+        start = Content(os.pread(descriptor, SNIFFED_BYTES, 0), status)
         undo.pop_all()
-    if isinstance(claims.scope, FileScope):
-        call.seen[path] = _version(status)
-    source = _source(descriptor, path, permit.grant)
-    meter = call.meter(claims, FileScope(path=path))
-
-    def charge(size: int) -> None:
-        # A program writes in place, so an open file can come to hold more than it did.
-        if (left := call.context.kernel.store.file_labels.get(path)) is not None:
-            call.has_read(file_label(permit.grant, path, left))
-        meter(size)
-
-    return await call.read(Read(stream=call.add(source, charge)))
-
-
-def open_named(permit: Permit, call: Call, name: str) -> Source:
-    """The file of one of the policy's resources. Each piece also takes the label of any session that has written it."""
-    table = permit.grant.table
-    path = table.resources[name].path or ""
-    call.has_read(permit.bounds.label)
-    source = source_of(path, permit.grant)
 
     async def read() -> tuple[bytes, bool]:
-        piece = await source.read()
-        if (left := call.context.kernel.store.file_labels.get(path)) is not None:
-            call.read_own_writing = True
-            for label in (left.label, *left.marks):
-                call.has_read(sourced(table, shown_path(path, permit.grant.folder), label))
-        return piece
-
-    return Source(read, source.close)
-
-
-def source_of(path: str, grant: Grant) -> Source:
-    """A file that the policy itself names, such as an address book."""
-    with _reported(path, grant):
-        return _source(disk.open_file(path)[0], path, grant)
-
-
-def _source(descriptor: int, path: str, grant: Grant) -> Source:
-    async def read() -> tuple[bytes, bool]:
-        with _reported(path, grant):
+        with reported(permit):
             data = os.read(descriptor, CHUNK)
         return data, len(data) < CHUNK
 
     async def close() -> None:
         os.close(descriptor)
 
-    return Source(read, close)
+    return Source(read, close), start
 
 
-async def list_folder(call: Call, request: ListFolder) -> Listing:
-    claims = call.present(request.handle)
-    scope = claims.scope
-    if not isinstance(scope, FolderScope):
-        raise call.stop("handle", "That is not a folder's handle.")
-    path = _path_in(call, claims, request.path)
-    found = await _list(await _permit_read(call, claims, path), path)
-    # A program may have begun to write here meanwhile.
-    grant = (await _permit_read(call, claims, path)).grant
-    stored = call.context.kernel.store.file_labels.inside(path)
-    shown, label = await trio.to_thread.run_sync(_visible, grant, scope, path, found[:MAX_ENTRIES], stored)
-    call.has_read(label)
-    call.read_own_writing |= bool(stored)
-    strike = call.context.kernel.secrets.strike
-    listed = tuple(Entry(name=strike(name), type=_type(status), size=status.st_size) for name, status in shown)
-    return Listing(entries=listed, hidden=len(found[:MAX_ENTRIES]) - len(shown), cut=len(found) > MAX_ENTRIES)
+async def list_folder(permit: Permit, most: int) -> list[tuple[str, os.stat_result]]:
+    with reported(permit):
+        return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(permit.path), most))
 
 
-async def write_file(call: Call, request: WriteFile) -> Done:
-    data = call.unstage(request.data)
-    claims = call.present(request.handle)
-    scope = claims.scope
-    if not isinstance(scope, FileScope) or not scope.write:
-        raise call.stop("handle", "That is not a handle for writing a file.")
-    async with call.context.kernel.one_write:
-        await _write(await call.permit(claims, scope, payload=data), call, scope.path, data)
-    call.seen.pop(scope.path, None)
-    return Done()
+async def present_content(permit: Permit) -> Content | None:
+    """What a write would replace."""
+    with reported(permit):
+        found = await trio.to_thread.run_sync(disk.contents, permit.path, MAX_STAGED)
+    return found and Content(*found)
 
 
-def _open(permit: Permit, path: str) -> tuple[int, os.stat_result]:
-    with _reported(path, permit.grant):
-        return disk.open_file(path)
-
-
-async def _list(permit: Permit, path: str) -> list[tuple[str, os.stat_result]]:
-    with _reported(path, permit.grant):
-        return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(path), MAX_ENTRIES + 1))
-
-
-async def _write(permit: Permit, call: Call, path: str, data: bytes) -> None:
-    with _reported(path, permit.grant):
-        await _check_autorun(call, permit.grant, path)
-        old = await trio.to_thread.run_sync(disk.contents, path, MAX_STAGED)
-        _check_write(call, permit.grant, path, data, old)
-        await _check_words(call, permit, path, data, old[0] if old else b"")
-        copy, draft = _keep_copy(call, permit, path, data, old[0] if old else None)
-        try:
-            with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(disk.replace, path, data, old[1] if old else None, draft)
-        except OSError:
-            call.context.kernel.store.undo.remove(copy)
-            raise
-
-
-def _path_in(call: Call, claims: Claims, relative: str) -> str:
-    scope = claims.scope
-    if not isinstance(scope, FileScope | FolderScope):
-        raise call.stop("handle", "That is not a file's or a folder's handle.")
-    path = os.path.normpath(os.path.join(scope.path, relative))
-    inside = beneath(path, scope.path) if isinstance(scope, FolderScope) else path == scope.path
-    if not inside or "\0" in path or path.startswith("//") or len(path) > MAX_PATH:
-        raise call.stop("handle", "That path is outside the handle.")
-    return path
-
-
-async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
-    """A folder's handle passes over, with no more said, what a listing would have hidden."""
-    stored = call.context.kernel.store.file_labels.get(path)
-    if isinstance(claims.scope, FolderScope):
-        grant = call.context.grant()
-        if _passed_over(grant, claims.scope, path, file_label(grant, path, stored)):
-            raise Refuse("denied", f"{shown_path(path, grant.folder)} is hidden from this folder's handle")
-    permit = await call.permit(claims, FileScope(path=path))
-    call.has_read(permit.bounds.label)
-    call.read_own_writing |= stored is not None
-    return permit
-
-
-def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> bool:
-    return grant.table.levels.above(label.level, scope.level) or grant.bars_file(path, write=False) is not None
-
-
-def _visible(
-    grant: Grant,
-    scope: FolderScope,
-    folder: str,
-    found: list[tuple[str, os.stat_result]],
-    stored: dict[str, Left],
-) -> tuple[list[tuple[str, os.stat_result]], Label]:
-    """The entries to show, and the label of their names, which the sessions that wrote them chose."""
-    shown, names = [], Label(level=grant.table.levels.lowest)
-    for name, status in found:
-        path = os.path.join(folder, name)
-        label = file_label(grant, path, stored.get(path))
-        if not _passed_over(grant, scope, path, label) and not _is_private(grant, status):
-            shown.append((name, status))
-            names = grant.table.levels.join(names, label) if path in stored else names
-    return shown, names
-
-
-def _check_content(grant: Grant, path: str, status: os.stat_result, start: bytes, *, write: bool) -> None:
-    name = shown_path(path, grant.folder)
-    if _is_private(grant, status):
-        raise Refuse("denied", f"{name} is a link to Lockgate's own policy or secrets, which no grant gives")
-    if PRIVATE_KEY.search(start) and not grant.reveals(path, write=write):
-        raise Refuse("denied", f"{name} holds a private key; to use it, name it in a --grant")
-
-
-async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
-    """The grant has barred those that are known by their names. Links and git's settings make others."""
-    root, name = grant.root_of(path, write=True), shown_path(path, grant.folder)
-    assert root is not None
-    kernel, why = call.context.kernel, ""
-    asked = path, root.path, sorted(kernel.store.included_paths.all())
-    if not grant.names(path, write=True):
-        keeper = kernel.keepers.of(call.context.session.id, grant.table.sandbox)
-        why = await keeper.work(grant.guards, None, lambda peer, _: checked(str, peer.ask("refusal", *asked) or ""))
-    if why:
-        raise call.stop("grant", f"{name} {why}; to change it, name it in --grant write:PATH.", name)
-
-
-def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: tuple[bytes, os.stat_result] | None) -> None:
-    name = shown_path(path, grant.folder)
-    if path in call.seen and (old is None or call.seen[path] != _version(old[1])):
-        raise Refuse("failed", f"{name} changed after this call read it; read it again")
-    if old is None:
-        return
-    _check_content(grant, path, old[1], old[0][:SNIFFED_BYTES], write=True)
-    if not old[1].st_mode & 0o222:
-        raise Refuse("failed", f"{name} is read-only")
-    if holds_mask(data) and (not holds_mask(old[0]) or call.context.kernel.secrets.appear_in(old[0])):
-        raise call.stop("mask", f"{name} would get {MASK} in place of a real secret; edit that file yourself.", name)
-
-
-async def _check_words(call: Call, permit: Permit, path: str, data: bytes, old: bytes) -> None:
-    """The gate is not shown a file that is labelled above what the session knows."""
-    levels, name, masked = (
-        permit.grant.table.levels,
-        shown_path(path, permit.grant.folder),
-        bool(old) and holds_mask(data),
-    )
-    hidden = permit.bounds.label is not None and levels.above(permit.bounds.label.level, permit.label.level)
-    if masked and hidden:
-        raise call.stop("mask", f"{name} could get {MASK} in place of a real secret; read it first.", name)
-    if masked or (levels.private(permit.label) and path.lower().endswith((*PREVIEWED,))):
-        by_person = call.context.kernel.store.file_labels.get(path) is None
-        question = Writes(form="file", name=name, label=permit.label, by_person=by_person, masked=masked)
-        await call.check_words(question, data, b"" if hidden else old)
-
-
-def _keep_copy(call: Call, permit: Permit, path: str, data: bytes, before: bytes | None) -> tuple[int, str]:
-    """Store the undo copy, and the label on the file and on the folders made for it, ahead of the write."""
-    session, store = call.context.session, call.context.kernel.store
-    after = hashlib.sha256(data).hexdigest()
-    change = Change(path=path, after=after, folders=disk.missing_folders(path), label=permit.bounds.label)
-    with session.change():
-        for written in (*change.folders, path):
-            left = store.file_labels.settled(written) or Left(permit.label)
-            store.file_labels.put(
-                written, Left(permit.grant.table.levels.join(permit.label, left.label), left.overrides)
-            )
-        return store.undo.add(session.id, session.vault, change, before), change.draft
+async def replace_file(permit: Permit, data: bytes, old: Content | None, draft: str) -> None:
+    assert isinstance(permit.use, FileScope) and permit.use.write
+    with reported(permit), trio.CancelScope(shield=True):
+        await trio.to_thread.run_sync(disk.replace, permit.path, data, old and old.status, draft)
 
 
 @contextlib.contextmanager
-def _reported(path: str, grant: Grant) -> Iterator[None]:
+def reported(permit: Permit) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        reason = f"{shown_path(path, grant.folder)}: {error.strerror}"
+        reason = f"{shown_path(permit.path, permit.grant.folder)}: {error.strerror}"
         raise Refuse("missing" if isinstance(error, FileNotFoundError) else "failed", reason) from None
-
-
-def _is_private(grant: Grant, status: os.stat_result) -> bool:
-    return (status.st_dev, status.st_ino) in grant.guards.identities
-
-
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _type(status: os.stat_result) -> Literal["file", "folder", "other"]:
-    return "file" if stat.S_ISREG(status.st_mode) else "folder" if stat.S_ISDIR(status.st_mode) else "other"

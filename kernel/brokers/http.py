@@ -14,6 +14,7 @@ from urllib.parse import quote_plus
 import httpx2
 
 from lockgate import __version__
+from lockgate.capabilities.dav import feed_url
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Endpoint
@@ -74,18 +75,18 @@ class Http:
         """Call it before getting a permit, which would otherwise age while the key's command runs."""
         await self._key(endpoint, folder, missing)
 
+    async def endpoint(self, permit: Permit) -> Endpoint:
+        """With its URL filled in, where that is a secret. Raises `Failure` or ValueError if it cannot be."""
+        if isinstance((endpoint := permit.endpoint).url, Url):
+            return endpoint
+        url = feed_url(await self._secrets.get(endpoint.url, permit.grant.table.folder))
+        return endpoint.model_copy(update={"url": url, "domain": url.host})
+
     async def request(
-        self,
-        permit: Permit,
-        endpoint: Endpoint,
-        method: str,
-        url: Url,
-        headers: Headers,
-        data: bytes = b"",
-        *,
-        placeholder: str | None = None,
+        self, permit: Permit, method: str, url: Url, headers: Headers, data: bytes = b"", placeholder: str | None = None
     ) -> Body:
         """Headers' names are in lower case. With a `placeholder`, the key is sent only in its place."""
+        endpoint = await self.endpoint(permit)
         if not endpoint.owns(url):
             raise NotConnected("denied", f"{url.origin} is not the origin that the policy names")
         headers = headers | {name.lower(): value for name, value in endpoint.headers}

@@ -6,12 +6,12 @@ import json
 from lockgate.capabilities.events import Finding
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.scopes import Access, MailScope
-from lockgate.kernel.brokers.mail import imap
 from lockgate.kernel.brokers.mail.login import Protocol, log_in, name_of
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
 from lockgate.kernel.front import Front
 from lockgate.kernel.owners import OwnersCall, owners_call
+from lockgate.kernel.requests import imap
 from lockgate.kernel.store.undo import Change
 
 _USES: dict[Protocol, Access] = {"imap": "read", "smtp": "send"}
@@ -47,7 +47,7 @@ async def _log_in(call: OwnersCall, account: str, protocol: Protocol) -> str:
     how, user = f"{name_of(login)} with {login.security}", f"logged in as {login.user}"
     if protocol == "imap":
         return f"{how}, {user}; {await _ask(call, account, 'check')}"
-    server = await log_in(permit, call.context.kernel.secrets, account, protocol)
+    server = await log_in(permit, call.context.kernel.secrets, protocol)
     server.connection.close()
     return f"{how}, {user if server.authenticated else 'with no login'}"
 

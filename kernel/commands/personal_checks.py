@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from lockgate.capabilities.events import Finding
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.scopes import CalendarScope
-from lockgate.kernel.brokers import calendars
-from lockgate.kernel.brokers.memory import MAX_NOTES
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
 from lockgate.kernel.front import Front
 from lockgate.kernel.owners import owners_call
+from lockgate.kernel.requests import calendars
+from lockgate.kernel.requests.memory import MAX_NOTES
 
 
 async def check(kernel: Kernel, front: Front) -> list[Finding]:

@@ -13,7 +13,6 @@ from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.labels import StoredLabel
 from lockgate.capabilities.reach import file_label
 from lockgate.capabilities.stored.record import new_id
-from lockgate.kernel.brokers import calendars, memory
 from lockgate.kernel.commands import mail
 from lockgate.kernel.commands.putting_back import Recorded, TakingBack
 from lockgate.kernel.core import Kernel
@@ -21,6 +20,7 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.owners import OwnersCall, owners_call
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.watch import recover
+from lockgate.kernel.requests import calendars, memory
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
 

@@ -6,11 +6,11 @@ from lockgate.capabilities import commands
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
-from lockgate.kernel.brokers.models import prepare_route
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.working import WORKING, work
+from lockgate.kernel.requests.models import prepare_route
 from lockgate.kernel.sessions import Busy
 
 

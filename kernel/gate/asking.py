@@ -9,9 +9,8 @@ from pydantic import ValidationError
 
 from lockgate.capabilities import gating
 from lockgate.capabilities.blobs import BlobRequest, Put
-from lockgate.capabilities.commands import Answer
 from lockgate.capabilities.compiling import Compiled
-from lockgate.capabilities.events import Withdrawn
+from lockgate.capabilities.control import Answer, Withdrawn
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.places import locate

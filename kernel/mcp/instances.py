@@ -15,19 +15,21 @@ from lockgate.capabilities.policy import Resource
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.replies import Chunk, Response
 from lockgate.capabilities.requests import CHUNK, Failed, Returned
+from lockgate.capabilities.scopes import McpScope
 from lockgate.capabilities.tasks import tasks
 from lockgate.capabilities.urls import Url
 from lockgate.kernel import monitor
 from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.jobs import Job, Source
+from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.looking import Watch
 from lockgate.kernel.programs.running import proxy_for, started
 from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.secrets import Striker
+from lockgate.kernel.sources import Source
 from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.worker import Worker
 
@@ -185,8 +187,9 @@ class ServerJob(Job):
         kernel, grant = self.context.kernel, self.context.grant()
         await kernel.http.prepare(endpoint, grant.table.folder)
         lowest = grant.table.levels.lowest
-        permit = await self._decide(data) if self._decide else Permit.by_clearance(grant, Label(level=lowest), lowest)
-        body = await kernel.http.request(permit, endpoint, "POST", endpoint.url, headers, data)
+        listing = Permit.by_clearance(McpScope(server=self._instance.name, tool=""), grant, Label(level=lowest), lowest)
+        permit = await self._decide(data) if self._decide else listing
+        body = await kernel.http.request(permit, "POST", endpoint.url, headers, data)
         if body.status in (401, 403):
             await body.close()
             if endpoint.key is not None:

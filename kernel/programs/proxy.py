@@ -38,9 +38,10 @@ from lockgate.kernel.brokers.dial import Connection, ForbiddenAddress, dial, par
 from lockgate.kernel.call import Call
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
-from lockgate.kernel.jobs import Job, Source, replying
+from lockgate.kernel.jobs import Job, replying
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.connection_gate import ConnectionGate
+from lockgate.kernel.sources import Source
 from lockgate.kernel.supervisor import Recipe
 from lockgate.kernel.worker import Worker
 
@@ -184,13 +185,8 @@ class Proxying(Job):
     async def dial(self, request: Dial) -> Done:
         url = parsed(request.url)
         permit = await self._decide(ConnectionScope(self._proxy.name, url))
-        table = permit.grant.table
-        program = table.resources[self._proxy.name].program
-        # The built-in policy puts no ceiling on grants.
-        hosts = (*(program.hosts if program else ()), *(permit.grant.hosts if table.path is None else ()))
-        named = any(one.exact and one.matches(url.host, url.port) for one in hosts)
         try:
-            self._server = await dial(permit, url.host, url.port, "exact" if named else "wildcard")
+            self._server = await dial(permit)
         except ForbiddenAddress as refusal:
             raise self._gate.refuse("address", f"{refusal}.", url.authority) from None
         return Done()
@@ -230,7 +226,7 @@ class Proxying(Job):
             await http.prepare(endpoint, table.folder)
             await self._check()
             placeholder = self._proxy.placeholders[name]
-            body = await http.request(permit, endpoint, request.method, url, headers, data, placeholder=placeholder)
+            body = await http.request(permit, request.method, url, headers, data, placeholder=placeholder)
         return body.head(self.add(Source(body.read, body.close)))
 
     async def keep_checking(self) -> None:

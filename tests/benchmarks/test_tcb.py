@@ -58,7 +58,7 @@ def test_the_kernel_imports_only_these_packages_and_no_sdk_or_parser(benchmarks,
 
 def test_all_that_a_real_kernel_has_loaded_after_work_is_counted(benchmarks, kernel):
     loaded = asyncio.run(benchmarks("tcb.loaded").after_a_run())
-    assert {"lockgate.kernel.brokers.fetch", "lockgate.kernel.brokers.shell"} <= loaded.ours.keys() <= kernel
+    assert {"lockgate.kernel.requests.fetch", "lockgate.kernel.requests.shell"} <= loaded.ours.keys() <= kernel
     assert not loaded.packages & (SDKS | PARSERS)
 
 

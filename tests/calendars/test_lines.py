@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.urls import Url
-from lockgate.kernel.brokers.calendars import machine_zone
+from lockgate.kernel.requests.calendars import machine_zone
 from lockgate.workers.channel import Refusal
 from lockgate.workers.drivers.calendar import lines
 from lockgate.workers.drivers.calendar.server import Settings, zone_of

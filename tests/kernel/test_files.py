@@ -10,7 +10,7 @@ from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import OpenFile
 from lockgate.capabilities.scopes import FileScope
-from lockgate.kernel.brokers import files
+from lockgate.kernel.requests import files
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.file_labels import FileLabels, Left
 from lockgate.sandbox import disk
@@ -240,7 +240,7 @@ async def test_a_label_stored_between_the_decision_and_the_open_counts(folder, t
     async def permit(*_):
         if FileLabels(ours).get(path) is not None:
             raise Refuse("denied", "it is confidential now")
-        return Mock()
+        return Mock(path=path)
 
     def written_first(path):
         FileLabels(theirs if writer == "another" else ours).put(path, Left(Label(level="confidential")))

@@ -1,7 +1,7 @@
 """Where `Http` puts a credential, judged by what the test's own servers received."""
 
 import base64
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,18 +11,16 @@ from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.errors import Refuse
 from lockgate.kernel.secrets import Secrets
 
-PERMIT = SimpleNamespace(grant=SimpleNamespace(table=SimpleNamespace(folder="/")))
-
 
 @pytest.mark.parametrize("password", ["short", "a longer password"])
 async def test_a_credential_goes_to_its_own_origin_alone_and_is_struck_as_sent(site, other_site, tmp_path, password):
     (tmp_path / "key").write_text(password)
     url, secrets = Url.parse(site.serve("/")), Secrets()
     endpoint = Endpoint(url=url, key=Secret(file=str(tmp_path / "key")), placement="basic", name="ann")
-    http = Http(secrets)
+    http, permit = Http(secrets), Mock(endpoint=endpoint)
     with pytest.raises(Refuse, match="not the origin"):
-        await http.request(PERMIT, endpoint, "GET", Url.parse(other_site.serve("/")), {})
-    await (await http.request(PERMIT, endpoint, "GET", url, {})).close()
+        await http.request(permit, "GET", Url.parse(other_site.serve("/")), {})
+    await (await http.request(permit, "GET", url, {})).close()
     await http.close()
     sent = site.requests[0].headers["authorization"]
     assert sent == "Basic " + base64.b64encode(f"ann:{password}".encode()).decode() and not other_site.requests

@@ -29,6 +29,6 @@ def test_every_message_has_a_row():
 def test_the_kernel_loads_no_worker_and_no_parser_of_outside_formats():
     script = "import sys, lockgate.kernel.control; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "lockgate.kernel.brokers.mail.imap" in loaded
+    assert "lockgate.kernel.requests.imap" in loaded
     unwanted = ("lockgate.workers", "imaplib", "imapclient", "smtplib", "tomllib", "xml", "defusedxml", "icalendar")
     assert [name for name in loaded if name.startswith(unwanted)] == []

@@ -11,7 +11,7 @@ import lockgate
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.memory import LONGEST_NOTE
-from lockgate.kernel.brokers import memory
+from lockgate.kernel.requests import memory
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 

@@ -14,8 +14,9 @@ import struct
 import pytest
 
 from lockgate.sandbox import Limits, bpf, confine, prepare, seccomp
+from lockgate.sandbox.dumps import forbid_dumps
 from lockgate.sandbox.linux import architecture, libc, syscall
-from lockgate.sandbox.privileges import forbid_dumps, forbid_new_privileges
+from lockgate.sandbox.privileges import forbid_new_privileges
 from lockgate.sandbox.syscalls import AARCH64, ARCHITECTURES, NUMBERS, X86_64
 from lockgate.sandbox.worker_rules import DEFAULT, RULES
 

@@ -57,7 +57,7 @@ def test_another_platform_is_refused_with_the_way_out(child, system, machine, wa
     def work():
         platform.system, platform.machine = lambda: system, lambda: machine
         architecture.cache_clear()
-        return [refusal(act) for act in (check_host, lockgate.sandbox.harden, lockgate.sandbox.forbid_dumps)]
+        return [refusal(act) for act in (check_host, lockgate.sandbox.harden)]
 
     assert all(way_out in message for message in child(work))
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from lockgate.sandbox import Unconfinable, limits, privileges
+from lockgate.sandbox.dumps import forbid_dumps
 from lockgate.sandbox.linux import syscall
 from lockgate.sandbox.programs import isolation
 from lockgate.sandbox.warden import binding, tree
@@ -48,7 +49,7 @@ def test_a_proc_that_hides_processes_is_refused(child):
         isolation._own_mounts()
         syscall("mount", b"proc", b"/proc", b"proc", 0, options)
         privileges.drop_capabilities()
-        privileges.forbid_dumps()
+        forbid_dumps()
         return child(sees)
 
     assert child(lambda: under(b"hidepid=off")) is True

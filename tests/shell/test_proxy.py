@@ -41,7 +41,7 @@ async def test_a_connection_that_fails_just_as_its_call_ends_is_only_closed(faul
 
 
 def test_the_kernel_loads_neither_its_driver_nor_the_maker_of_certificates():
-    source = "import sys, lockgate.kernel.brokers.shell, lockgate.kernel.mcp.calling; print(*sys.modules)"
+    source = "import sys, lockgate.kernel.requests.shell, lockgate.kernel.mcp.calling; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
     assert "lockgate.kernel.programs.proxy" in loaded
     assert not loaded & {"lockgate.workers.drivers.proxy", "cryptography.x509"}

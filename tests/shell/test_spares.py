@@ -7,7 +7,7 @@ import psutil
 import pytest
 import trio
 
-from lockgate.kernel.brokers.shell import _invocation
+from lockgate.kernel.requests.shell import _invocation
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import trio
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Login
-from lockgate.kernel.brokers.dial import Connection, dial
+from lockgate.kernel.brokers.dial import Connection, dial_account
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
@@ -83,10 +83,10 @@ def name_of(login: Login) -> str:
     return f"[{login.host}]:{login.port}" if ":" in login.host else f"{login.host}:{login.port}"
 
 
-async def log_in(permit: Permit, secrets: Secrets, account: str, protocol: Protocol) -> Server:
+async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server:
     """A token may have expired since it was fetched, so a rejected one is fetched once more."""
-    table, section = permit.grant.table, f"[mail.{account}]"
-    if (login := table.resources[account].logins.get(protocol)) is None:
+    table, section = permit.grant.table, f"[mail.{permit.name}]"
+    if (login := permit.resource.logins.get(protocol)) is None:
         raise Refuse("denied", f"The policy has no {protocol} under {section}.")
     if login.key is None and protocol == "imap":
         raise Refuse("failed", f"{name_of(login)} needs a password or token under {section}.")
@@ -94,7 +94,7 @@ async def log_in(permit: Permit, secrets: Secrets, account: str, protocol: Proto
         with contextlib.ExitStack() as unless_accepted:
             try:
                 credential = await secrets.get(login.key, table.folder) if login.key else None
-                server = Server(await dial(permit, login.host, login.port, "account"), login)
+                server = Server(await dial_account(permit, protocol), login)
             except Failure as error:
                 raise Refuse("failed", f"There is no credential for {section}: {error}.") from None
             except Refuse as error:

@@ -1,21 +1,21 @@
 """The SMTP envelope. No data is sent until every recipient has been accepted, and no data can be read as a command."""
 
 import contextlib
-from collections.abc import Sequence
 
 from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.scopes import MailScope
 from lockgate.kernel.brokers.mail.login import Server, log_in
 from lockgate.kernel.brokers.mail.once import UNKNOWN, Attempt
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
 
-async def deliver(
-    permit: Permit, secrets: Secrets, account: str, recipients: Sequence[str], message: bytes, attempt: Attempt
-) -> None:
-    sender = permit.grant.table.resources[account].address
+async def deliver(permit: Permit, secrets: Secrets, message: bytes, attempt: Attempt) -> None:
+    """To the permit's recipients, from its account."""
+    assert isinstance(permit.use, MailScope) and permit.use.access == "send"
+    sender = permit.resource.address
     attempt.refuse_repeat()
-    server = await log_in(permit, secrets, account, "smtp")
+    server = await log_in(permit, secrets, "smtp")
     with contextlib.closing(server.connection):
         limit = server.extensions.get("SIZE", "")[:20]
         if limit.isdecimal() and 0 < int(limit) < len(message):
@@ -23,7 +23,7 @@ async def deliver(
             raise Refuse("failed", f"{sizes}. Nothing was sent.")
         eight_bit = " BODY=8BITMIME" if "8BITMIME" in server.extensions and not message.isascii() else ""
         _expect(server, await server.smtp(f"MAIL FROM:<{sender}>{eight_bit}"), f"the sender {sender}", 250)
-        for one in recipients:
+        for one in permit.recipients:
             _expect(server, await server.smtp(f"RCPT TO:<{one}>"), f"the recipient {one}", 250, 251)
         _expect(server, await server.smtp("DATA"), "the message", 354)
         attempt.begin()

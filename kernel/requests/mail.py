@@ -15,11 +15,12 @@ from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.replies import Chunk
 from lockgate.capabilities.requests import Submit
 from lockgate.capabilities.scopes import Access, MailScope
-from lockgate.kernel.brokers.mail import imap, smtp
+from lockgate.kernel.brokers.mail import smtp
 from lockgate.kernel.brokers.mail.once import Attempt
 from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver, Driving, answer_of
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.requests import imap
 from lockgate.kernel.secrets import holds_mask
 
 COPY_SECONDS = 20
@@ -55,7 +56,7 @@ async def submit(call: Call, request: Submit) -> Chunk:
         await answer_of(imap.driver("outgoing", permit), Driving(call, claims, ()), bcc + message)
         return Chunk(stream=0, data=b"", last=True)
     attempt = Attempt(kernel.store, call.context.session.id, imap.keyed_digest(kernel.state_path, fingerprint))
-    await smtp.deliver(permit, kernel.secrets, scope.account, [*dict.fromkeys(addresses)], message, attempt)
+    await smtp.deliver(permit, kernel.secrets, message, attempt)
     uncopied = await _keep_copy(permit, Driving(call, claims, ()), bcc + message) if "imap" in account.logins else ""
     return Chunk(stream=0, data=kernel.secrets.strike(uncopied).encode(), last=True)
 

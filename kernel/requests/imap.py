@@ -95,7 +95,7 @@ async def _connect(permit: Permit, job: Driving, request: LogIn) -> Done:
                 if await idle.server.imap("NOOP") is not None:
                     return Done()
         _hang_up(job)
-    _in_use[job] = _Relay(await log_in(permit, job.context.kernel.secrets, account, "imap"), session)
+    _in_use[job] = _Relay(await log_in(permit, job.context.kernel.secrets, "imap"), session)
     return Done()
 
 

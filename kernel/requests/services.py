@@ -8,7 +8,7 @@ from lockgate.capabilities.scopes import ServiceScope, climbs, endpoint_within
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import parsed
 from lockgate.kernel.call import Call
-from lockgate.kernel.jobs import Source
+from lockgate.kernel.sources import Source
 
 # No `Range`, which could fetch an echoed key in pieces, and nothing that overrides the method or the host.
 TOOL_HEADERS = ("accept", "accept-language", "content-type", "idempotency-key", "if-match", "if-none-match")
@@ -33,7 +33,7 @@ async def call_service(call: Call, request: CallService) -> Response:
     sent = data + (url.target + repr(request.headers)).encode()
     permit = await call.permit(claims, use, payload=sent, sends=bool(data))
     call.has_read(permit.bounds.label)
-    body = await http.request(permit, service, request.method, url, headers, data)
+    body = await http.request(permit, request.method, url, headers, data)
     return body.head(call.add(Source(body.read, body.close), call.meter(claims, use)), str(url))
 
 

@@ -1,20 +1,20 @@
 """The model broker. The kernel picks the route, allow-lists the body, adds the key and meters tokens."""
 
 from lockgate.capabilities import replies
-from lockgate.capabilities.events import Turn, Usage
+from lockgate.capabilities.control import Turn, Usage
 from lockgate.capabilities.failures import Refuse
-from lockgate.capabilities.policy import Endpoint, Route
+from lockgate.capabilities.policy import Route
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.requests import AskModel, ChooseRoute
 from lockgate.capabilities.stored.record import label_facts, new_id
 from lockgate.kernel.brokers.http import Body, Http
 from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.kernel.brokers.model_usage import Meter
-from lockgate.kernel.jobs import Job, Source
+from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.sources import Source
 
 MAX_RESPONSE = 64 * 1024 * 1024
-ANTHROPIC_VERSION = "2023-06-01"
 
 
 class ModelJob(Job):
@@ -60,7 +60,7 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
     data, route = job.unstage(request.data), job.route()
     job.check_room()
     _check_budget(job)
-    http, endpoint = job.context.kernel.http, _endpoint(route)
+    http = job.context.kernel.http
     if route.name == request.route:
         await prepare_route(http, route, job.context.grant().table.folder)
         await job.before_turn(route)
@@ -71,26 +71,18 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
         data = checked_body(route.api, data, model=route.model, max_tokens=route.max_tokens, options=route.options)
     except ValueError as error:
         raise Refuse("denied", f"the request to the model was refused: {error}") from None
-    permit = Permit.by_clearance(job.context.grant(), job.context.label, route.clearance)
+    permit = Permit.by_clearance(route, job.context.grant(), job.context.label, route.clearance)
     turn = _Turn(job, route, len(data))
     try:
-        body = await http.request(permit, endpoint, "POST", route.url, {}, data)
+        body = await http.request(permit, "POST", route.url, {}, data)
     except BaseException:
         turn.finish(None)
         raise
     return body.head(job.add(turn.source(body)), str(route.url))
 
 
-def _endpoint(route: Route) -> Endpoint:
-    headers = {"content-type": "application/json", "accept": "text/event-stream, application/json"}
-    headers |= {"anthropic-version": ANTHROPIC_VERSION} if route.api == "anthropic" else {}
-    # Servers that are compatible with Anthropic's look for the key there.
-    also_in = "x-api-key" if route.api == "anthropic" and route.url.host != "api.anthropic.com" else None
-    return Endpoint(url=route.url, key=route.key, also_in=also_in, headers=tuple(headers.items()))
-
-
 async def prepare_route(http: Http, route: Route, folder: str) -> None:
-    await http.prepare(_endpoint(route), folder, f"the model route {route.name} has no key")
+    await http.prepare(route.endpoint, folder, f"the model route {route.name} has no key")
 
 
 def _check_budget(job: ModelJob) -> None:

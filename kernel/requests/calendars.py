@@ -20,12 +20,12 @@ from lockgate.capabilities.scopes import CalendarScope, RecipientScope, Scope, c
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers import dav
 from lockgate.kernel.brokers.dial import NotConnected
-from lockgate.kernel.brokers.files import open_named
-from lockgate.kernel.brokers.keeping import keep_replaced
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.jobs import source_of_bytes
 from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.requests.files import open_named
+from lockgate.kernel.requests.keeping import keep_replaced
+from lockgate.kernel.sources import source_of_bytes
 from lockgate.kernel.store.undo import Change
 
 _SEGMENT = re.compile(r"(?:[A-Za-z0-9._~@-]|%[0-9A-Fa-f]{2})+")
@@ -46,8 +46,8 @@ async def read(job: Driving, request: Query, *, discovering: bool = False) -> Re
         raise Refuse("failed", f"The events of the calendar {scope.name} have no ids; read it whole.")
     job.check_room()
     if entry.path is not None:
-        return Response(url="", status=200, headers=(), stream=job.add(open_named(permit, job.call, scope.name)))
-    server = await dav.server_of(permit, job.context.kernel.http, job.context.kernel.secrets, scope.name)
+        return Response(url="", status=200, headers=(), stream=job.add(open_named(permit, job.call)))
+    server = await dav.server_of(permit, job.context.kernel.http, job.context.kernel.secrets)
     if server.endpoint.key is None:
         answer = await server.ask(permit, "GET", server.url, {"accept": "text/calendar, */*;q=0.5"})
     elif discovering:
@@ -133,7 +133,7 @@ async def permit_read(job: Driving) -> Permit:
 
 async def _find(job: Driving, event: str, *, wanted: bool) -> tuple[dav.Server, Url, dav.Answer | None]:
     permit, kernel = await permit_read(job), job.context.kernel
-    server = await dav.server_of(permit, kernel.http, kernel.secrets, _scope(job).name)
+    server = await dav.server_of(permit, kernel.http, kernel.secrets)
     url = await _place(job, permit, event)
     return server, url, await server.get(permit, url) if wanted else None
 

@@ -19,11 +19,11 @@ from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
 from lockgate.capabilities.stored.record import new_id
-from lockgate.kernel.brokers.keeping import keep_replaced
 from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver, Driving, answer_of
 from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.requests.keeping import keep_replaced
 from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
 from lockgate.kernel.store.undo import Change
 
