@@ -33,6 +33,8 @@ class Versions(Value):
     """Why the policy on disk cannot be used. `policy` is then the last that could."""
     record: int
     lapsed: bool
+    classified: tuple[int, int | None]
+    """How many tools are classified, and the number of the latest."""
 
 
 # What the kernel asks of a gate.

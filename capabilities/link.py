@@ -22,6 +22,10 @@ class Act(enum.IntEnum):
     """Its message is a `Fault`."""
     CANCEL = 3
     """The asker has given up. It still gets a reply or a failure, once the work has stopped."""
+    ASK_NOW = 4
+    """The gate does nothing else until it has the reply, so the kernel need not listen to it meanwhile."""
+    SHOW = 5
+    """Its body is a short event for the front end. There is no reply."""
 
 
 class Fault(Value):

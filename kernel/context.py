@@ -79,7 +79,9 @@ class Context:
     def versions(self) -> Versions:
         broken, expires = None if self.fixed else self.kernel.policies.broken, self.session.record.expires
         lapsed = expires is not None and expires.left() <= 0
-        return Versions(policy=self.compiled.serial, broken=broken, record=self.session.version, lapsed=lapsed)
+        classified = self.kernel.store.database.one("SELECT count(*), max(id) FROM blobs WHERE kind = 'classification'")
+        policy, record = self.compiled.serial, self.session.version
+        return Versions(policy=policy, broken=broken, record=record, lapsed=lapsed, classified=classified)
 
     def grant(self) -> Grant:
         """Nothing is granted while the policy is broken."""

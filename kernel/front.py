@@ -6,7 +6,7 @@ import trio
 
 from lockgate.capabilities.commands import COMMANDS, Answer
 from lockgate.capabilities.events import Event
-from lockgate.capabilities.frames import ProtocolError
+from lockgate.capabilities.frames import MAX_FRAME, ProtocolError, encode
 from lockgate.kernel.wire import Wire
 
 SECONDS_FOR_LAST_WORDS = 5
@@ -21,6 +21,11 @@ class Front:
     async def emit(self, event: Event | bytes) -> None:
         async with self._lock:
             await self._wire.send(event)
+
+    def post(self, event: bytes) -> None:
+        """Without waiting. What the socket does not take now goes ahead of the next event."""
+        if not self._wire.send_at_once(encode(event)) and self._wire.backlog > 2 * MAX_FRAME:
+            raise ProtocolError("it sent events faster than they are read")
 
     async def emit_last(self, event: Event) -> None:
         """Say how a command ended, even if it was cancelled."""

@@ -23,6 +23,10 @@ class Wire:
         self._decoder = FrameDecoder()
         self._streak = 0
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent)
+
     async def receive(self) -> bytes | None:
         """The next frame, or None at the end. Descriptors sent along with it are dropped unopened."""
         await self._pace()
@@ -49,8 +53,8 @@ class Wire:
     def send_at_once(self, frame: bytes) -> bool:
         """Whether all of it went. If not, `send_framed` sends the rest."""
         self._unsent += frame
-        with contextlib.suppress(BlockingIOError, ConnectionError):
-            del self._unsent[: self._socket.send(self._unsent)]
+        with contextlib.suppress(BlockingIOError):
+            self._send_some()
         return not self._unsent
 
     async def send_framed(self, frame: bytes = b"") -> None:
@@ -58,16 +62,20 @@ class Wire:
         while self._unsent:
             await self._pace()
             try:
-                del self._unsent[: self._socket.send(self._unsent)]
+                self._send_some()
             except BlockingIOError:
                 await trio.lowlevel.wait_writable(self._socket)
-            except ConnectionError:
-                self._unsent = bytearray()
 
     def close(self) -> None:
         if self._socket.fileno() != -1:
             trio.lowlevel.notify_closing(self._socket)
             self._socket.close()
+
+    def _send_some(self) -> None:
+        try:
+            del self._unsent[: self._socket.send(self._unsent)]
+        except ConnectionError:
+            self._unsent = bytearray()
 
     async def _pace(self) -> None:
         self._streak = (self._streak + 1) % LONGEST_STREAK

@@ -78,13 +78,17 @@ async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed
 
 
 async def emit(asked: Asking, request: gating.Emit) -> None:
-    context, event = asked.context, asked.context.kernel.secrets.strike_json(asked.body)
+    await asked.context.front.emit(cleared_event(asked.context, asked.body))
+
+
+def cleared_event(context: Context, body: bytes) -> bytes:
+    event = context.kernel.secrets.strike_json(body)
     clearance = context.table.audiences.get(context.audience or "", context.table.levels.lowest)
     if context.audience is not None and context.table.levels.above(context.label.level, clearance):
         fields = json.loads(event)
         if fields["event"] not in _WITHOUT_CONTENT or fields.get("answer") is not None:
             raise Refuse("denied", f"the audience {context.audience} is cleared only for {clearance}")
-    await context.front.emit(event)
+    return event
 
 
 async def await_answer(asked: Asking, request: gating.AwaitAnswer) -> Answer:

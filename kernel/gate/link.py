@@ -59,7 +59,7 @@ class Link:
         async with trio.open_nursery() as nursery:
             try:
                 while (data := await self.worker.wire.receive()) is not None and not self.worker.killed:
-                    self._take(decode_frame(data), nursery)
+                    await self._take(decode_frame(data), nursery)
             except ProtocolError as error:
                 self.worker.kill(f"broke the protocol: {error}")
             finally:
@@ -67,20 +67,23 @@ class Link:
                 for asked in self._asked.values():
                     asked.replied.set()
 
-    def _take(self, frame: Frame, nursery: trio.Nursery) -> None:
-        asked = self._asked.get(frame.within if frame.act in (Act.ASK, Act.CANCEL) else frame.id)
+    async def _take(self, frame: Frame, nursery: trio.Nursery) -> None:
+        asked = self._asked.get(frame.id if frame.act in (Act.REPLY, Act.FAIL) else frame.within)
         if asked is None or asked.replied.is_set():
             raise ProtocolError("it spoke of a request that is not open")
         if frame.act == Act.CANCEL:
             asked.serving.get(frame.id, trio.CancelScope()).cancel()
-        elif frame.act != Act.ASK:
+        elif frame.act in (Act.REPLY, Act.FAIL):
             asked.reply = frame
             asked.replied.set()
         elif asked.serve is None or frame.id in asked.serving or len(asked.serving) >= MAX_OPEN:
             raise ProtocolError("it asked out of turn")
         else:
             asked.serving[frame.id] = trio.CancelScope()
-            nursery.start_soon(self._answer, asked, asked.serve, frame)
+            if frame.act == Act.ASK:
+                nursery.start_soon(self._answer, asked, asked.serve, frame)
+            else:
+                await self._answer(asked, asked.serve, frame)
 
     async def _answer(self, asked: _Asked, serve: Serve, frame: Frame) -> None:
         """Anything but a broken invariant ends only this request."""
@@ -97,7 +100,8 @@ class Link:
             reply = fault_of(error, self._secrets.strike(reason_for(error)))
         try:
             message = reply.model_dump_json().encode() if isinstance(reply, Value) else reply
-            await self._send(Frame(act, frame.id, 0, message or b""))
+            if frame.act != Act.SHOW:
+                await self._send(Frame(act, frame.id, 0, message or b""))
         finally:
             del asked.serving[frame.id]
 

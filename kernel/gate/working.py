@@ -5,7 +5,7 @@ from typing import Any
 
 from lockgate.capabilities import blobs, gating, requests
 from lockgate.capabilities.frames import codec_of
-from lockgate.capabilities.link import Frame
+from lockgate.capabilities.link import Act, Frame
 from lockgate.capabilities.values import Value
 from lockgate.kernel import performing, starting
 from lockgate.kernel.context import Context
@@ -24,6 +24,9 @@ async def work(context: Context, command: Value, table: Table, within: int = 0) 
     assert link is not None
 
     async def serve(frame: Frame) -> Value | bytes | None:
+        if frame.act == Act.SHOW:
+            context.front.post(asking.cleared_event(context, frame.body))
+            return None
         request = codec.decode(frame.message)
         return await table[type(request)](Asking(context, streams, frame.id, frame.body), request)
 

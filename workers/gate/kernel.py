@@ -5,7 +5,7 @@ import math
 import trio
 
 from lockgate.capabilities.commands import Answer
-from lockgate.capabilities.events import Ask, Event
+from lockgate.capabilities.events import Ask, Decision, Event, Result, Rose
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.gating import AwaitAnswer, Emit, Start
 from lockgate.capabilities.requests import Failed
@@ -19,6 +19,7 @@ from lockgate.workers.channel import Channel, Expected
 from lockgate.workers.gate.link import Link, Serve
 
 SECONDS_FOR_LAST_WORDS = 5
+SHORT_EVENT = 4_096
 _EMIT = Emit().model_dump_json().encode()
 
 
@@ -58,7 +59,12 @@ class Front:
         self._kernel = kernel
 
     async def emit(self, event: Event) -> None:
-        await self._kernel.link.ask(self._kernel.within, _EMIT, event.model_dump_json().encode())
+        """A call does not wait for its short events. The others wait, so that few pile up behind a slow reader."""
+        link, within, body = self._kernel.link, self._kernel.within, event.model_dump_json().encode()
+        if isinstance(event, Decision | Result | Rose) and len(body) <= SHORT_EVENT:
+            link.show(within, body)
+        else:
+            await link.ask(within, _EMIT, body)
 
     async def emit_last(self, event: Event) -> None:
         """Say how a command ended, even if it was cancelled."""

@@ -45,7 +45,7 @@ class Link:
                 self._receive(socket.MSG_DONTWAIT)
 
     def ask_now(self, within: int, message: bytes) -> bytes:
-        id, asked = self._send_request(within, message, b"", None)
+        id, asked = self._send_request(Frame(Act.ASK_NOW, next(self._ids), within, message), None)
         while asked.reply is None:
             self._receive(0)
         return self._outcome(id)
@@ -53,7 +53,7 @@ class Link:
     async def ask(self, within: int, message: bytes, body: bytes = b"", serve: Serve | None = None) -> bytes:
         """If it is cancelled, it still waits until the kernel has stopped the work."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        id, asked = self._send_request(within, message, body, serve)
+        id, asked = self._send_request(Frame(Act.ASK, next(self._ids), within, message, body), serve)
         try:
             await asked.replied.wait()
         except trio.Cancelled:
@@ -64,10 +64,12 @@ class Link:
             raise
         return self._outcome(id)
 
-    def _send_request(self, within: int, message: bytes, body: bytes, serve: Serve | None) -> tuple[int, _Asked]:
-        id = next(self._ids)
-        self._send(Frame(Act.ASK, id, within, message, body))
-        return id, self._asked.setdefault(id, _Asked(serve))
+    def show(self, within: int, event: bytes) -> None:
+        self._send(Frame(Act.SHOW, 0, within, b"", event))
+
+    def _send_request(self, frame: Frame, serve: Serve | None) -> tuple[int, _Asked]:
+        self._send(frame)
+        return frame.id, self._asked.setdefault(frame.id, _Asked(serve))
 
     def _outcome(self, id: int) -> bytes:
         reply = self._asked.pop(id).reply

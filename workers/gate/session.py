@@ -45,6 +45,7 @@ class Memory:
 
     policies: dict[int, Known] = field(default_factory=dict)
     sessions: dict[str, Copy] = field(default_factory=dict)
+    classified: dict[str, tuple[object, bool | None]] = field(default_factory=dict)
     tried_to_classify: set[str] = field(default_factory=set)
 
 
@@ -124,6 +125,13 @@ class Session:
         with self.change():
             assert self._pending is not None
             self._pending |= fields
+
+    def is_public(self, definition: str) -> bool | None:
+        """How a tool has been classified, if it has."""
+        known, version = self.memory.classified, self.versions.classified
+        if definition not in known or known[definition][0] != version:
+            known[definition] = version, self._kernel.classifications.get(definition)
+        return known[definition][1]
 
     def digest(self, data: bytes) -> str:
         """Keyed, so that guessing the content does not confirm it."""

@@ -44,6 +44,7 @@ async def classify(context: Context, tool: Tool) -> None:
     if isinstance(report := await ask_judge(context, "source", case), Judged):
         context.session.write("classified", {"tool": spec.name, "definition": definition, "public": report.yes})
         context.kernel.classifications.put(definition, spec.name, public=report.yes)
+        context.session.refresh()
 
 
 async def ask_judge(

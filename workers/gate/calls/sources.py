@@ -26,7 +26,7 @@ def needs_classifying(context: Context, tool: Tool) -> bool:
     if policy.document.mode != "balanced" or not context.has_judge:
         return False
     unknown = _undeclared(policy, tool) and not _uses_a_credential(policy, tool)
-    return unknown and context.kernel.classifications.get(tool.definition) is None
+    return unknown and context.session.is_public(tool.definition) is None
 
 
 def _declared(policy: Policy, tool: Tool) -> Declared | None:
@@ -55,4 +55,4 @@ def _public(context: Context, tool: Tool) -> bool:
     mode = context.policy.document.mode
     if mode == "conservative" or _uses_a_credential(context.policy, tool):
         return False
-    return mode == "relaxed" or context.kernel.classifications.get(tool.definition) is True
+    return mode == "relaxed" or context.session.is_public(tool.definition) is True
