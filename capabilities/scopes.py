@@ -126,6 +126,15 @@ def covers(outer: Scope, inner: Scope) -> bool:
             return outer == inner
 
 
+def only_reads(scope: Scope) -> bool:
+    match scope:
+        case FileScope() | CalendarScope() | MemoryScope():
+            return not scope.write
+        case MailScope():
+            return scope.access == "read"
+    return isinstance(scope, FolderScope | ContactsScope)
+
+
 def beneath(path: str, root: str) -> bool:
     """Whether canonical `path` is `root` or lies under it."""
     return path == root or path.startswith(root.rstrip("/") + "/")

@@ -60,7 +60,7 @@ class Call(Job):
         self.stopped: list[Ruled] = []
         self.effects = 0
         self.only_reading: set[str] = set()
-        """Its handles for reading a mailbox or a calendar."""
+        """Those of its handles that can change nothing."""
 
     def mint(self, scope: Scope, seconds: float) -> str:
         (uses, size), session, expires = BUDGETS[type(scope)], self.context.session.id, clock.now() + seconds
@@ -72,7 +72,7 @@ class Call(Job):
         self._channel, lent = channel, dict[str, tuple[Lent, ...]]()
         for loan in self.order.loans:
             one = Lent(handle=self.mint(loan.scope, seconds), scope=loan.scope, name=loan.name)
-            if getattr(loan.scope, "access", None) == "read" or getattr(loan.scope, "write", None) is False:
+            if scopes.only_reads(loan.scope):
                 self.only_reading.add(one.handle)
             lent[loan.parameter] = (*lent.get(loan.parameter, ()), one)
         return lent
@@ -120,18 +120,19 @@ class Call(Job):
         while True:
             versions, label = await context.refresh(), self._label_sent()
             found = tuple(survey(context, scope) for scope in (use, *to))
-            ruled = refusal = self._refusal(found, secret=secret)
+            refusal = self._refusal(found, lapsed=versions.lapsed, secret=secret)
+            if not (refusal or self.order.every_use or any(one.bounds.clearance or one.extent for one in found)):
+                break  # It only reads, and the policy has no rule of its own.
             # The gate gives the fuller reason, so it is asked even where the kernel will refuse.
-            if refusal or self.order.every_use or any(one.bounds.clearance or one.extent for one in found):
-                question = Use(
-                    versions=versions, scopes=found, reads=self.read_so_far, secret=secret, hop=hop, sends=sends
-                )
-                ruled = await self._consult(question, b"" if secret or isinstance(use, scopes.FileScope) else payload)
-            if ruled is None or ruled.verdict != "allow" or refusal:
-                break
+            question = Use(versions=versions, scopes=found, reads=self.read_so_far, secret=secret, hop=hop, sends=sends)
+            ruled = await self._consult(question, b"" if secret or isinstance(use, scopes.FileScope) else payload)
+            if ruled.verdict != "allow" or refusal:
+                raise self._refused(refusal if refusal and ruled.verdict == "allow" else ruled, by=use)
+            # If anything changed while the gate thought, it is asked again.
             if await context.refresh() == versions and context.join(label, self._label_sent()) == label:
+                if ruled.recorded:
+                    self._record(ruled)
                 break
-        self._obey(ruled if ruled and ruled.verdict != "allow" else refusal or ruled, by=use)
         bounds, extent = found[0].bounds, None if isinstance(use, ConnectionScope) else found[0].extent
         bounds = replace(bounds, label=extent.label) if extent else bounds
         return Permit(use, context.grant(), bounds, label, tuple(one.address for one in to))
@@ -139,7 +140,9 @@ class Call(Job):
     async def check_words(self, question: Writes, new: bytes = b"", old: bytes = b"") -> None:
         """The gate rules on the links and remote addresses in what is written."""
         new, old = map(self.context.kernel.secrets.strike_bytes, (new, old))
-        self._obey(await self._consult(question.model_copy(update={"size": len(new)}), new + old))
+        ruled = await self._consult(question.model_copy(update={"size": len(new)}), new + old)
+        if ruled.verdict != "allow":
+            raise self._refused(ruled)
 
     async def may_show(self, labels: Sequence[Label]) -> Sequence[int]:
         """For each, whether the session's audience could be shown something with that label."""
@@ -179,12 +182,12 @@ class Call(Job):
     def _label_sent(self) -> Label:
         return self.context.join(self.context.label, self.read_so_far)
 
-    def _refusal(self, found: tuple[Surveyed, ...], *, secret: bool) -> Ruled | None:
+    def _refusal(self, found: tuple[Surveyed, ...], *, lapsed: bool, secret: bool) -> Ruled | None:
         """What no gate can lift."""
         context, table, first = self.context, self.context.table, found[0]
         level = context.join(self._label_sent(), first.extent.label if first.extent else None).level
         only_writes = isinstance(first.scope, scopes.FileScope | scopes.CalendarScope) and first.scope.write
-        barred = LAPSED if context.versions().lapsed else next(filter(None, (one.bounds.barred for one in found)), None)
+        barred = LAPSED if lapsed else next(filter(None, (one.bounds.barred for one in found)), None)
         if barred is not None:
             return Ruled(verdict="deny", rule="grant", reason=barred)
         if secret:
@@ -205,14 +208,11 @@ class Call(Job):
         ruled: Ruled = codec_of(Ruled).decode(await self.context.consult(question, self._within, body))
         return ruled
 
-    def _obey(self, ruled: Ruled | None, by: object = None) -> None:
+    def _refused(self, ruled: Ruled, by: object = None) -> Refuse:
         """A refused connection is recorded by its proxy, once for each reason."""
-        if ruled is not None and ruled.verdict != "allow":
-            if ruled.recorded and not isinstance(by, ConnectionScope):
-                raise self.stop(ruled.rule, ruled.reason, ruled.target)
-            raise Denied(ruled.rule, ruled.reason)
-        if ruled is not None and ruled.recorded:
-            self._record(ruled)
+        if ruled.recorded and not isinstance(by, ConnectionScope):
+            return self.stop(ruled.rule, ruled.reason, ruled.target)
+        return Denied(ruled.rule, ruled.reason)
 
     def _record(self, ruled: Ruled) -> Ruled:
         context, strike = self.context, self.context.kernel.secrets.strike

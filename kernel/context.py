@@ -49,7 +49,6 @@ class Context:
     """The folders that were last measured and are too large to copy, each with its limit."""
     may_stand: bool = False
     """The person has given an answer that outlasts its call."""
-    _granted: tuple[object, Grant] | None = None
 
     @property
     def compiled(self) -> Compiled:
@@ -68,7 +67,8 @@ class Context:
     @property
     def label(self) -> Label:
         """The session's, at no lower a level than its gate has been shown."""
-        return self.join(self.session.label, None if self.gate.shown is None else Label(level=self.gate.shown))
+        label, shown = self.session.label, self.gate.shown
+        return self.join(label, Label(level=shown)) if shown and self.table.levels.above(shown, label.level) else label
 
     async def refresh(self) -> Versions:
         """Read the policy again if it has changed. That comes before every request of a worker's."""
@@ -91,9 +91,9 @@ class Context:
 
     def last_grant(self) -> Grant:
         record, versions = self.session.record, (self.compiled.serial, self.session.version)
-        if self._granted is None or self._granted[0] != versions:
-            self._granted = versions, grant_of(self.table, record.folder, record.grants, record.narrowed)
-        return self._granted[1]
+        if self.gate.granted is None or self.gate.granted[0] != versions:
+            self.gate.granted = versions, grant_of(self.table, record.folder, record.grants, record.narrowed)
+        return self.gate.granted[1]
 
     def join(self, first: Label, second: Label | None) -> Label:
         return first if second is None else self.table.levels.join(first, second)

@@ -10,7 +10,7 @@ from lockgate.capabilities.gating import Collect, Perform, Performed
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.orders import Invoke
 from lockgate.capabilities.requests import Failed, Returned
-from lockgate.capabilities.scopes import McpScope
+from lockgate.capabilities.scopes import McpScope, only_reads
 from lockgate.kernel import monitor
 from lockgate.kernel.call import Call
 from lockgate.kernel.context import Context
@@ -28,6 +28,9 @@ async def perform(asked: Asking, request: Perform) -> bytes | None:
     context.intents.remove(request.call)
     call, cost = Call(context, request, asked.id), Facts()
     try:
+        # What a call reads goes nowhere until its outcome is on disk, and the intent with it.
+        if not all(loan.scope.kind in ("file", "folder") and only_reads(loan.scope) for loan in request.loans):
+            context.kernel.store.database.sync()
         report = await (call_server(call) if request.source.of == "server" else _in_a_worker(call, cost))
     except BaseException:
         context.session.finish(call.id, "interrupted")

@@ -17,7 +17,8 @@ async def commit(asked: Asking, request: Commit) -> Versions | None:
             return None
     _check(context, request)
     strike = context.kernel.secrets.strike_json
-    with session.change():
+    # `perform` takes a call's intent to disk, and a run's goes with that of its first request.
+    with session.change(durable=request.begin is None):
         label = context.join(history.label, context.label)
         session.update(history=history, task=session.record.task or request.task[:200])
         session.relabel(label)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import trio
 
 from lockgate.capabilities.failures import Failure
+from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.policy import Sandbox
 from lockgate.kernel.gate.link import Link
 from lockgate.kernel.secrets import Secrets
@@ -23,6 +24,8 @@ class Gate:
     link: Link | None = None
     shown: str | None = None
     """The highest level that it has been shown. Whatever it asks for is checked against this, whatever it says."""
+    granted: tuple[object, Grant] | None = None
+    """The last grant that was worked out for it, and from which versions."""
     users: int = 0
     idle: trio.CancelScope = field(default_factory=trio.CancelScope)
     """Its process ends at this deadline."""

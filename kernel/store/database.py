@@ -84,7 +84,7 @@ MIGRATIONS = (
 
 class Database:
     def __init__(self, folder: str) -> None:
-        path = os.path.join(folder, "state.db")
+        path = self._path = os.path.join(folder, "state.db")
         # SQLite gives its journal files the database's mode. The lock lets one kernel set it up at a time.
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         with open(os.path.join(folder, "setup.lock"), "wb", opener=private_opener) as lock:
@@ -121,6 +121,11 @@ class Database:
             self._connection.rollback()
             if not durable:
                 self.execute("PRAGMA synchronous = FULL")
+
+    def sync(self) -> None:
+        """Make every transaction so far durable."""
+        with open(f"{self._path}-wal", "rb") as log:
+            os.fdatasync(log)
 
     @property
     def in_transaction(self) -> bool:

@@ -92,6 +92,26 @@ async def test_a_gate_that_oversteps_or_dies_fails_that_command_alone(start_host
     assert await kernel.standing() == []
 
 
+@pytest.mark.parametrize("stale", ["policy", "record"])
+async def test_a_verdict_on_another_version_is_not_stored_and_runs_nothing(start_hostile, policy, tmp_path, stale):
+    source = f"""
+        from lockgate.capabilities import gating
+
+        async def call(context, command):
+            present, found = context.session.versions, []
+            for age in (1, 0):
+                versions = present.model_copy(update={{{stale!r}: present.{stale} - age}})
+                row = gating.Row(kind="decision", facts={{"call": f"aged-{{age}}", "verdict": "allow"}}, detail=None)
+                commit = gating.Commit(rows=(row,), begin=f"aged-{{age}}", decided_on=versions)
+                found.append("stored" if context.kernel.ask_now(commit) else "refused")
+            raise Failure(" ".join(found))
+    """
+    kernel = await start_hostile({"lockgate.workers.gate.commands.working": source}, policy)
+    with pytest.raises(lockgate.LockgateError, match=r"^refused stored$"):
+        await (await kernel.session(folder=tmp_path / "work")).call("anything")
+    assert {entry.row.facts.get("call") async for entry in kernel.ledger()} == {None, "aged-0"}
+
+
 async def test_a_gate_holds_no_secret_opens_no_file_and_serves_one_session(start_hostile, policy, tmp_path, model):
     scripted = model(["Done."])
     source = f"""

@@ -81,7 +81,10 @@ Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Declined 
 
 
 def apply(state: State, event: Event) -> State:
-    return replace(state, history=state.history.model_copy(update=_changes(state, state.history, event)))
+    changes = _changes(state, state.history, event)
+    if all(getattr(state.history, name) == value for name, value in changes.items()):
+        return state
+    return replace(state, history=state.history.model_copy(update=changes))
 
 
 def _changes(state: State, history: History, event: Event) -> dict[str, object]:

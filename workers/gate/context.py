@@ -51,7 +51,6 @@ class Context:
     """The folders that the call being decided could write and are too large to copy, each with its limit."""
     faults: dict[str, str] = field(default_factory=dict)
     """Why each MCP server that has just failed to list its tools did."""
-    _granted: tuple[object, Grant] | None = None
 
     @property
     def policy(self) -> Policy:
@@ -74,11 +73,11 @@ class Context:
 
     def last_grant(self) -> Grant:
         """Under the last policy that could be read. Nothing is allowed by this."""
-        record, versions = self.session.record, (self.session.versions.policy, self.session.copy.version)
-        if self._granted is None or self._granted[0] != versions:
-            grant = Grant.of(self.policy, record.folder, record.grants, record.narrowed)
-            self._granted = versions, replace(grant, gateway=record.gateway)
-        return self._granted[1]
+        record, copy, policy = self.session.record, self.session.copy, self.policy
+        if copy.grant is None or copy.grant.policy is not policy:
+            grant = Grant.of(policy, record.folder, record.grants, record.narrowed)
+            copy.grant = replace(grant, gateway=record.gateway)
+        return copy.grant
 
     def lapsed(self) -> str | None:
         return LAPSED if self.session.versions.lapsed else None

@@ -3,7 +3,6 @@
 It holds no secret, opens no file, and can ask the kernel only for what that session's grant and clearances allow.
 """
 
-import contextlib
 import functools
 import socket
 from collections.abc import Awaitable, Callable, Mapping
@@ -42,8 +41,7 @@ _COMMAND = codec_of(*COMMANDS, most_values=None)
 def main(channel: Channel) -> None:
     assert isinstance(channel.connection, socket.socket)
     link = Link(channel.connection)
-    with contextlib.suppress(EOFError):
-        trio.run(link.listen, functools.partial(_work, link, channel, Memory()))
+    trio.run(link.listen, functools.partial(_work, link, channel, Memory()))
 
 
 async def _work(link: Link, channel: Channel, memory: Memory, frame: Frame) -> Value | None:

@@ -13,6 +13,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.stored.record import Record
 from lockgate.workers.gate.calls.tool import Tool
+from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import Kernel
 from lockgate.workers.gate.values import History
 from lockgate.workers.policy.load import Policy, rebuild
@@ -37,6 +38,7 @@ class Copy:
     opened: Opened
     history: History
     version: int
+    grant: Grant | None = None
 
 
 @dataclass

@@ -77,7 +77,7 @@ async def _run_child(context: Context, arguments: _Arguments) -> tuple[str | Non
         work, kernel = Work.model_validate_json(frame.message), context.kernel.within_another(frame.id)
         sessions.append(session := Session(kernel, context.session.memory, work.session, work.versions))
         front = Front(kernel, context.front.timer)
-        child = replace(context, kernel=kernel, session=session, front=front, delegated=True, _granted=None)
+        child = replace(context, kernel=kernel, session=session, front=front, delegated=True)
         with trio.move_on_after(arguments.seconds):
             answer = (await perform_run(child, commands.Run(session=session.id, task=task), delegate)).answer
 
