@@ -1,4 +1,4 @@
-"""Opens connections, and relays them for drivers.
+"""Opens every connection that the kernel makes, and relays them for drivers.
 
 A name is resolved only with a permit, and the address that was checked is the one dialled.
 """
@@ -18,11 +18,14 @@ from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.scopes import UrlScope
-from lockgate.capabilities.urls import Url, may_dial
+from lockgate.capabilities.tasks import tasks
+from lockgate.capabilities.urls import Address, Url, may_dial
 from lockgate.kernel.permit import Permit
 
 DIAL_SECONDS = 15
-MAX_ADDRESSES = 4
+MAX_ADDRESSES = 8
+HEAD_START_SECONDS = 0.25
+"""Of each address over the next, so that a broken route to one costs no time-out."""
 PIECE = 256 * 1024
 
 Naming = Literal["wildcard", "exact", "account"]
@@ -54,10 +57,10 @@ class Connection:
         with self._reported():
             await self._stream.send_all(data)
 
-    async def receive(self) -> bytes:
+    async def receive(self, most: int = PIECE) -> bytes:
         """Empty at the end."""
         with self._reported():
-            return bytes(await self._stream.receive_some(PIECE))
+            return bytes(await self._stream.receive_some(most))
 
     async def relay(self, request: Send | Receive) -> Done | Chunk:
         if isinstance(request, Send):
@@ -78,7 +81,7 @@ class Connection:
             if isinstance(cause, ssl.SSLCertVerificationError):
                 fault = cause.verify_message.rstrip(".")
                 raise Refuse("failed", f"the certificate of {self._name} is not trusted ({fault})") from cause
-            raise Refuse("unreachable", f"the connection to {self._name} failed: {words_of(error)}") from cause
+            raise Refuse("unreachable", f"the connection to {self._name} failed: {_words_of(error)}") from cause
 
 
 async def dial(permit: Permit) -> Connection:
@@ -99,6 +102,11 @@ async def dial_account(permit: Permit, protocol: Literal["imap", "smtp"]) -> Con
     return await _connect(login.host, login.port, "account")
 
 
+async def dial_endpoint(permit: Permit, url: Url) -> Connection:
+    """For `Http`, which has checked that the URL is that of the permit's endpoint."""
+    return await _connect(url.host, url.port, "account")
+
+
 async def _connect(host: str, port: int, naming: Naming) -> Connection:
     name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     try:
@@ -111,15 +119,31 @@ async def _connect(host: str, port: int, naming: Naming) -> Connection:
         raise ForbiddenAddress(
             "denied", f"{name} is not a public address; to reach it, name it exactly in `hosts` or a --grant"
         )
-    words = "it timed out"
-    for address in map(str, allowed[:MAX_ADDRESSES]):
-        keep_off_dashboards(address, port)
+    words, connected = "it timed out", list[trio.SocketStream]()
+
+    async def attempt(address: Address, failed: trio.Event) -> None:
+        nonlocal words
         try:
-            with trio.move_on_after(DIAL_SECONDS):
-                return Connection(await trio.open_tcp_stream(address, port), host, name)
+            connected.append(await trio.open_tcp_stream(str(address), port))
+            attempts.cancel_scope.cancel()
         except OSError as error:
-            words = words_of(error)
-    raise NotConnected("unreachable", f"cannot reach {name}: {words}")
+            words = _words_of(error)
+            failed.set()
+
+    try:
+        async with tasks() as attempts:
+            attempts.cancel_scope.relative_deadline = DIAL_SECONDS
+            for address in allowed[:MAX_ADDRESSES]:
+                _keep_off_dashboards(address, port)
+                attempts.start_soon(attempt, address, failed := trio.Event())
+                with trio.move_on_after(HEAD_START_SECONDS):
+                    await failed.wait()
+        if not connected:
+            raise NotConnected("unreachable", f"cannot reach {name}: {words}")
+        return Connection(connected.pop(), host, name)
+    finally:
+        for unused in connected:
+            unused.socket.close()
 
 
 def parsed(url: str) -> Url:
@@ -130,9 +154,10 @@ def parsed(url: str) -> Url:
         raise Refuse("failed", str(error)) from None
 
 
-def keep_off_dashboards(host: str, port: int) -> None:
-    """A dashboard can approve calls, so no grant reaches one. `host` is an address, or a name from the policy."""
-    if not _is_this_machine(host):
+def _keep_off_dashboards(address: Address, port: int) -> None:
+    """A dashboard can approve calls, so no grant reaches one."""
+    address = getattr(address, "ipv4_mapped", None) or address
+    if not address.is_loopback and not address.is_unspecified:
         return
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
         try:
@@ -144,19 +169,10 @@ def keep_off_dashboards(host: str, port: int) -> None:
     raise ForbiddenAddress("denied", f"port {port} is a Lockgate dashboard's, which no grant reaches")
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
-
-
-def words_of(error: BaseException, otherwise: str = "it was cut") -> str:
+def _words_of(error: BaseException) -> str:
     """The system's own words where there are any. A parser's are left out, since they quote the peer."""
     cause: BaseException | None = error
-    words = otherwise
+    words = "it was cut"
     while cause is not None:
         if isinstance(cause, OSError) and cause.strerror:
             words = cause.strerror.rpartition("): ")[2][:200]

@@ -11,7 +11,8 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from urllib.parse import quote_plus
 
-import httpx2
+import httpcore2
+import trio
 
 from lockgate import __version__
 from lockgate.capabilities.dav import feed_url
@@ -21,11 +22,10 @@ from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import NotConnected as NotConnected
-from lockgate.kernel.brokers.dial import keep_off_dashboards, words_of
+from lockgate.kernel.brokers.pool import new_pool, sending
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
 
-_TIMEOUTS = {"connect": 15.0, "read": 600.0, "write": 60.0, "pool": 60.0}
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 # A cookie could be a credential in its own right, and the others describe the body before it was inflated.
 _HIDDEN_HEADERS = ("set-cookie", "content-encoding", "content-length", "transfer-encoding")
@@ -37,18 +37,18 @@ Headers = dict[str, str]
 class Body:
     """A response. The kernel inflates it, because secrets cannot be struck from compressed bytes."""
 
-    def __init__(self, url: Url, response: httpx2.Response, secrets: Secrets) -> None:
-        self.status = response.status_code
-        self.headers = response.headers
+    def __init__(self, url: Url, response: httpcore2.Response, secrets: Secrets) -> None:
+        self._pairs = [(name.decode().lower(), value.decode(errors="replace")) for name, value in response.headers]
+        self.status, self.headers = response.status, dict(self._pairs)
         self._url, self._response, self._secrets = url, response, secrets
-        self._pieces: AsyncIterator[bytes] = response.aiter_raw()
-        self._encoding = response.headers.get("content-encoding", "").strip().lower()
+        self._pieces: AsyncIterator[bytes] = response.aiter_stream()
+        self._encoding = ",".join(value for name, value in self._pairs if name == "content-encoding").lower()
         self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def head(self, stream: int, url: str = "") -> Response:
         """For a worker. `stream` is from `Job.add`, which strikes secrets from the rest."""
         strike = self._secrets.strike
-        shown = ((name, value) for name, value in self.headers.multi_items() if name not in _HIDDEN_HEADERS)
+        shown = ((name, value) for name, value in self._pairs if name not in _HIDDEN_HEADERS)
         headers = tuple((strike(name), strike(value)) for name, value in shown)
         return Response(url=strike(url), status=self.status, headers=headers, stream=stream)
 
@@ -69,7 +69,7 @@ class Body:
 class Http:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._transport: httpx2.AsyncHTTPTransport | None = None
+        self._pool: httpcore2.AsyncConnectionPool | None = None
 
     async def prepare(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> None:
         """Call it before getting a permit, which would otherwise age while the key's command runs."""
@@ -95,34 +95,29 @@ class Http:
             url, headers = self._with_key_for(placeholder, endpoint, key, url, headers)
         elif key:
             url, headers = self._with_key(endpoint, key, url, headers)
-        body = await self._send(method, url, headers, data)
+        body = await self._send(permit, method, url, headers, data)
         if body.status == 401 and endpoint.key is not None:
             self._secrets.expire(endpoint.key)
         return body
 
-    async def _send(self, method: str, url: Url, headers: Headers, data: bytes) -> Body:
-        keep_off_dashboards(url.host, url.port)
+    async def _send(self, permit: Permit, method: str, url: Url, headers: Headers, data: bytes) -> Body:
         usual = {"host": url.authority, "user-agent": f"Lockgate/{__version__}", "accept-encoding": "gzip"}
+        usual |= {"content-length": str(len(data))} if data or method in ("POST", "PUT", "PATCH") else {}
+        place = httpcore2.URL(scheme=url.scheme, host=url.host, port=url.port, target=url.target)
+        sending.set((permit, url))
         with _reported(url):
-            request = httpx2.Request(
-                method,
-                httpx2.URL(scheme=url.scheme, host=url.host, port=url.port),
-                headers=usual | headers,
-                content=data or None,
-                extensions={"target": url.target.encode(), "timeout": _TIMEOUTS},
-            )
+            lines = [(name.encode(), value.encode()) for name, value in (usual | headers).items()]
+            request = httpcore2.Request(method, place, headers=lines, content=data or None)
             return Body(url, await self.warm().handle_async_request(request), self._secrets)
 
-    def warm(self) -> httpx2.AsyncHTTPTransport:
+    def warm(self) -> httpcore2.AsyncConnectionPool:
         """Loads the authorities' certificates, so call it early, while there is something else to wait for."""
-        if self._transport is None:
-            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=16)
-            self._transport = httpx2.AsyncHTTPTransport(limits=limits)
-        return self._transport
+        self._pool = self._pool or new_pool()
+        return self._pool
 
     async def close(self) -> None:
-        if self._transport is not None:
-            await self._transport.aclose()
+        if self._pool is not None:
+            await self._pool.aclose()
 
     async def _key(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> str:
         try:
@@ -166,15 +161,12 @@ class Http:
 def _reported(url: Url) -> Iterator[None]:
     try:
         yield
-    except (httpx2.LocalProtocolError, httpx2.InvalidURL, UnicodeError):
+    except (httpcore2.LocalProtocolError, UnicodeError):
         # Their messages quote the request, which may hold a key.
         raise Refuse("failed", f"the request to {url.authority} is not valid HTTP") from None
-    except (httpx2.TransportError, OSError) as error:
-        late = isinstance(error, httpx2.TimeoutException)
-        words = words_of(error, "it timed out" if late else "it was cut, or is not HTTP")
-        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-            reason = f"cannot reach {url.authority}: {words}"
-            raise NotConnected("failed" if "CERTIFICATE_VERIFY" in words else "unreachable", reason) from None
-        raise Refuse("unreachable", f"the connection to {url.authority} failed: {words}") from None
+    except (httpcore2.RemoteProtocolError, httpcore2.WriteError):
+        raise Refuse("unreachable", f"the connection to {url.authority} failed: it was cut, or is not HTTP") from None
+    except trio.TooSlowError:
+        raise Refuse("unreachable", f"the connection to {url.authority} failed: it timed out") from None
     except zlib.error:
         raise Refuse("failed", f"{url.authority} sent a damaged compressed body") from None
