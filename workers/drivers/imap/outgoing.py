@@ -9,14 +9,14 @@ from lockgate.workers.channel import Channel
 from lockgate.workers.drivers.imap import folders, originals
 from lockgate.workers.drivers.imap.account import account_of, id_in
 from lockgate.workers.drivers.imap.ids import place_of
-from lockgate.workers.drivers.imap.relay import Client, build_messages, connected
+from lockgate.workers.drivers.imap.relay import MESSAGES, Client, connected
 from lockgate.workers.drivers.imap.undoing import Drafted, recorded
-from lockgate.workers.drivers.serving import serve
+from lockgate.workers.drivers.serving import build_messages, serve
 from lockgate.workers.mail_requests import Account
 
 
 def preload() -> None:
-    build_messages(Account)
+    build_messages(*MESSAGES, Account)
 
 
 def main(channel: Channel) -> None:

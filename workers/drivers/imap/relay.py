@@ -12,16 +12,15 @@ from typing import Any
 
 from imapclient import IMAPClient
 
-from lockgate.capabilities.driving import Give, Serve
 from lockgate.capabilities.fields import CHUNK, MASK
-from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.mailboxes import BLANK, LogIn, Release, SignIds
 from lockgate.capabilities.relay import Receive, Send
-from lockgate.capabilities.replies import REPLIES, Chunk, Done
-from lockgate.capabilities.requests import Read
+from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.values import Value
 from lockgate.workers.channel import Channel, Refusal
 
+MESSAGES: tuple[type[Value], ...] = (Send, Receive, LogIn, Release, SignIds)
+"""Those that every IMAP driver sends."""
 _LONGEST_LINE = 1_000_000
 _BLANK = re.compile(BLANK + b"_*" + BLANK)
 
@@ -106,15 +105,6 @@ def refusals(server: str) -> Iterator[None]:
         raise Refusal("failed", f"{server} refused: {masked(words.encode()).decode()}.") from None
     except Exception as error:
         raise Refusal("failed", f"The answer of {server} could not be understood ({type(error).__name__}).") from None
-
-
-def build_messages(*more: type[Value]) -> None:
-    """In the template, so that no driver has to."""
-    kinds: tuple[type[Value], ...] = (Send, Receive, Read, LogIn, Release, SignIds, Give, *more)
-    for kind in kinds:
-        kind.model_rebuild(force=True)
-    for codec in (codec_of(Serve), REPLIES):
-        codec.build()
 
 
 def masked(data: bytes) -> bytes:

@@ -10,8 +10,8 @@ from lockgate.workers.channel import Channel, Refusal
 from lockgate.workers.drivers.imap import filing, reading
 from lockgate.workers.drivers.imap.account import account_of, checked, id_in
 from lockgate.workers.drivers.imap.ids import place_of
-from lockgate.workers.drivers.imap.relay import build_messages, connected
-from lockgate.workers.drivers.serving import serve
+from lockgate.workers.drivers.imap.relay import MESSAGES, connected
+from lockgate.workers.drivers.serving import build_messages, serve
 from lockgate.workers.mail_requests import (
     Account,
     CheckMail,
@@ -29,7 +29,7 @@ _REQUESTS = codec_of(ListMailFolders, SearchMail, OpenMail, CheckMail, MoveMail,
 
 def preload() -> None:
     _REQUESTS.build()
-    build_messages(Account, Reading, FoundMail)
+    build_messages(*MESSAGES, Account, Reading, FoundMail)
 
 
 def main(channel: Channel) -> None:
