@@ -9,42 +9,27 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.control import Answer as Answer
+from lockgate.capabilities.control import Boot as Boot
 from lockgate.capabilities.control import Choice as Choice
+from lockgate.capabilities.control import DecideAgain as DecideAgain
 from lockgate.capabilities.control import Forget as Forget
+from lockgate.capabilities.control import ForReader as ForReader
+from lockgate.capabilities.control import ListPins as ListPins
+from lockgate.capabilities.control import OpenSession as OpenSession
+from lockgate.capabilities.control import PinServer as PinServer
 from lockgate.capabilities.control import Relabel as Relabel
+from lockgate.capabilities.control import Restore as Restore
 from lockgate.capabilities.control import RevokeStanding as RevokeStanding
-from lockgate.capabilities.control import Seconds as Seconds
+from lockgate.capabilities.control import ShowSetAside as ShowSetAside
+from lockgate.capabilities.control import Try as Try
 from lockgate.capabilities.control import Unclassify as Unclassify
+from lockgate.capabilities.control import Undo as Undo
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.requests import MAX_RESULT, ToolCall
 from lockgate.capabilities.values import Value
 
 MAX_TASK = 100_000
-
-
-class Boot(Value):
-    """The first command, and only the first."""
-
-    kind: Literal["boot"] = "boot"
-    policy: str | None
-    state: str | None
-
-
-class OpenSession(Value):
-    kind: Literal["open_session"] = "open_session"
-    folder: str | None
-    """The working folder. None, when resuming, keeps the session's own."""
-    grants: Annotated[tuple[str, ...], Field(max_length=256)] | None = None
-    seconds: Seconds | None = None
-    level: str | None = None
-    audience: str | None = None
-    resume: str | None = None
-    job: Annotated[str, Field(max_length=64)] | None = None
-    gateway: bool = False
-    """Its calls come from an MCP client, which is then its one model route. Once set, this stays."""
-    warm: bool = False
-    """A run will follow, so start loading the model's SDK now."""
 
 
 class Run(Value):
@@ -75,6 +60,8 @@ class ListReach(Value):
 
 
 class ListSessions(Value):
+    """This and the other commands of the reader's travel inside a `ForReader`."""
+
     kind: Literal["list_sessions"] = "list_sessions"
     limit: Annotated[int, Field(ge=1, le=10**9)]
     offset: Annotated[int, Field(ge=0, le=10**9)] = 0
@@ -102,6 +89,14 @@ class ReadLedger(Value):
     detail: bool = False
 
 
+class ListDecisions(Value):
+    """The rows of the calls that start with `call`, with their details. With none, the `last` rows of any call."""
+
+    kind: Literal["list_decisions"] = "list_decisions"
+    call: str | None = None
+    last: Annotated[int, Field(ge=0, le=10_000)] = 0
+
+
 class SignLedger(Value):
     kind: Literal["sign_ledger"] = "sign_ledger"
 
@@ -114,50 +109,8 @@ class ListClassified(Value):
     kind: Literal["list_classified"] = "list_classified"
 
 
-class ListPins(Value):
-    """Start each server, and compare it with its pin."""
-
-    kind: Literal["list_pins"] = "list_pins"
-    session: str
-    server: str | None
-
-
-class PinServer(Value):
-    kind: Literal["pin_server"] = "pin_server"
-    session: str
-    server: str
-    digest: str
-
-
-class TryPolicy(Value):
-    kind: Literal["try_policy"] = "try_policy"
-    text: Annotated[str, Field(max_length=1_000_000)]
-    last: Annotated[int, Field(ge=0, le=10_000)]
-
-
-class Undo(Value):
-    kind: Literal["undo"] = "undo"
-    session: str | None = None
-    force: bool = False
-
-
 class ListSetAside(Value):
     kind: Literal["list_set_aside"] = "list_set_aside"
-
-
-class ShowSetAside(Value):
-    kind: Literal["show_set_aside"] = "show_set_aside"
-    id: Annotated[int, Field(ge=0, le=2**62)]
-
-
-class Restore(Value):
-    kind: Literal["restore"] = "restore"
-    id: Annotated[int, Field(ge=0, le=2**62)]
-
-
-class ExplainPast(Value):
-    kind: Literal["explain_past"] = "explain_past"
-    call: str
 
 
 class ExplainProposed(Value):
@@ -175,10 +128,6 @@ class AskJudge(Value):
     case: JsonObject
 
 
-class Diagnose(Value):
-    kind: Literal["diagnose"] = "diagnose"
-
-
 Command = (
     Boot
     | OpenSession
@@ -187,27 +136,19 @@ Command = (
     | Answer
     | ListTools
     | ListReach
-    | ListSessions
-    | ListHeld
-    | ListStanding
     | RevokeStanding
-    | ReadLedger
-    | SignLedger
-    | Look
+    | ForReader
     | Forget
-    | ListClassified
     | Unclassify
     | ListPins
     | PinServer
-    | TryPolicy
+    | DecideAgain
     | Undo
-    | ListSetAside
     | ShowSetAside
     | Restore
-    | ExplainPast
     | ExplainProposed
     | Relabel
     | AskJudge
-    | Diagnose
+    | Try
 )
 COMMANDS: Codec[Command] = Codec(Annotated[Command, Field(discriminator="kind")])

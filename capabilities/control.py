@@ -1,8 +1,11 @@
-"""The commands that the kernel itself carries out, and their events. It relays all others unread."""
+"""The commands that the kernel itself carries out, and its own events.
+
+Of a command for a gate or the reader, it knows only the fields that say where that goes. Their events it relays unread.
+"""
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from lockgate.capabilities.labels import Label, Name
 from lockgate.capabilities.values import Value
@@ -10,7 +13,91 @@ from lockgate.capabilities.values import Value
 Verdict = Literal["allow", "ask", "deny"]
 Status = Literal["new", "running", "done", "held", "withheld", "failed", "interrupted"]
 Choice = Literal["no", "once", "session", "timed", "always", "mine"]
+Trial = Literal[
+    "policy", "confinement", "worker", "program", "secret", "plugin", "screen", "imap", "smtp", "calendar", "notes"
+]
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
+
+
+class Boot(Value):
+    """The first command, and only the first."""
+
+    kind: Literal["boot"] = "boot"
+    policy: str | None
+    state: str | None
+
+
+class OpenSession(Value):
+    kind: Literal["open_session"] = "open_session"
+    folder: str | None
+    """The working folder. None, when resuming, keeps the session's own."""
+    grants: Annotated[tuple[str, ...], Field(max_length=256)] | None = None
+    seconds: Seconds | None = None
+    level: str | None = None
+    audience: str | None = None
+    resume: str | None = None
+    job: Annotated[str, Field(max_length=64)] | None = None
+    gateway: bool = False
+    """Its calls come from an MCP client, which is then its one model route. Once set, this stays."""
+    warm: bool = False
+    """A run will follow, so start loading the model's SDK now."""
+
+
+class ForGate(Value):
+    model_config = ConfigDict(extra="allow")
+    kind: Literal["call", "list_tools", "ask_judge"]
+    session: str
+
+
+class ForAgent(Value):
+    model_config = ConfigDict(extra="allow")
+    kind: Literal["run"]
+    session: str
+    task: str
+
+
+class AsIfOpened(Value):
+    """For a gate that can only look, at a session that is not opened."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: Literal["list_reach", "explain_proposed"]
+    session: OpenSession
+
+
+class ForReader(Value):
+    kind: Literal["for_reader"] = "for_reader"
+    command: str
+    """As JSON."""
+    recover: bool = False
+    """First settle a dead kernel's work, which a listing would show as under way."""
+    sign: bool = False
+    """First end the ledger with a checkpoint."""
+
+
+class Answer(Value):
+    """Answers an `Ask` on the socket that carried it, or, as a command, any held call."""
+
+    kind: Literal["answer"] = "answer"
+    id: str
+    choice: Choice
+    seconds: Seconds = 3_600
+    """How long a "timed" answer stands."""
+
+
+class DecideAgain(Value):
+    """Replay these decisions of the ledger under today's policy, and any draft. Each gets a `Reported`."""
+
+    kind: Literal["decide_again"] = "decide_again"
+    rows: tuple[int, ...]
+    draft: Annotated[str, Field(max_length=1_000_000)] | None = None
+
+
+class Try(Value):
+    """Try one thing, and change nothing. It is answered with a `Reported`, or fails."""
+
+    kind: Literal["try"] = "try"
+    what: Trial
+    about: str = ""
 
 
 class RevokeStanding(Value):
@@ -39,6 +126,60 @@ class Relabel(Value):
     reset: bool = False
 
 
+class ListPins(Value):
+    """Start each server, and compare it with its pin."""
+
+    kind: Literal["list_pins"] = "list_pins"
+    session: str
+    server: str | None
+
+
+class PinServer(Value):
+    kind: Literal["pin_server"] = "pin_server"
+    session: str
+    server: str
+    digest: str
+
+
+class Undo(Value):
+    kind: Literal["undo"] = "undo"
+    session: str | None = None
+    force: bool = False
+
+
+class ShowSetAside(Value):
+    kind: Literal["show_set_aside"] = "show_set_aside"
+    id: Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Restore(Value):
+    kind: Literal["restore"] = "restore"
+    id: Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Ready(Value):
+    event: Literal["ready"] = "ready"
+    pid: int
+    policy: str | None
+    state: str
+    ledger_key: str
+    """The public key that checks the ledger's checkpoints, in hexadecimal."""
+    own_addresses: tuple[str, ...] = ()
+
+
+class SessionOpened(Value):
+    event: Literal["opened"] = "opened"
+    session: str
+    label: Label
+
+
+class Reported(Value):
+    """The client decodes each part as the one thing that it expects, so no worker's words can pass for a prompt."""
+
+    event: Literal["reported"] = "reported"
+    parts: tuple[str, ...]
+
+
 class Forgotten(Value):
     event: Literal["forgotten"] = "forgotten"
     session: str
@@ -49,16 +190,6 @@ class Relabelled(Value):
     path: str
     before: Label
     label: Label
-
-
-class Answer(Value):
-    """Answers an `Ask` on the socket that carried it, or, as a command, any held call."""
-
-    kind: Literal["answer"] = "answer"
-    id: str
-    choice: Choice
-    seconds: Seconds = 3_600
-    """How long a "timed" answer stands."""
 
 
 class Notice(Value):
@@ -98,8 +229,47 @@ class SetAside(Value):
     label: Label
 
 
+class Recovered(Value):
+    """What was found of work that a dead kernel left unfinished. It may come with any command."""
+
+    event: Literal["recovered"] = "recovered"
+    found: Notice | SetAside
+
+
 class Usage(Value):
     turns: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+
+
+class Undone(Value):
+    event: Literal["undone"] = "undone"
+    session: str
+    path: str
+    outcome: Literal["restored", "removed", "kept"]
+    reason: str | None = None
+    """Why it was kept as it is."""
+    set_aside: int | None = None
+    """The item that holds what was there."""
+
+
+class PinReport(Value):
+    event: Literal["pin"] = "pin"
+    server: str
+    state: Literal["new", "same", "changed", "failed"]
+    """It is "new" also until the owner has looked at what a server wrote while it could read files."""
+    lines: tuple[str, ...]
+    """A unified diff, or why it failed."""
+    digest: str
+
+
+class Finished(Value):
+    event: Literal["finished"] = "finished"
+
+
+class Error(Value):
+    event: Literal["error"] = "error"
+    usage: bool
+    """The policy or the command is wrong, as opposed to something having failed."""
+    reason: str

@@ -9,12 +9,20 @@ from pydantic import Field
 
 from lockgate.capabilities.chain import Row
 from lockgate.capabilities.control import Choice
+from lockgate.capabilities.control import Error as Error
+from lockgate.capabilities.control import Finished as Finished
 from lockgate.capabilities.control import Forgotten as Forgotten
 from lockgate.capabilities.control import Notice as Notice
+from lockgate.capabilities.control import PinReport as PinReport
+from lockgate.capabilities.control import Ready as Ready
+from lockgate.capabilities.control import Recovered as Recovered
 from lockgate.capabilities.control import Relabelled as Relabelled
+from lockgate.capabilities.control import Reported as Reported
+from lockgate.capabilities.control import SessionOpened as SessionOpened
 from lockgate.capabilities.control import SetAside as SetAside
 from lockgate.capabilities.control import Status as Status
 from lockgate.capabilities.control import Turn as Turn
+from lockgate.capabilities.control import Undone as Undone
 from lockgate.capabilities.control import Usage as Usage
 from lockgate.capabilities.control import Verdict as Verdict
 from lockgate.capabilities.control import Withdrawn as Withdrawn
@@ -22,16 +30,6 @@ from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject, Need, ToolSpec
 from lockgate.capabilities.values import Value
-
-
-class Ready(Value):
-    event: Literal["ready"] = "ready"
-    pid: int
-    policy: str | None
-    state: str
-    ledger_key: str
-    """The public key that checks the ledger's checkpoints, in hexadecimal."""
-    own_addresses: tuple[str, ...] = ()
 
 
 class SessionInfo(Value):
@@ -134,13 +132,6 @@ class Result(Value):
     held: str | None = None
 
 
-class Recovered(Value):
-    """What was found of work that a dead kernel left unfinished. It may come with any command."""
-
-    event: Literal["recovered"] = "recovered"
-    found: Notice | SetAside
-
-
 class Outcome(Value):
     """How a run ended."""
 
@@ -225,17 +216,6 @@ class LedgerPage(Value):
     entries: tuple[LedgerEntry, ...]
 
 
-class Undone(Value):
-    event: Literal["undone"] = "undone"
-    session: str
-    path: str
-    outcome: Literal["restored", "removed", "kept"]
-    reason: str | None = None
-    """Why it was kept as it is."""
-    set_aside: int | None = None
-    """The item that holds what was there."""
-
-
 class SetAsideFile(Value):
     """One path of an item that is set aside."""
 
@@ -277,11 +257,6 @@ class Flip(Value):
     after: Decision
 
 
-class Previewed(Value):
-    event: Literal["previewed"] = "previewed"
-    replayed: int
-
-
 class Overview(Value):
     event: Literal["overview"] = "overview"
     rows: int
@@ -294,16 +269,6 @@ class Classified(Value):
     definition: str
     tool: str
     public: bool
-
-
-class PinReport(Value):
-    event: Literal["pin"] = "pin"
-    server: str
-    state: Literal["new", "same", "changed", "failed"]
-    """It is "new" also until the owner has looked at what a server wrote while it could read files."""
-    lines: tuple[str, ...]
-    """A unified diff, or why it failed."""
-    digest: str
 
 
 class Judgement(Value):
@@ -319,20 +284,10 @@ class Finding(Value):
     detail: str
 
 
-class Finished(Value):
-    event: Literal["finished"] = "finished"
-
-
-class Error(Value):
-    event: Literal["error"] = "error"
-    usage: bool
-    """The policy or the command is wrong, as opposed to something having failed."""
-    reason: str
-
-
 Event = (
     Ready
     | SessionInfo
+    | SessionOpened
     | Text
     | Notice
     | Turn
@@ -352,7 +307,7 @@ Event = (
     | Recovered
     | Explanation
     | Flip
-    | Previewed
+    | Reported
     | Overview
     | Classified
     | PinReport

@@ -10,7 +10,7 @@ from lockgate.capabilities.values import Value
 
 NOTE_PREFIX = "note:"
 """Before its id, wherever a note is named among other things: as a source, and by `undo` and `relabel`."""
-LONGEST_NOTE, LONGEST_QUERY, MAX_RECALLED = 4_000, 400, 50
+LONGEST_NOTE, LONGEST_QUERY, MAX_RECALLED, MAX_NOTES = 4_000, 400, 50, 2_000
 
 
 class AddNote(Value):

@@ -21,6 +21,12 @@ class Secret(Value):
     file: str | None = None
     command: list[str] | None = None
 
+    @property
+    def origin(self) -> str:
+        if self.command is not None:
+            return f"the output of {self.command[0]}"
+        return f"the file {self.file}" if self.env is None else f"the environment variable {self.env}"
+
 
 class PathEntry(Value):
     name: str
@@ -73,6 +79,10 @@ class Login(Value):
     user: str
     key: Secret | None
     oauth: bool
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 class Confined(Value):

@@ -9,13 +9,14 @@ from typing import Any
 
 import trio
 
-from lockgate.capabilities import commands
-from lockgate.capabilities.events import Error, Finished, Ready, Recovered
+from lockgate.capabilities import control
+from lockgate.capabilities.control import Error, Finished, Ready, Recovered
 from lockgate.capabilities.failures import Misuse
-from lockgate.capabilities.frames import ProtocolError
+from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.tasks import tasks
+from lockgate.capabilities.values import Value
 from lockgate.kernel import reader
-from lockgate.kernel.commands import doctor, explaining, forget, opening, relabel, restore, revoke, undo, working
+from lockgate.kernel.commands import explaining, forget, opening, relabel, restore, revoke, trying, undo, working
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import reason_for
 from lockgate.kernel.front import Front
@@ -26,36 +27,26 @@ from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.supervisor import Supervisor
 from lockgate.kernel.wire import Wire
 
-COMMANDS: Mapping[type, Callable[[Kernel, Front, Any], Awaitable[None]]] = {
-    commands.OpenSession: opening.open_session,
-    commands.Run: working.run,
-    commands.Call: working.in_session,
-    commands.Answer: working.answer,
-    commands.ListTools: working.in_session,
-    commands.ListReach: explaining.as_if_opened,
-    commands.ListSessions: reader.show_recovered,
-    commands.ListHeld: reader.show,
-    commands.ListStanding: reader.show,
-    commands.RevokeStanding: revoke.revoke_standing,
-    commands.ReadLedger: reader.show,
-    commands.ExplainPast: explaining.explain_past,
-    commands.ExplainProposed: explaining.as_if_opened,
-    commands.Relabel: relabel.relabel,
-    commands.AskJudge: working.in_session,
-    commands.SignLedger: reader.show_signed,
-    commands.Look: reader.show,
-    commands.ListClassified: reader.show,
-    commands.Unclassify: revoke.unclassify,
-    commands.Forget: forget.forget,
-    commands.TryPolicy: explaining.try_policy,
-    commands.ListPins: pinning.list_pins,
-    commands.PinServer: pinning.pin_server,
-    commands.Undo: undo.undo,
-    commands.ListSetAside: reader.show_recovered,
-    commands.ShowSetAside: restore.show,
-    commands.Restore: restore.restore,
-    commands.Diagnose: doctor.diagnose,
+COMMANDS: Mapping[type[Value], Callable[[Kernel, Front, Any], Awaitable[None]]] = {
+    control.OpenSession: opening.open_session,
+    control.ForAgent: working.run,
+    control.ForGate: working.in_session,
+    control.Answer: working.answer,
+    control.AsIfOpened: explaining.as_if_opened,
+    control.DecideAgain: explaining.decide_again,
+    control.ForReader: reader.show,
+    control.RevokeStanding: revoke.revoke_standing,
+    control.Unclassify: revoke.unclassify,
+    control.Relabel: relabel.relabel,
+    control.Forget: forget.forget,
+    control.ListPins: pinning.list_pins,
+    control.PinServer: pinning.pin_server,
+    control.Undo: undo.undo,
+    control.ShowSetAside: restore.show,
+    control.Restore: restore.restore,
+    control.Try: trying.attempt,
 }
+FROM_FRONT_END = codec_of(control.Boot, *COMMANDS, most_values=None)
 
 
 async def serve(channel: socket.socket) -> None:
@@ -93,7 +84,7 @@ class Control:
         with contextlib.closing(wire):
             try:
                 if (body := await wire.receive()) is not None:
-                    await self._until_closed(front, commands.COMMANDS.decode(body))
+                    await self._until_closed(front, FROM_FRONT_END.decode(body))
             except AssertionError:
                 raise
             except Exception as error:
@@ -101,7 +92,7 @@ class Control:
                 await self._tell_recovered(front)
                 await front.emit_last(Error(usage=isinstance(error, Misuse), reason=reason))
 
-    async def _until_closed(self, front: Front, command: commands.Command) -> None:
+    async def _until_closed(self, front: Front, command: Value) -> None:
         async def listen() -> None:
             await front.listen()
             nursery.cancel_scope.cancel()
@@ -119,10 +110,10 @@ class Control:
         while self._kernel is not None and self._kernel.recovered:
             await front.emit_last(Recovered(found=self._kernel.recovered.pop(0)))
 
-    async def _obey(self, front: Front, command: commands.Command) -> None:
-        if isinstance(command, commands.Boot) != (self._kernel is None):
+    async def _obey(self, front: Front, command: Value) -> None:
+        if isinstance(command, control.Boot) != (self._kernel is None):
             raise ProtocolError("boot is the first command, and only the first")
-        if isinstance(command, commands.Boot):
+        if isinstance(command, control.Boot):
             policies = Policies(command.policy, command.state, Supervisor(self._background), Secrets())
             await policies.current()
             kernel = self._kernel = Kernel(policies, self._background)
@@ -132,15 +123,8 @@ class Control:
             forget.sweep(kernel)
             self._background.start_soon(forget.retain, kernel)
             key, own = kernel.store.ledger.public_key, kernel.table.own_addresses
-            await front.emit(
-                Ready(
-                    pid=os.getpid(),
-                    policy=kernel.policy_path,
-                    state=kernel.state_path,
-                    ledger_key=key,
-                    own_addresses=own,
-                )
-            )
+            policy, state = kernel.policy_path, kernel.state_path
+            await front.emit(Ready(pid=os.getpid(), policy=policy, state=state, ledger_key=key, own_addresses=own))
         elif self._kernel is not None:
             # History can be read under a broken policy. A command that needs one finds that it is broken.
             with contextlib.suppress(Misuse):

@@ -4,9 +4,9 @@ import contextlib
 
 import trio
 
-from lockgate.capabilities.commands import COMMANDS, Answer
-from lockgate.capabilities.events import Event
-from lockgate.capabilities.frames import MAX_FRAME, ProtocolError, encode
+from lockgate.capabilities.control import Answer
+from lockgate.capabilities.frames import MAX_FRAME, ProtocolError, codec_of, encode
+from lockgate.capabilities.values import Value
 from lockgate.kernel.wire import Wire
 
 SECONDS_FOR_LAST_WORDS = 5
@@ -18,7 +18,7 @@ class Front:
         self._lock = trio.StrictFIFOLock()
         self._sender, self._answers = trio.open_memory_channel[Answer](1)
 
-    async def emit(self, event: Event | bytes) -> None:
+    async def emit(self, event: Value | bytes) -> None:
         async with self._lock:
             await self._wire.send(event)
 
@@ -27,7 +27,7 @@ class Front:
         if not self._wire.send_at_once(encode(event)) and self._wire.backlog > 2 * MAX_FRAME:
             raise ProtocolError("it sent events faster than they are read")
 
-    async def emit_last(self, event: Event) -> None:
+    async def emit_last(self, event: Value) -> None:
         """Say how a command ended, even if it was cancelled."""
         with trio.move_on_after(SECONDS_FOR_LAST_WORDS, shield=True):
             await self.emit(event)
@@ -36,9 +36,7 @@ class Front:
         """Take answers, until the front end closes its side or says anything else."""
         with self._sender, contextlib.suppress(ProtocolError):
             while (body := await self._wire.receive()) is not None:
-                answer = COMMANDS.decode(body)
-                if not isinstance(answer, Answer):
-                    return
+                answer = codec_of(Answer).decode(body)
                 with contextlib.suppress(trio.WouldBlock):
                     self._answers.receive_nowait()
                 self._sender.send_nowait(answer)

@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+import trio
+
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.gating import Perform, Writes
 from lockgate.capabilities.handles import Claims
@@ -48,12 +50,15 @@ def unstored(kernel: Kernel, record: Record, id: str = "") -> Session:
 
 @contextlib.contextmanager
 def owners_call(kernel: Kernel, front: Front) -> Iterator[OwnersCall]:
-    """Its session is never stored, and has the policy's own grants."""
+    """Its session is never stored, and has the policy's own grants. It gets as long as a tool's call."""
     history = Remembered(label=Label(level=kernel.table.levels.lowest))
     record = Record(folder="/", grants=None, expires=None, audience=None, actor="", history=history)
     context = Context(kernel, unstored(kernel, record, new_id()), front)
     call = OwnersCall(context, Perform.model_construct(call=new_id()), 0)  # type: ignore[call-arg]
     try:
-        yield call
+        with trio.fail_after(seconds := kernel.table.limits.tool_seconds):
+            yield call
+    except trio.TooSlowError:
+        raise Refuse("unreachable", f"it took longer than {seconds} s") from None
     finally:
         kernel.handles.revoke_call(call.id)

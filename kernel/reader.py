@@ -8,6 +8,7 @@ import io
 import json
 
 from lockgate.capabilities.blobs import BlobRequest, Get, ListBlobs, Put, Remove
+from lockgate.capabilities.control import ForReader
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.frames import ProtocolError, codec_of
@@ -27,21 +28,14 @@ LISTED = ("held", "standing", "classification", "set-aside")
 _SAYS = codec_of(Select, Emit, Read, Get, ListBlobs, Put, Remove, Done, Failed)
 
 
-async def show(kernel: Kernel, front: Front, command: Value) -> None:
+async def show(kernel: Kernel, front: Front, command: ForReader) -> None:
+    if command.recover:
+        kernel.sessions.recover()
+        await recover_programs(kernel)
+    if command.sign:
+        kernel.store.ledger.sign()
     access = BlobAccess(kernel.store.blobs, kernel.secrets, None, read=LISTED)
-    await _run(kernel, "lockgate.workers.reader.commands", access, front, command.model_dump_json())
-
-
-async def show_recovered(kernel: Kernel, front: Front, command: Value) -> None:
-    """For a listing that would otherwise show a dead kernel's work as under way."""
-    kernel.sessions.recover()
-    await recover_programs(kernel)
-    await show(kernel, front, command)
-
-
-async def show_signed(kernel: Kernel, front: Front, command: Value) -> None:
-    kernel.store.ledger.sign()
-    await show(kernel, front, command)
+    await _run(kernel, "lockgate.workers.reader.commands", access, front, command.command)
 
 
 async def narrow_old_answers(kernel: Kernel) -> None:

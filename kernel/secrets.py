@@ -120,7 +120,7 @@ class Secrets:
         """Only the first line counts, as password stores put notes on the others."""
         value = text.strip().partition("\n")[0].strip()
         if not value or not value.isprintable():
-            raise Failure(f"{describe(secret)} is empty, or is not printable text")
+            raise Failure(f"{secret.origin} is empty, or is not printable text")
         self.strike_also(value)
         self._values[repr(secret)] = value
         return value
@@ -144,25 +144,19 @@ def holds_mask(data: bytes) -> bool:
     return any(MASK.encode(how) in data for how in _ENCODINGS)
 
 
-def describe(secret: Secret) -> str:
-    if secret.command is not None:
-        return f"the output of {secret.command[0]}"
-    return f"the file {secret.file}" if secret.env is None else f"the environment variable {secret.env}"
-
-
 def _read(secret: Secret) -> str:
     if secret.env is not None:
         if secret.env not in os.environ:
-            raise Failure(f"{describe(secret)} is not set")
+            raise Failure(f"{secret.origin} is not set")
         return os.environ[secret.env]
     assert secret.file is not None
     try:
         data = Path(secret.file).read_bytes()
         return data.decode(json.detect_encoding(data))
     except OSError as error:
-        raise Failure(f"cannot read {describe(secret)}: {error.strerror}") from None
+        raise Failure(f"cannot read {secret.origin}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise Failure(f"{describe(secret)} is not UTF-8") from None
+        raise Failure(f"{secret.origin} is not UTF-8") from None
 
 
 async def _run(command: list[str], folder: str) -> str:

@@ -4,20 +4,17 @@ import os
 import pwd
 
 from lockgate.capabilities.clock import Deadline
-from lockgate.capabilities.commands import OpenSession
+from lockgate.capabilities.control import OpenSession, SessionOpened
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.policy import Table
-from lockgate.capabilities.reading import Select
 from lockgate.capabilities.stored.record import OTHER, Record, Remembered, label_facts
-from lockgate.capabilities.stored.sessions import session_info
 from lockgate.capabilities.suggestions import suggestion
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.granting import canonical_grant, check_grant
 from lockgate.kernel.store.ledger import Facts
-from lockgate.kernel.store.queries import select
 
 
 async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> None:
@@ -41,8 +38,8 @@ async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> No
                 {"grants": None if record.grants is None else list(record.grants), "folder": record.folder},
             )
     kernel.background.start_soon(kernel.gates.warm, session.id, table.sandbox)
-    (row,) = select(kernel.store, kernel.secrets, Select(query="sessions", values=(f'["{session.id}"]',), unseal=True))
-    await front.emit(session_info(row))
+    opened = SessionOpened(session=session.id, label=session.label)
+    await front.emit(kernel.secrets.strike_json(opened.model_dump_json().encode()))
 
 
 async def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:

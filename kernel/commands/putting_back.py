@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import trio
 
+from lockgate.capabilities.control import Undone
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.grants import Grant, grant_of
 from lockgate.capabilities.labels import Label, StoredLabel
@@ -23,7 +24,6 @@ from lockgate.kernel.programs.changes import Item, Record, keep_item, nameable
 from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
-from lockgate.kernel.telling import tell
 from lockgate.sandbox.peers import Peer
 
 Made = TypeVar("Made")
@@ -139,7 +139,7 @@ class TakingBack:
             for event in await self._work(
                 "it was done", None, lambda keeper, _: checked(list[str], keeper.ask("report"))
             ):
-                await tell(front, "undone", event)
+                await front.emit(Undone.model_validate_json(event))
 
     async def _work(self, meaning: str, bounds: dict[str, Any] | None, job: Callable[[Peer, Peer], Made]) -> Made:
         try:

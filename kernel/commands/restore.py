@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 
-from lockgate.capabilities import commands
+from lockgate.capabilities.control import Reported, Restore, ShowSetAside
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import Label
 from lockgate.kernel.commands.putting_back import Recorded, TakingBack
@@ -14,11 +14,10 @@ from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.programs.watch import recover
-from lockgate.kernel.telling import tell
 from lockgate.sandbox.peers import Peer
 
 
-async def show(kernel: Kernel, front: Front, command: commands.ShowSetAside) -> None:
+async def show(kernel: Kernel, front: Front, command: ShowSetAside) -> None:
     session, table = kernel.sessions.read(_session_of(kernel, command.id)), kernel.table
 
     def shown(path: str, pair: object, keeper: Peer, warden: Peer) -> str:
@@ -28,10 +27,10 @@ async def show(kernel: Kernel, front: Front, command: commands.ShowSetAside) -> 
 
     for one in sorted(Record.decode(kernel.store.set_aside.body(command.id, session.vault)).differences.items()):
         keeper = kernel.keepers.of(session.id, table.sandbox)
-        await tell(front, "set_aside_file", await keeper.work(table.guards, None, functools.partial(shown, *one)))
+        await front.emit(Reported(parts=(await keeper.work(table.guards, None, functools.partial(shown, *one)),)))
 
 
-async def restore(kernel: Kernel, front: Front, command: commands.Restore) -> None:
+async def restore(kernel: Kernel, front: Front, command: Restore) -> None:
     await recover(kernel)
     id, items = command.id, kernel.store.set_aside
 

@@ -5,32 +5,32 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from lockgate.capabilities.commands import Undo
-from lockgate.capabilities.events import Undone
+from lockgate.capabilities.control import Undo, Undone
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.handles import HandleRefused
 from lockgate.capabilities.labels import StoredLabel
 from lockgate.capabilities.reach import file_label
 from lockgate.capabilities.stored.record import new_id
-from lockgate.kernel.commands import mail
 from lockgate.kernel.commands.putting_back import Recorded, TakingBack
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
-from lockgate.kernel.owners import OwnersCall, owners_call
+from lockgate.kernel.owners import owners_call
 from lockgate.kernel.programs.changes import Record
 from lockgate.kernel.programs.watch import recover
-from lockgate.kernel.requests import calendars, memory
+from lockgate.kernel.requests import calendars, imap, memory
+from lockgate.kernel.requests.undoing import Undoing
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
 
 MAX_ROUNDS = 100
 
-_BROKERS: dict[str, Callable[[OwnersCall, Change, bytes | None, bool], Awaitable[str | None]]] = {
-    "mail": mail.put_back,
+_ACCOUNTS: dict[str, Callable[[Undoing], Awaitable[str | None]]] = {
+    "mail": imap.put_back,
     "calendar": calendars.put_back,
     "memory": memory.put_back,
 }
+"""Each undoes one change, and gives the reason if it did not."""
 
 
 async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
@@ -56,7 +56,7 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
                     break
             for row, change, session in changes:
                 later = outcomes.get(change.path)
-                if change.kind in _BROKERS and (later is None or later.outcome != "kept"):
+                if change.kind in _ACCOUNTS and (later is None or later.outcome != "kept"):
                     with trio.CancelScope(shield=True):
                         outcomes[change.path] = await _undo_one(
                             kernel, front, session, row, change, force=command.force
@@ -107,7 +107,7 @@ async def _undo_one(kernel: Kernel, front: Front, session: Session, id: int, cha
         session.begin(call)
     try:
         with owners_call(kernel, front) as owners:
-            reason = await _BROKERS[change.kind](owners, change, before, force)
+            reason = await _ACCOUNTS[change.kind](Undoing(owners, session, call, change, before, force))
     except (Failure, HandleRefused, Refuse) as error:
         reason = kernel.secrets.strike(str(error))
     except OSError as error:

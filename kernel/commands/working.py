@@ -1,8 +1,9 @@
 """The commands that put a session to work. The kernel opens the session, and its gate carries them out."""
 
 import contextlib
+import json
 
-from lockgate.capabilities import commands
+from lockgate.capabilities.control import Answer, ForAgent, ForGate
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
@@ -14,14 +15,12 @@ from lockgate.kernel.requests.models import prepare_route
 from lockgate.kernel.sessions import Busy
 
 
-async def in_session(
-    kernel: Kernel, front: Front, command: commands.Call | commands.ListTools | commands.AskJudge
-) -> None:
+async def in_session(kernel: Kernel, front: Front, command: ForGate) -> None:
     with kernel.sessions.use(command.session) as session:
         await _give_to_gate(Context(kernel, session, front), command)
 
 
-async def run(kernel: Kernel, front: Front, command: commands.Run) -> None:
+async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
     with kernel.sessions.use(command.session) as session:
         context = Context(kernel, session, front, audience=session.record.audience)
         if session.record.gateway:
@@ -47,7 +46,7 @@ async def run(kernel: Kernel, front: Front, command: commands.Run) -> None:
             session.running = False
 
 
-async def answer(kernel: Kernel, front: Front, command: commands.Answer) -> None:
+async def answer(kernel: Kernel, front: Front, command: Answer) -> None:
     name = command.id.strip().lower()
     found = [(id, session) for id, session in kernel.store.held.all() if id.startswith(name)]
     if len(found) != 1 or not name:
@@ -57,10 +56,11 @@ async def answer(kernel: Kernel, front: Front, command: commands.Answer) -> None
     # If its session is free, whoever was waiting on the call has died, and opening the session says so.
     with contextlib.suppress(Busy), kernel.sessions.use(session_id):
         pass
-    if (held := kernel.store.held.get(id)) is None:
+    if (held := kernel.store.blobs.body("held", id)) is None:
         raise Misuse(f"the call {id} has already been answered")
-    held.check_choice(answer := command.model_copy(update={"id": id}))
-    if not kernel.store.held.pass_on(answer):
+    if command.choice not in (choices := json.loads(held)["ask"]["choices"]):
+        raise Misuse(f"the call {id} takes one of these answers: {', '.join(choices)}")
+    if not kernel.store.held.pass_on(answer := command.model_copy(update={"id": id})):
         with kernel.sessions.use(session_id) as session:
             await _give_to_gate(Context(kernel, session, front, may_stand=answer.choice not in ("no", "once")), answer)
 

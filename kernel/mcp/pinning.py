@@ -9,8 +9,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from lockgate.capabilities import commands
-from lockgate.capabilities.events import Notice, PinReport
+from lockgate.capabilities.control import ListPins, Notice, PinReport, PinServer
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.gating import Discover
 from lockgate.capabilities.requests import Failed
@@ -53,14 +52,14 @@ async def discover(asked: Asking, request: Discover) -> bytes:
     return json.dumps({name: fault for name in names if (fault := kernel.servers.fault(name))}).encode()
 
 
-async def list_pins(kernel: Kernel, front: Front, command: commands.ListPins) -> None:
+async def list_pins(kernel: Kernel, front: Front, command: ListPins) -> None:
     with kernel.sessions.use(command.session) as session:
         context = Context(kernel, session, front)
         for name in await _named(kernel, command.server):
             await front.emit(_report(kernel, name, await _describe(context, name)))
 
 
-async def pin_server(kernel: Kernel, front: Front, command: commands.PinServer) -> None:
+async def pin_server(kernel: Kernel, front: Front, command: PinServer) -> None:
     with kernel.sessions.use(command.session) as session:
         context, (name,) = Context(kernel, session, front), await _named(kernel, command.server)
         if isinstance(found := await _describe(context, name), Failed):

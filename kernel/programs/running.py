@@ -24,7 +24,6 @@ from lockgate.kernel.programs.launch import launch, messages_for
 from lockgate.kernel.programs.looking import Watch
 from lockgate.kernel.programs.proxy import Proxy
 from lockgate.kernel.programs.tether import CannotHide, Running
-from lockgate.kernel.secrets import describe
 
 MAX_HIDDEN = 2_000
 SPARE_PAUSE_SECONDS = 0.005
@@ -104,7 +103,7 @@ async def _program(
         table.guards, None, lambda _, warden: warden.ask("prepare", *asked)
     )
     if fetched is not None and exposed is not None:
-        risk = f"it could write {exposed}, which is on the PATH used to get {describe(fetched)}"
+        risk = f"it could write {exposed}, which is on the PATH used to get {fetched.origin}"
         raise Refuse("denied", f"{risk}; start Lockgate without that on its PATH, and give it in `env.PATH`")
     filled = {
         "environment": for_git | variables,

@@ -21,10 +21,9 @@ from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers import dav
 from lockgate.kernel.brokers.dial import NotConnected
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.requests.files import open_named
-from lockgate.kernel.requests.keeping import keep_replaced
+from lockgate.kernel.requests.undoing import Undoing
 from lockgate.kernel.sources import source_of_bytes
 from lockgate.kernel.store.undo import Change
 
@@ -103,23 +102,23 @@ async def write(job: Driving, request: WriteEvent) -> Done:
     return Done()
 
 
-async def put_back(call: OwnersCall, change: Change, before: bytes | None, force: bool) -> str | None:
-    """Undo one change. Returns why it was not undone, if it was not."""
+async def put_back(undoing: Undoing) -> str | None:
+    call, change, before = undoing.call, undoing.change, undoing.before or b""
     (name, _, event), kernel = change.path.partition("/"), call.context.kernel
     entry = call.context.grant().table.resource("calendar", name)
     if entry is None or entry.endpoint is None or entry.endpoint.key is None:
         return f"the policy no longer has caldav under [calendars.{name}]"
     job = Driving(call, call.claim(CalendarScope(name=name, write=True, event=event)), ())
     server, url, stored = await _find(job, event, wanted=True)
-    versions = stored.data if stored else b"", change.after.encode("latin-1"), before or b""
+    versions = stored.data if stored else b"", change.after.encode("latin-1"), before
     texts = [kernel.secrets.strike_bytes(one).decode("latin-1") for one in versions]
     state = await answer_of(UNDOING, job, json.dumps(texts).encode())
-    if state == b"changed" and not force:
+    if state == b"changed" and not undoing.force:
         return "it has changed since the session wrote it; --force puts it back all the same"
     if state != b"undone":
         if stored is not None and state != b"unchanged":
-            await keep_replaced(kernel, change, stored.data, ".ics", call.read_so_far)
-        await server.replace(await call.permit(job.claims, job.claims.scope), url, stored, before or b"")
+            await undoing.set_aside(stored.data, ".ics", call.read_so_far)
+        await server.replace(await call.permit(job.claims, job.claims.scope), url, stored, before)
     return None
 
 

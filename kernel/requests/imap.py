@@ -20,8 +20,10 @@ from lockgate.capabilities.relay import Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.scopes import MailScope, Scope
 from lockgate.kernel.brokers.mail.login import LONGEST_LINE, Server, log_in
-from lockgate.kernel.drivers import Driver, Driving, Table
+from lockgate.kernel.drivers import Driver, Driving, Table, answer_of
+from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.requests.undoing import Undoing
 from lockgate.kernel.store.keys import Vault, create_key, read_key
 from lockgate.kernel.store.undo import Change
 
@@ -48,6 +50,17 @@ def driver(entry: str, permit: Permit | None = None) -> Driver:
     connect = _decide if permit is None else functools.partial(_connect, permit)
     table: Table = {LogIn: connect, Send: _send, Receive: _receive, Release: _release, SignIds: _sign, KeepUndo: _keep}
     return Driver(f"lockgate.workers.drivers.imap.{entry}", table, _settings)
+
+
+async def put_back(undoing: Undoing) -> str | None:
+    record = undoing.change.after
+    request = f"{'force' if undoing.force else 'undo'} {record}"
+    return await ask_as_owner(undoing.call, json.loads(record)["account"], request) or None
+
+
+async def ask_as_owner(call: OwnersCall, account: str, request: str) -> str:
+    job = Driving(call, call.claim(MailScope(account=account, access="write")), ())
+    return (await answer_of(driver("owner"), job, request.encode())).decode(errors="replace")[:1_000]
 
 
 def keyed_digest(state: str, data: bytes) -> str:

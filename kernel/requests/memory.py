@@ -14,20 +14,18 @@ from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
-from lockgate.capabilities.memory import NOTE_PREFIX, AddNote, FindNotes, Recalled, RemoveNote
+from lockgate.capabilities.memory import MAX_NOTES, NOTE_PREFIX, AddNote, FindNotes, Recalled, RemoveNote
 from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
 from lockgate.capabilities.stored.record import new_id
 from lockgate.kernel.call import Call
 from lockgate.kernel.drivers import Driver, Driving, answer_of
-from lockgate.kernel.owners import OwnersCall
 from lockgate.kernel.permit import Permit
-from lockgate.kernel.requests.keeping import keep_replaced
+from lockgate.kernel.requests.undoing import Undoing
 from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
 from lockgate.kernel.store.undo import Change
 
-MAX_NOTES = 2_000
 MATCHING = Driver("lockgate.workers.drivers.memory", {})
 
 
@@ -78,15 +76,15 @@ async def remove_note(call: Call, request: RemoveNote) -> Done:
     return Done()
 
 
-async def put_back(call: OwnersCall, change: Change, before: bytes | None, force: bool) -> str | None:
-    """Undo one change. A note's text never changes, but the owner may have set its label since."""
-    kernel = call.context.kernel
+async def put_back(undoing: Undoing) -> str | None:
+    """A note's text never changes, but the owner may have set its label since."""
+    kernel, change, before = undoing.call.context.kernel, undoing.change, undoing.before
     found = kernel.store.blobs.list("note", name=change.after)
     if before is None and found and (head := json.loads(found[0].head)).get("relabelled"):
-        if not force:
+        if not undoing.force:
             return "you have relabelled it since the session wrote it; --force removes it all the same"
         label = sourced(kernel.table, change.path, label_of(found[0].head))
-        await keep_replaced(kernel, change, head["note"]["text"].encode(), ".txt", label)
+        await undoing.set_aside(head["note"]["text"].encode(), ".txt", label)
     with kernel.store.database.transaction():
         if before is None:
             kernel.store.blobs.remove("note", change.after)

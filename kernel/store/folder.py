@@ -4,10 +4,8 @@ import os
 import sqlite3
 
 from lockgate.capabilities.failures import Failure, Misuse
-from lockgate.capabilities.stored.classifications import Classifications
-from lockgate.capabilities.stored.held import HeldCalls
 from lockgate.capabilities.stored.pins import Pins
-from lockgate.capabilities.stored.standing import StandingAnswers
+from lockgate.capabilities.stored.waiting import WaitingCalls
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.edited_secrets import EditedSecrets
@@ -38,12 +36,10 @@ class Store:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None
         self.file_labels = FileLabels(self.database)
-        self.standing = StandingAnswers(self.blobs)
-        self.classifications = Classifications(self.blobs)
         self.edited_secrets = EditedSecrets(self.blobs)
         self.included_paths = IncludedPaths(self.blobs)
         self.pins = Pins(self.blobs)
-        self.held = HeldCalls(self.blobs)
+        self.held = WaitingCalls(self.blobs)
         self.undo = UndoCopies(self.blobs, self.parents)
         self.set_aside = SetAsideItems(self.blobs)
 

@@ -11,6 +11,7 @@ from lockgate.capabilities.reading import Select
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store.folder import Store
 
+_COLUMNS, _CALL = "session, seq, time, kind, facts, hash, CAST(sealed AS BLOB)", "json_extract(facts, '$.call')"
 _ROWS = "FROM ledger WHERE {session} AND kind = coalesce(?2, kind) AND seq < ?3"
 QUERIES = {
     "counts": "SELECT (SELECT coalesce(max(seq), 0) FROM ledger), (SELECT count(*) FROM sessions)",
@@ -23,11 +24,13 @@ QUERIES = {
         FROM sessions WHERE id IN (SELECT value FROM json_each(?)) LIMIT 100
     """,
     "ledger backwards": f"SELECT seq {_ROWS} ORDER BY seq DESC LIMIT 1 OFFSET ?4",
-    "ledger": f"""
-        SELECT session, seq, time, kind, facts, hash, CAST(sealed AS BLOB) {_ROWS} AND seq > ?4 ORDER BY seq LIMIT 100
+    "ledger": f"SELECT {_COLUMNS} {_ROWS} AND seq > ?4 ORDER BY seq LIMIT 100",
+    "decisions": f"""
+        SELECT {_COLUMNS} FROM ledger WHERE kind = 'decision' AND {_CALL} >= ? AND {_CALL} < ?
+        ORDER BY {_CALL}, seq LIMIT 100
     """,
 }
-_PURPOSES = {"sessions": "session", "ledger": "detail"}
+_PURPOSES = {"sessions": "session", "ledger": "detail", "decisions": "detail"}
 """The rows of these queries start with a session, and end with something sealed under its key."""
 
 

@@ -146,3 +146,14 @@ async def test_the_death_of_a_calendar_driver_fails_that_call_alone(account, tak
     assert "denied 50 times" in (await call("read", code="probe()")).text
     assert not (await call("create_event", title="Lunch", start=THURSDAY)).error
     assert "Lunch" in (await call("list_events", start=THURSDAY)).text
+
+
+async def test_a_driver_that_never_answers_holds_up_neither_undo_nor_doctor(account, start_hostile, folder):
+    asleep = "def _answer(channel, order, data): __import__('time').sleep(600)"
+    sources = {f"lockgate.workers.drivers.calendar.{name}": asleep for name in ("undoing", "checking")}
+    kernel = await start_hostile(sources, account.policy() + "\n[limits]\ntool_seconds = 5")
+    assert not (await (await kernel.session(folder=folder)).call("create_event", title="Lunch", start=THURSDAY)).error
+    (undone,) = await kernel.undo()
+    assert (undone.outcome, undone.reason) == ("kept", "it took longer than 5 s") and "Lunch" in account.stored()
+    (finding,) = [one for one in await kernel.doctor() if one.area == "calendars"]
+    assert (finding.grade, finding.detail) == ("fail", "it took longer than 5 s")

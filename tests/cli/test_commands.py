@@ -1,3 +1,5 @@
+import errno
+import json
 import os
 import re
 import subprocess
@@ -7,6 +9,9 @@ import pytest
 
 from lockgate.capabilities.places import default_policy, default_state
 from lockgate.cli.app import COMMANDS, dispatch
+from lockgate.sandbox import bpf, seccomp
+from lockgate.sandbox.linux import architecture
+from lockgate.sandbox.privileges import forbid_new_privileges
 
 
 def test_help_loads_no_heavy_library():
@@ -75,6 +80,18 @@ def test_output_that_cannot_be_written_is_no_crash(person):
         unread, unwritten = (person.run("--help", stdout=output) for output in (closed, full))
     assert (unread.returncode, unread.stderr) == (1, "")
     assert (unwritten.returncode, unwritten.stderr) == (1, "lockgate: No space left on device\n")
+
+
+def test_doctor_says_what_to_do_on_a_host_that_cannot_confine(person):
+    def take_landlock_away():
+        forbid_new_privileges()
+        rule = bpf.Rule(("landlock_create_ruleset",), "imitates an old host", action=bpf.fail_with(errno.ENOSYS))
+        seccomp.install(bpf.assemble([rule], bpf.ALLOW, architecture()))
+
+    done = person.run("doctor", "--json", preexec_fn=take_landlock_away)
+    finding = json.loads(done.stdout)
+    assert (done.returncode, finding["area"], finding["grade"]) == (1, "sandbox", "fail")
+    assert "5.13" in finding["detail"]
 
 
 def test_doctor_fails_on_a_policy_that_anyone_can_change(cli):

@@ -19,11 +19,15 @@ def test_every_row_has_a_handler_that_takes_its_message(table):
         assert any(hint is Value or message in (hint, *typing.get_args(hint)) for hint in arguments), handler
 
 
+def kinds(*messages):
+    return {kind for message in messages for kind in typing.get_args(message.model_fields["kind"].annotation)}
+
+
 def test_every_message_has_a_row():
     of_agents = {requests.CallTools, requests.Say, *typing.get_args(blobs.BlobRequest)}
     of_servers = set(typing.get_args(mcp.McpRequest))
     assert {*monitor.TOOL, *monitor.MODEL, *of_agents, *of_servers} == set(typing.get_args(requests.Request))
-    assert set(control.COMMANDS) == set(typing.get_args(commands.Command)) - {commands.Boot}
+    assert kinds(commands.Boot, *control.COMMANDS) == kinds(*typing.get_args(commands.Command))
 
 
 def test_the_kernel_loads_no_worker_and_no_parser_of_outside_formats():
@@ -32,3 +36,4 @@ def test_the_kernel_loads_no_worker_and_no_parser_of_outside_formats():
     assert "lockgate.kernel.requests.imap" in loaded
     unwanted = ("lockgate.workers", "imaplib", "imapclient", "smtplib", "tomllib", "xml", "defusedxml", "icalendar")
     assert [name for name in loaded if name.startswith(unwanted)] == []
+    assert not {f"lockgate.capabilities.{name}" for name in ("events", "commands", "chain")} & set(loaded)

@@ -1,19 +1,21 @@
-from lockgate.capabilities.events import Finding
-from lockgate.kernel.programs import selftest
+import pytest
 
 
-async def findings_of(kernel):
-    return [Finding.model_validate_json(one) for one in await selftest.findings(kernel)]
+async def findings_under(configure, sandbox):
+    kernel = configure(f"[shell]\n[sandbox]\n{sandbox}")
+    return [finding for finding in await kernel.doctor() if finding.area == "programs"]
 
 
-async def test_every_attempt_of_the_self_test_is_refused(box):
-    findings = await findings_of(box.kernel)
-    assert [finding for finding in findings if finding.grade == "fail"] == []
+@pytest.mark.parametrize("namespaces", ["true", "false"])
+async def test_every_attempt_of_the_self_test_is_refused(configure, namespaces):
+    confinement, *findings = await findings_under(configure, f"namespaces = {namespaces}")
+    assert [finding for finding in (confinement, *findings) if finding.grade == "fail"] == []
     assert "cannot read hidden files" in [finding.name for finding in findings if finding.grade == "ok"]
-    assert ("namespaces" in [finding.name for finding in findings]) != box.namespaces
+    assert ("namespaces" in [finding.name for finding in findings]) == ("no namespaces" in confinement.detail)
+    assert namespaces == "true" or "no namespaces" in confinement.detail
 
 
-async def test_an_old_landlock_is_a_failure_that_says_what_is_needed(box_under):
-    (finding,) = await findings_of(box_under("[sandbox]\nlandlock_abi = 2").kernel)
+async def test_an_old_landlock_is_a_failure_that_says_what_is_needed(configure):
+    (finding,) = await findings_under(configure, "landlock_abi = 2")
     assert finding.grade == "fail"
     assert "need Landlock ABI 3" in finding.detail

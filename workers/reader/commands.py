@@ -26,12 +26,12 @@ from lockgate.capabilities.replies import REPLIES, Done
 from lockgate.capabilities.requests import Failed, Read
 from lockgate.capabilities.stored.classifications import Classifications
 from lockgate.capabilities.stored.held import Held, HeldCalls
-from lockgate.capabilities.stored.sessions import session_info
 from lockgate.capabilities.stored.standing import StandingAnswers
 from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
 from lockgate.workers.reader.history import History, Unreadable
+from lockgate.workers.reader.sessions import session_info
 
 PAGE = 100
 MAX_DETAIL = 128 * 1024
@@ -71,7 +71,16 @@ def look(history: History, command: commands.Look) -> Iterator[Overview]:
 
 def read_ledger(history: History, command: commands.ReadLedger) -> Iterator[LedgerPage]:
     session = history.find_session(command.session)
-    rows = history.rows(session, last=command.last, before=command.before, detail=command.detail)
+    return _pages(history.rows(session, last=command.last, before=command.before, detail=command.detail))
+
+
+def list_decisions(history: History, command: commands.ListDecisions) -> Iterator[LedgerPage]:
+    if command.call is not None:
+        return _pages(history.decisions(command.call))
+    return _pages(history.rows(kind="decision", last=command.last))
+
+
+def _pages(rows: Iterator[tuple[Row, dict[str, JsonValue] | None]]) -> Iterator[LedgerPage]:
     while entries := tuple(_entry(*row) for row in itertools.islice(rows, PAGE)):
         yield LedgerPage(entries=entries)
 
@@ -112,6 +121,7 @@ COMMANDS: Mapping[type[Value], Callable[[History, Any], Iterable[Value]]] = {
     commands.ListSessions: list_sessions,
     commands.Look: look,
     commands.ReadLedger: read_ledger,
+    commands.ListDecisions: list_decisions,
     commands.SignLedger: last_checkpoint,
     commands.ListHeld: list_held,
     commands.ListStanding: list_standing,

@@ -48,13 +48,21 @@ class History:
         if last is not None:
             ((after,),) = self.select("ledger backwards", *which, last) or ((after,),)
         while page := self.select("ledger", *which, after, unseal=detail):
-            for *columns, text in page:
-                yield _row(*columns), json.loads(text) if text else None
+            yield from _with_details(page)
             after = page[-1][1]
+
+    def decisions(self, call: str) -> Iterator[tuple[Row, dict[str, JsonValue] | None]]:
+        """The first few that were made on the calls whose ids start so."""
+        return _with_details(self.select("decisions", call, call + "~", unseal=True))
 
     def emit(self, event: Value) -> None:
         self._channel.report(Emit())
         self._channel.ask(event, Done)
+
+
+def _with_details(page: list[Any]) -> Iterator[tuple[Row, dict[str, JsonValue] | None]]:
+    for *columns, text in page:
+        yield _row(*columns), json.loads(text) if text else None
 
 
 def _row(session: str | None, seq: int, time: str, kind: str, facts: str, hash: str, sealed: str | None) -> Row:

@@ -27,7 +27,7 @@ class Server:
     """A connection that is read in lines."""
 
     def __init__(self, connection: Connection, login: Login) -> None:
-        self.connection, self.login, self.name = connection, login, name_of(login)
+        self.connection, self.login, self.name = connection, login, login.authority
         self.unread, self.authenticated = b"", False
         self.extensions: dict[str, str] = {}
 
@@ -79,17 +79,13 @@ class Server:
             raise Refuse("unreachable", f"The connection to {self.name} was lost.") from None
 
 
-def name_of(login: Login) -> str:
-    return f"[{login.host}]:{login.port}" if ":" in login.host else f"{login.host}:{login.port}"
-
-
 async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server:
     """A token may have expired since it was fetched, so a rejected one is fetched once more."""
     table, section = permit.grant.table, f"[mail.{permit.name}]"
     if (login := permit.resource.logins.get(protocol)) is None:
         raise Refuse("denied", f"The policy has no {protocol} under {section}.")
     if login.key is None and protocol == "imap":
-        raise Refuse("failed", f"{name_of(login)} needs a password or token under {section}.")
+        raise Refuse("failed", f"{login.authority} needs a password or token under {section}.")
     for _ in range(2 if login.oauth else 1):
         with contextlib.ExitStack() as unless_accepted:
             try:
@@ -107,7 +103,7 @@ async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server
         assert login.key is not None
         secrets.expire(login.key)
     what, advice = ("token", "") if login.oauth else ("password", " Many providers accept only an app password.")
-    raise Refuse("failed", f"{name_of(login)} rejected the user name or {what} under {section}.{advice}")
+    raise Refuse("failed", f"{login.authority} rejected the user name or {what} under {section}.{advice}")
 
 
 async def _greet(server: Server, protocol: Protocol, section: str) -> None:

@@ -6,6 +6,8 @@ import sys
 from lockgate.capabilities.events import Finding
 from lockgate.cli.options import Json, Places, Policy, State, new_app, print_json
 from lockgate.cli.screen import Screen, Tone
+from lockgate.client.doctor import unconfined
+from lockgate.sandbox import Unconfinable, check_host
 from lockgate.wording import count
 
 _TONES: dict[str, Tone] = {"ok": "green", "note": "yellow", "fail": "red"}
@@ -19,7 +21,14 @@ def doctor(as_json: Json = False, policy: Policy = None, state: State = None) ->
 
     Exits with 1 if a check fails.
     """
-    findings = Places(policy, state).query(lambda kernel: kernel.doctor(), "for the checks")
+    places = Places(policy, state)
+    try:
+        # No kernel can start on such a host, since even its policy is compiled in a confined worker.
+        check_host()
+    except Unconfinable as error:
+        findings = [unconfined(str(error))]
+    else:
+        findings = places.query(lambda kernel: kernel.doctor(), "for the checks")
     failed = sum(finding.grade == "fail" for finding in findings)
     if as_json:
         print_json(*findings)

@@ -14,14 +14,18 @@ from pydantic import ValidationError
 
 from lockgate import launch
 from lockgate.capabilities.commands import Command
+from lockgate.capabilities.control import ForReader, Reported, Trial, Try
 from lockgate.capabilities.events import EVENTS, Error, Event, Finished, Notice, Recovered, SetAside
 from lockgate.capabilities.frames import PIECE, FrameDecoder, ProtocolError, encode
-from lockgate.capabilities.values import first_fault
+from lockgate.capabilities.policy import Table
+from lockgate.capabilities.values import Value, first_fault
 
 SECONDS_TO_STOP = 10
+_NOT_TEXT = "an argument holds bytes that are not valid UTF-8"
 
 Fields = ParamSpec("Fields")
 Built = TypeVar("Built")
+Decoded = TypeVar("Decoded", bound=Value)
 OnRecovered = Callable[[Notice | SetAside], object]
 
 
@@ -41,6 +45,21 @@ def build(message: Callable[Fields, Built], *args: Fields.args, **fields: Fields
         raise UsageError(first_fault(error)) from None
 
 
+def for_reader(command: Value, *, recover: bool = False, sign: bool = False) -> ForReader:
+    try:
+        return ForReader(command=command.model_dump_json(), recover=recover, sign=sign)
+    except ValueError:
+        raise UsageError(_NOT_TEXT) from None
+
+
+def decoded(part: str, wanted: type[Decoded]) -> Decoded:
+    """A part of a `Reported` is a worker's word, and may be anything."""
+    try:
+        return wanted.model_validate_json(part)
+    except ValidationError as error:
+        raise LockgateError(f"a worker's report cannot be read: {first_fault(error)!a}") from None
+
+
 class Exchange:
     """One command and its events."""
 
@@ -56,7 +75,7 @@ class Exchange:
         except ProtocolError as error:
             raise UsageError(str(error)) from None
         except ValueError:
-            raise UsageError("an argument holds bytes that are not valid UTF-8") from None
+            raise UsageError(_NOT_TEXT) from None
         while data:
             try:
                 data = data[self._socket.send(data) :]
@@ -118,6 +137,14 @@ class Connection:
                 if isinstance(event, wanted):
                     found.append(event)
         return found
+
+    async def attempt(self, what: Trial, about: str = "") -> str:
+        """Have the kernel try one thing. Raises `LockgateError` if that fails."""
+        return (await self.collect(Try(what=what, about=about), Reported))[0].parts[0]
+
+    async def table(self) -> Table:
+        """The compiled policy, which names secrets and holds none."""
+        return Table.model_validate_json(await self.attempt("policy"))
 
     async def close(self) -> None:
         """The kernel stops when its control channel closes, after ending its workers and signing the ledger."""

@@ -11,7 +11,9 @@ from lockgate.capabilities.chain import Row
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.requests import ToolCall
 from lockgate.capabilities.values import Value
-from lockgate.client.connection import Connection, OnRecovered, UsageError, build
+from lockgate.client import replaying
+from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
+from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import OnAsk, OnEvent, Session
 
@@ -68,8 +70,8 @@ class Kernel:
         for an outside agent, as `lockgate mcp` does.
         """
         command = _opening(grants, level, resume, folder, duration, audience, job, warm, gateway)
-        (info,) = await self._connection.collect(command, events.SessionInfo)
-        return Session(self._connection, info, on_ask, on_event)
+        (opened,) = await self._connection.collect(command, events.SessionOpened)
+        return Session(self._connection, opened, on_ask, on_event)
 
     async def sessions(
         self,
@@ -96,11 +98,11 @@ class Kernel:
             level=level,
             stopped=stopped,
         )
-        return await self._connection.collect(command, events.SessionInfo)
+        return await self._connection.collect(for_reader(command, recover=True), events.SessionInfo)
 
     async def overview(self) -> events.Overview:
         """Three counts that change whenever anything does. It is cheap enough to poll."""
-        return (await self._connection.collect(commands.Look(), events.Overview))[0]
+        return (await self._connection.collect(for_reader(commands.Look()), events.Overview))[0]
 
     async def forget(self, session: str) -> list[str]:
         """Destroy the key of a session, and of those that it delegated to. Returns their ids."""
@@ -111,10 +113,11 @@ class Kernel:
 
     async def checkpoint(self) -> Row:
         """Sign the ledger as it stands, and return that row. Kept elsewhere, it exposes a cut tail."""
-        return (await self._connection.collect(commands.SignLedger(), events.LedgerPage))[0].entries[0].row
+        (page,) = await self._connection.collect(for_reader(commands.SignLedger(), sign=True), events.LedgerPage)
+        return page.entries[0].row
 
     async def classified(self) -> list[events.Classified]:
-        return await self._connection.collect(commands.ListClassified(), events.Classified)
+        return await self._connection.collect(for_reader(commands.ListClassified()), events.Classified)
 
     async def unclassify(self, definition: str) -> None:
         await self._connection.collect(build(commands.Unclassify, definition=definition), events.Classified)
@@ -131,13 +134,11 @@ class Kernel:
 
     async def try_policy(self, text: str, *, last: int = 500) -> tuple[int, list[events.Flip]]:
         """Check a draft, and replay the `last` decisions under it. Returns how many calls that was, and the flips."""
-        found = await self._connection.collect(build(commands.TryPolicy, text=text, last=last), Value)
-        replayed = sum(one.replayed for one in found if isinstance(one, events.Previewed))
-        return replayed, [one for one in found if isinstance(one, events.Flip)]
+        return await replaying.preview(self._connection, text, last)
 
     async def held(self) -> list[events.Ask]:
         """The calls that wait for an answer, oldest first."""
-        return await self._connection.collect(commands.ListHeld(), events.Ask)
+        return await self._connection.collect(for_reader(commands.ListHeld()), events.Ask)
 
     async def answer(
         self,
@@ -159,7 +160,7 @@ class Kernel:
         return next((one for one in found if isinstance(one, events.Result)), None)
 
     async def standing(self) -> list[events.Standing]:
-        return await self._connection.collect(commands.ListStanding(), events.Standing)
+        return await self._connection.collect(for_reader(commands.ListStanding()), events.Standing)
 
     async def revoke(self, standing: str) -> None:
         await self._connection.collect(build(commands.RevokeStanding, id=standing), events.Standing)
@@ -173,11 +174,12 @@ class Kernel:
 
     async def set_aside(self) -> list[events.SetAside]:
         """What a guard, an undo or a restore has set aside, oldest first."""
-        return await self._connection.collect(commands.ListSetAside(), events.SetAside)
+        return await self._connection.collect(for_reader(commands.ListSetAside(), recover=True), events.SetAside)
 
     async def set_aside_files(self, id: int) -> list[events.SetAsideFile]:
         """What restoring an item would write. Nothing is changed."""
-        return await self._connection.collect(build(commands.ShowSetAside, id=id), events.SetAsideFile)
+        reports = await self._connection.collect(build(commands.ShowSetAside, id=id), events.Reported)
+        return [decoded(report.parts[0], events.SetAsideFile) for report in reports]
 
     async def restore(self, id: int) -> list[events.Undone]:
         """Put an item back, with the label that its content had. What that replaces is set aside in its turn."""
@@ -187,15 +189,16 @@ class Kernel:
         self, session: str | None = None, *, last: int | None = None, before: int | None = None, detail: bool = False
     ) -> AsyncGenerator[events.LedgerEntry, None]:
         """The ledger's rows in order. `detail` adds each row's decrypted content."""
+        command = build(commands.ReadLedger, session=session, last=last, before=before, detail=detail)
         with self._connection.exchange() as exchange:
-            await exchange.send(build(commands.ReadLedger, session=session, last=last, before=before, detail=detail))
+            await exchange.send(for_reader(command))
             while isinstance(page := await exchange.receive(), events.LedgerPage):
                 for entry in page.entries:
                     yield entry
 
     async def explain(self, call: str) -> events.Explanation:
         """Why a past call got its verdict, and what it would get under today's policy."""
-        return (await self._connection.collect(build(commands.ExplainPast, call=call), events.Explanation))[0]
+        return await replaying.explain(self._connection, call)
 
     async def what_if(
         self,
@@ -252,7 +255,7 @@ class Kernel:
 
     async def doctor(self) -> list[events.Finding]:
         """Test the confinement from inside a worker, and check what the policy names."""
-        return await self._connection.collect(commands.Diagnose(), events.Finding)
+        return await Doctor(self._connection, await self._connection.table(), self.state, self.pid).findings()
 
 
 def _opening(

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.commands import Choice
-from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionInfo, Withdrawn
+from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionOpened, Withdrawn
 from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.requests import ToolCall
@@ -25,10 +25,10 @@ Ending = TypeVar("Ending", Result, Outcome)
 
 class Session:
     def __init__(
-        self, connection: Connection, info: SessionInfo, on_ask: OnAsk | None, on_event: OnEvent | None
+        self, connection: Connection, opened: SessionOpened, on_ask: OnAsk | None, on_event: OnEvent | None
     ) -> None:
-        self.id: str = info.session
-        self.label: Label = info.label
+        self.id: str = opened.session
+        self.label: Label = opened.label
         """The label as this object last saw it."""
         self._connection = connection
         self._on_ask = on_ask

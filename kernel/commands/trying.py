@@ -1,0 +1,93 @@
+"""Tries one thing for `lockgate doctor`, whose order and wording are the client's. Nothing is changed or recorded."""
+
+import json
+import os
+
+import trio
+
+from lockgate.capabilities.control import Reported, Try
+from lockgate.capabilities.failures import Failure, Misuse
+from lockgate.capabilities.orders import Probe, Screen
+from lockgate.capabilities.policy import Secret
+from lockgate.capabilities.programs import Program
+from lockgate.capabilities.requests import Failed, Probed
+from lockgate.capabilities.scopes import CalendarScope, MailScope
+from lockgate.kernel.brokers.mail.login import log_in
+from lockgate.kernel.conversation import converse
+from lockgate.kernel.core import Kernel
+from lockgate.kernel.drivers import Driving, answer_of
+from lockgate.kernel.front import Front
+from lockgate.kernel.owners import OwnersCall, owners_call
+from lockgate.kernel.programs.launch import launch
+from lockgate.kernel.requests import calendars, imap
+from lockgate.kernel.secrets import SHORTEST_STRUCK
+from lockgate.kernel.starting import read_manifest, run_screen
+from lockgate.kernel.supervisor import Recipe
+
+SECONDS = 30
+
+
+async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
+    table, about = (await kernel.policies.current()).table, command.about
+    match command.what:
+        case "policy":
+            result = table.model_dump_json()
+        case "confinement":
+            result = (await kernel.supervisor.confinement(table.sandbox)).model_dump_json()
+        case "worker":
+            result = await _probe(kernel, about)
+        case "program":
+            result = await _run(kernel, Program.model_validate_json(about))
+        case "secret":
+            if (secret := Secret.model_validate_json(about)) not in table.secrets:
+                raise Misuse("the policy does not name that secret")
+            result = json.dumps(len(await kernel.secrets.get(secret, table.folder)) >= SHORTEST_STRUCK)
+        case "plugin":
+            manifest = await read_manifest(kernel, about, Recipe.tool(table, table.resources[about].plugin))
+            result = kernel.secrets.strike(", ".join(spec.name for spec in manifest.tools))
+        case "screen":
+            # Given no text, it only loads.
+            report = await run_screen(kernel, table, about, Screen(stage="input", tool=None, texts=()))
+            if isinstance(report, Failed):
+                raise Failure(report.reason)
+            result = ""
+        case "notes":
+            result = str(len(kernel.store.blobs.list("note")))
+        case "imap" | "smtp" | "calendar":
+            with owners_call(kernel, front) as call:
+                result = await _reach(call, command)
+    await front.emit(Reported(parts=(result,)))
+
+
+async def _reach(call: OwnersCall, command: Try) -> str:
+    if command.what == "imap":
+        return await imap.ask_as_owner(call, command.about, "check")
+    if command.what == "calendar":
+        job = Driving(call, call.claim(CalendarScope(name=command.about, write=False)), ())
+        return (await answer_of(calendars.CHECKING, job, b"")).decode(errors="replace")
+    scope = MailScope(account=command.about, access="send")
+    server = await log_in(await call.permit(call.claim(scope), scope), call.context.kernel.secrets, "smtp")
+    server.connection.close()
+    return json.dumps(server.authenticated)
+
+
+async def _probe(kernel: Kernel, canary: str) -> str:
+    report: Probed | Failed = Failed(reason="the test did not end")
+    async with kernel.supervisor.worker(Recipe.tool(kernel.table, None)) as worker:
+        with trio.move_on_after(SECONDS):
+            report = await converse(worker, Probe(canary_file=canary, other_pid=os.getpid()), Probed)
+    if isinstance(report, Failed):
+        raise Failure(report.reason)
+    return report.model_dump_json()
+
+
+async def _run(kernel: Kernel, program: Program) -> str:
+    """Its input says how it was confined."""
+    with trio.move_on_after(SECONDS):
+        async with launch(kernel, program) as running:
+            await running.feed(json.dumps([running.landlock_abi, running.namespaces]).encode())
+            output = b"".join([data async for data in running.stdout])
+            if (code := (await running.wait()).code) != 0:
+                raise Failure(f"the test program ended with status {code}")
+            return kernel.secrets.strike(output.decode(errors="replace"))
+    raise Failure("the test did not end")

@@ -1,0 +1,43 @@
+"""Past calls, decided again. The reader finds their rows, and a gate that can only look decides them."""
+
+import json
+
+from lockgate.capabilities.commands import DecideAgain, ListDecisions
+from lockgate.capabilities.events import Decision, Explanation, Flip, LedgerEntry, LedgerPage, Reported
+from lockgate.client.connection import Connection, UsageError, build, decoded, for_reader
+
+
+async def explain(connection: Connection, call: str) -> Explanation:
+    """The recorded verdicts, beside what the same call in the same state gets under today's policy."""
+    start = call.strip().lower()
+    entries = await _decisions(connection, build(ListDecisions, call=start))
+    if not start or len({entry.row.facts["call"] for entry in entries}) != 1:
+        raise UsageError(f"no one call was decided under {call!r}; `lockgate ledger show` lists them")
+    (report,) = await connection.collect(DecideAgain(rows=(entries[0].row.seq,)), Reported)
+    past = {"recorded": tuple(map(_decision, entries)), "recorded_policy": entries[0].row.facts["policy"]}
+    return decoded(report.parts[0], Explanation).model_copy(update=past)
+
+
+async def preview(connection: Connection, draft: str, last: int) -> tuple[int, list[Flip]]:
+    """Each of the latest calls is decided in the state that it had, under today's policy and under the draft."""
+    newest_first = reversed(await _decisions(connection, build(ListDecisions, last=last)))
+    first_rows = {str(entry.row.facts["call"]): entry.row for entry in newest_first}
+    command = build(DecideAgain, rows=tuple(row.seq for row in first_rows.values()), draft=draft)
+    reports, flips = await connection.collect(command, Reported), []
+    for (call, row), report in zip(first_rows.items(), reports, strict=False):
+        if report.parts:
+            before, after = (decoded(part, Explanation).decision for part in report.parts)
+            if before.verdict != after.verdict:
+                flips.append(Flip(session=row.session or "", call=call, time=row.time, before=before, after=after))
+    return sum(bool(report.parts) for report in reports), flips
+
+
+async def _decisions(connection: Connection, command: ListDecisions) -> list[LedgerEntry]:
+    """A row that is damaged names no call."""
+    pages = await connection.collect(for_reader(command), LedgerPage)
+    return [entry for page in pages for entry in page.entries if "call" in entry.row.facts]
+
+
+def _decision(entry: LedgerEntry) -> Decision:
+    fields = entry.row.facts | (entry.detail or {})
+    return decoded(json.dumps({name: fields[name] for name in Decision.model_fields if name in fields}), Decision)
