@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-import psutil
 import trio
 
 from lockgate.capabilities.failures import Failure
@@ -181,7 +180,8 @@ class Supervisor:
                 if spares.waited > STALE_SECONDS:
                     spares.keep(1)
             for worker in [one for one in self._living if not one.killed]:
-                with contextlib.suppress(psutil.Error, OSError):
-                    if psutil.Process(worker.pid).num_threads() > MAX_THREADS:
+                with contextlib.suppress(OSError):
+                    # That folder has two links, and one more for each thread.
+                    if os.stat(f"/proc/{worker.pid}/task").st_nlink - 2 > MAX_THREADS:
                         worker.kill(f"started more than {MAX_THREADS} threads")
         self._watching = False
