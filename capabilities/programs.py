@@ -61,6 +61,8 @@ class Program(Value):
     argv: Annotated[tuple[str, ...], Field(min_length=1)]
     environment: dict[str, str] = Field(default_factory=dict)
     """All of it, apart from HOME, TMPDIR, the XDG folders and the proxy variables, which are set for it."""
+    authorities: str = ""
+    """Certificates for it to trust, in place of the system's."""
     folder: str | None = None
     """Where it starts; by default, its private home."""
     readable: tuple[str, ...] = ()
@@ -68,6 +70,8 @@ class Program(Value):
     """All that is beneath one of these is writable, even if it is named as readable too."""
     hidden: tuple[str, ...] = ()
     """Existing files and folders that it can neither read nor change, whatever else names them."""
+    optional: tuple[str, ...] = ()
+    """Those of the hidden that may stay readable where this host cannot hide them."""
     frozen: tuple[str, ...] = ()
     """Paths that it cannot change, whether or not they exist."""
     network: bool = False

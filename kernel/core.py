@@ -29,7 +29,7 @@ class Kernel:
         self.keepers = Keepers(self.state_path)
         self.manifests: dict[object, bytes] = {}
         """The tools of each bundled module and plugin, as described under the present policy."""
-        policies.on_change += [self.manifests.clear, self.servers.forget_faults]
+        policies.on_change += [self.manifests.clear, self.servers.resting.clear]
         self.store = Store(self.state_path)
         self.sessions = Sessions(self.store)
         self.http = Http(self.secrets)

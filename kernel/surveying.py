@@ -22,7 +22,7 @@ def survey(context: Context, scope: Scope | ConnectionScope, name: str | None = 
         bounds = bounds_of(scope, grant, stored, name)
         program = scope.server if isinstance(scope, McpScope) else "shell" if isinstance(scope, ShellScope) else ""
     if program and bounds.barred is None:
-        extent = extent_of(program, grant, labels)
+        extent = replace(found := extent_of(program, grant), label=found.contents(labels)[0])
     if extent is not None and isinstance(scope, ShellScope):
         written = [one.stands_for for one in extent.folders if one.write]
         inner = (

@@ -20,7 +20,7 @@ from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.capabilities.values import Value, first_fault
 from lockgate.kernel.context import Context
 from lockgate.kernel.jobs import Job
-from lockgate.kernel.programs.watch import measured_extent
+from lockgate.kernel.programs.watch import measured
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.surveying import survey
 
@@ -72,7 +72,7 @@ async def locate_path(asked: Asking, request: gating.Locate) -> gating.Surveyed:
 async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed:
     found = survey(asked.context, request.scope)
     if request.measure and found.extent is not None:
-        extent = await measured_extent(asked.context, found.extent.name, asked.context.grant())
+        extent = await measured(asked.context, found.extent)
         return found.model_copy(update={"extent": extent})
     return found
 

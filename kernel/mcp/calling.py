@@ -3,20 +3,18 @@
 from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.handles import HandleRefused
-from lockgate.capabilities.mcp import CallMcp, McpTool
+from lockgate.capabilities.mcp import CallMcp, Connected
 from lockgate.capabilities.requests import Failed, Item, Returned
 from lockgate.capabilities.scopes import McpScope
-from lockgate.capabilities.stored.pins import changed
+from lockgate.capabilities.stored.pins import Pins, changed
 from lockgate.kernel.call import Call
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.mcp.servers import Slot
 from lockgate.kernel.programs.extent import extent_of
-from lockgate.kernel.programs.running import opened
-from lockgate.kernel.programs.watch import STARTING_SECONDS, watched
+from lockgate.kernel.programs.watch import watched
 
-
-class _Changed(Exception):
-    """The server no longer describes the tool as it was pinned."""
+STARTING_SECONDS = 60
+"""Allowed for looking at the folders and starting, on top of the server's own time."""
 
 
 async def call_server(call: Call) -> Returned | Failed:
@@ -26,8 +24,6 @@ async def call_server(call: Call) -> Returned | Failed:
     try:
         async with call.context.kernel.servers.slot(call.context.session.id, scope.server) as slot:
             return await _watched_call(call, scope, slot)
-    except _Changed:
-        return Failed(reason=str(call.stop("pin", changed(scope.server, call.order.tool))))
     except (Refuse, Misuse, HandleRefused) as error:
         return Failed(reason=str(error)[:2_000])
 
@@ -36,46 +32,34 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot) -> Returned | F
     """The kernel holds the call's handle itself, since a server can be handed none."""
     kernel, listed = call.context.kernel, call.context.table.resource("mcp", scope.server)
     claims = call.present(call.mint(scope, 3 * ((listed and listed.seconds) or 0) + STARTING_SECONDS))
-    permit = await call.permit(claims, scope)
-    entry, read_only = permit.grant.table.resources[scope.server], call.order.read_only
-    extent = extent_of(scope.server, permit.grant, kernel.store.file_labels)
-    async with watched(permit, call, extent, 2 * (entry.seconds or 0), read_only) as watch:
-        instance = slot.instance
-        if not isinstance(instance, Instance) or not instance.fits(entry, extent, watch):
-            if instance is not None:
-                await instance.stop()
-            instance = slot.instance = await Instance.start(kernel, entry, extent, watch)
+    permit, screening = await call.permit(claims, scope), call.order.drop_security_messages
+    order = CallMcp(tool=scope.tool, arguments=call.order.arguments, drop_security_messages=screening)
+    extent = extent_of(scope.server, permit.grant)
+    async with watched(permit, call, extent, 2 * extent.seconds, call.order.read_only) as watch:
+        if not isinstance(instance := slot.instance, Instance) or not instance.fits(extent, watch):
+            await slot.empty()
+            await kernel.background.start((instance := Instance(kernel, extent, watch)).live)
+            slot.instance = instance
         async with instance.awake(watch):
             job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))
-            fault = await _checked(call, scope, instance, job)
-            with opened(instance.proxy, call, claims) as refusals:
-                screening = call.order.drop_security_messages
-                order = CallMcp(tool=scope.tool, arguments=call.order.arguments, drop_security_messages=screening)
-                report = fault or await instance.obey(job, order, Returned)
-    notes = [*refusals, *watch.notes]
-    if isinstance(report, Failed) or not notes:
+            if isinstance(described := await instance.connect(job), Failed):
+                return described
+            if not _is_as_pinned(kernel.store.pins, scope, extent.entry.identity, described):
+                await instance.stop()  # once the owner has pinned the server afresh, this may be what is out of date
+                raise call.stop("pin", changed(scope.server, call.order.tool))
+            with instance.proxy.open_for(call, claims) as refusals:
+                report = await instance.obey(job, order, Returned)
+    if isinstance(report, Failed) or not (notes := [*refusals, *watch.notes]):
         return report
     return report.model_copy(update={"items": (*report.items[:900], Item(text="\n".join(notes)))})
 
 
-async def _checked(call: Call, scope: McpScope, instance: Instance, job: ServerJob) -> Failed | None:
-    """Every instance is compared with the pin as it starts. What it says of itself later is never heard."""
-    kernel = call.context.kernel
-    if instance.tools is None and isinstance(report := await instance.connect(job), Failed):
-        return report
-    pin = kernel.store.pins.get(scope.server)
-    if pin is None or pin.identity != instance.entry.identity or all(one.name != scope.tool for one in pin.tools):
-        raise _Changed
-    live = {one.name: kernel.secrets.strike(one.model_dump_json()) for one in reversed(instance.tools or ())}
-    differing = [one.name for one in pin.tools if not _same(live.get(one.name), one)]
-    if not set(differing) <= set(pin.changed):
-        kernel.store.pins.put(scope.server, pin.model_copy(update={"changed": tuple({*pin.changed, *differing})}))
-    if scope.tool in differing:
-        # Once the owner has pinned it afresh, this instance may be the one that is out of date.
-        await instance.stop()
-        raise _Changed
-    return None
-
-
-def _same(live: str | None, pinned: McpTool) -> bool:
-    return live is not None and McpTool.model_validate_json(live) == pinned
+def _is_as_pinned(pins: Pins, scope: McpScope, identity: str, described: Connected) -> bool:
+    """Every tool that differs is noted, so that no session is offered it."""
+    if (pin := pins.get(scope.server)) is None or pin.identity != identity:
+        return False
+    live = {one.name: one for one in reversed(described.tools)}
+    differing = {one.name for one in pin.tools if live.get(one.name) != one}
+    if not differing <= set(pin.changed):
+        pins.put(scope.server, pin.model_copy(update={"changed": tuple(differing.union(pin.changed))}))
+    return scope.tool in {one.name for one in pin.tools} - differing

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -10,9 +9,7 @@ import trio
 
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.mcp import CallMcp, Connected, ConnectMcp, ExchangeLines, McpTool, PostMcp
-from lockgate.capabilities.policy import Resource
-from lockgate.capabilities.programs import Program
+from lockgate.capabilities.mcp import CallMcp, Connected, ConnectMcp, ExchangeLines, PostMcp
 from lockgate.capabilities.replies import Chunk, Response
 from lockgate.capabilities.requests import CHUNK, Failed, Returned
 from lockgate.capabilities.scopes import McpScope
@@ -26,7 +23,8 @@ from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.looking import Watch
-from lockgate.kernel.programs.running import proxy_for, started
+from lockgate.kernel.programs.proxy import Proxy
+from lockgate.kernel.programs.running import started
 from lockgate.kernel.programs.tether import Running
 from lockgate.kernel.secrets import Striker
 from lockgate.kernel.sources import Source
@@ -36,65 +34,45 @@ from lockgate.kernel.worker import Worker
 MAX_OUTPUT = 32 * 1024 * 1024
 """What a server may send during one call."""
 LISTEN_SECONDS = 0.25
+_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 
 Wanted = TypeVar("Wanted", Connected, Returned)
 
 
 class Instance:
-    def __init__(self, kernel: Kernel, entry: Resource, extent: GrantedExtent, watch: Watch) -> None:
-        self.name, self.entry, self._seconds = extent.name, entry, entry.seconds or 0
-        self.proxy = proxy_for(kernel, extent)
+    def __init__(self, kernel: Kernel, extent: GrantedExtent, watch: Watch) -> None:
+        self.name, self._kernel, self._extent, self._watch = extent.name, kernel, extent, watch
+        self.proxy, self.striker = Proxy(kernel, extent.name, extent.services), Striker(kernel.secrets)
         self.running: Running | None = None
-        self.striker = Striker(kernel.secrets)
-        self.tools: tuple[McpTool, ...] | None = None
-        """As it described them, once it has."""
-        self._kernel, self._extent, self._watch = kernel, extent, watch
-        self._worker: Worker | None = None
-        self._life = trio.CancelScope()
-        self._ended = trio.Event()
-        self._complaint = b""
+        self.described: Connected | None = None
+        self._life, self._ended, self._complaint = trio.CancelScope(), trio.Event(), b""
 
-    @classmethod
-    async def start(cls, kernel: Kernel, entry: Resource, extent: GrantedExtent, watch: Watch) -> "Instance":
-        instance = cls(kernel, entry, extent, watch)
-        await kernel.background.start(instance._live)
-        return instance
-
-    def fits(self, entry: Resource, extent: GrantedExtent, watch: Watch) -> bool:
+    def fits(self, extent: GrantedExtent, watch: Watch) -> bool:
         """Its confinement was fixed when it started, so it serves only while that is still the right one."""
-        reach = (extent.folders, extent.hosts, extent.services)
-        same = (entry, reach) == (self.entry, (self._extent.folders, self._extent.hosts, self._extent.services))
-        alive = not self._life.cancel_called and not self._ended.is_set()
-        covered = watch.hidden.keys() <= self._watch.hidden.keys() and extent.read_only == self._extent.read_only
-        return alive and same and covered and (self.proxy is None or self.proxy.usable)
+        then, now = ((one.entry, one.folders, one.hosts, one.services, one.read_only) for one in (self._extent, extent))
+        alive = not self._life.cancel_called and not self._ended.is_set() and self.proxy.usable
+        return alive and then == now and watch.hidden.keys() <= self._watch.hidden.keys()
 
-    async def _live(self, task_status: trio.TaskStatus[None]) -> None:
-        kernel, command = self._kernel, self.entry.program and self.entry.program.command
-        recipe = Recipe.agent(kernel.table, "mcp")
+    async def live(self, task_status: trio.TaskStatus[None]) -> None:
+        kernel, recipe = self._kernel, Recipe.agent(self._kernel.table, "mcp")
         kernel.supervisor.template(recipe.api, recipe.sandbox)
-        try:
-            with self._life:
-                async with contextlib.AsyncExitStack() as stack:
-                    if command:
-                        argv = _located(command, kernel.table.folder)
-                        bare = Program(
-                            argv=argv, folder=self._extent.starting_folder, cpu_seconds=kernel.table.limits.seconds
-                        )
-                        program = started(kernel, self._extent, self._watch, self.proxy, bare)
-                        self.running = await stack.enter_async_context(program)
-                        (await stack.enter_async_context(tasks())).start_soon(self._drain, self.running)
-                    self._worker = await stack.enter_async_context(kernel.supervisor.worker(recipe))
-                    task_status.started()
-                    await trio.sleep_forever()
-        finally:
-            self._ended.set()
+        with self._life:
+            async with contextlib.AsyncExitStack() as stack:
+                stack.callback(self._ended.set)
+                if self._watch.setup is not None:
+                    program = started(kernel, self._extent, self._watch, self.proxy)
+                    self.running = await stack.enter_async_context(program)
+                    (await stack.enter_async_context(tasks())).start_soon(self._drain, self.running)
+                self._worker: Worker = await stack.enter_async_context(kernel.supervisor.worker(recipe))
+                task_status.started()
+                await trio.sleep_forever()
 
     @contextlib.asynccontextmanager
     async def awake(self, watch: Watch) -> AsyncIterator[None]:
         """Between calls nobody watches its folders, so it stands still. If it cannot be stilled, it is ended."""
         stilled = self.running is None
         try:
-            if self.running is not None and watch.journal is not None:
+            if self.running is not None:
                 self.running.begin(watch.journal)
             yield
             if self.running is not None and not self._ended.is_set():
@@ -104,9 +82,13 @@ class Instance:
                 await self.stop()
 
     async def connect(self, job: "ServerJob") -> Connected | Failed:
-        report = await self.obey(job, ConnectMcp(transport="stdio" if self.running else "http"), Connected)
-        self.tools = report.tools if isinstance(report, Connected) else None
-        return report
+        """What it says of itself later is never heard."""
+        if self.described is None:
+            report = await self.obey(job, ConnectMcp(transport="stdio" if self.running else "http"), Connected)
+            if isinstance(report, Failed):
+                return report
+            self.described = Connected.model_validate_json(self._kernel.secrets.strike(report.model_dump_json()))
+        return self.described
 
     async def stop(self) -> None:
         """Nothing of it is left when this returns."""
@@ -116,10 +98,9 @@ class Instance:
 
     async def obey(self, job: "ServerJob", order: ConnectMcp | CallMcp, wanted: type[Wanted]) -> Wanted | Failed:
         """An instance that fails, or is interrupted, is ended, since nobody knows what it is doing."""
-        assert self._worker is not None
-        report: Wanted | Failed = Failed(reason=f"it gave no answer within {self._seconds} s")
+        report: Wanted | Failed = Failed(reason=f"it gave no answer within {self._extent.seconds} s")
         try:
-            with trio.move_on_after(self._seconds):
+            with trio.move_on_after(self._extent.seconds):
                 report = await converse(self._worker, order, wanted, functools.partial(monitor.answer, _REQUESTS, job))
             if isinstance(report, Failed):
                 return Failed(reason=f"the MCP server {self.name} failed: {await self._why(report.reason)}"[:2_000])
@@ -146,12 +127,6 @@ class Instance:
                 await trio.sleep(0.001)
 
 
-def _located(command: tuple[str, ...], folder: str) -> tuple[str, ...]:
-    """A program's path is relative to the policy, as every path there is."""
-    words = [os.path.expanduser(word) for word in command]
-    return (os.path.join(folder, words[0]) if "/" in words[0] else words[0], *words[1:])
-
-
 class ServerJob(Job):
     """One order to a client's worker."""
 
@@ -175,26 +150,15 @@ class ServerJob(Job):
         return Chunk(stream=0, data=self._instance.striker.feed(data, last=ended), last=ended)
 
     async def post(self, request: PostMcp) -> Response:
-        data, server = (
-            self.unstage(request.data),
-            self.context.grant().table.resource("mcp", self._instance.name),
-        )
+        kernel, grant, data = self.context.kernel, self.context.grant(), self.unstage(request.data)
+        server, lowest = grant.table.resource("mcp", self._instance.name), grant.table.levels.lowest
         if server is None or (endpoint := server.endpoint) is None or not isinstance(endpoint.url, Url):
             raise Refuse("failed", "that server has no URL")
         self.check_room()
-        headers = dict(request.headers)
-        headers |= {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-        kernel, grant = self.context.kernel, self.context.grant()
         await kernel.http.prepare(endpoint, grant.table.folder)
-        lowest = grant.table.levels.lowest
         listing = Permit.by_clearance(McpScope(server=self._instance.name, tool=""), grant, Label(level=lowest), lowest)
         permit = await self._decide(data) if self._decide else listing
-        body = await kernel.http.request(permit, "POST", endpoint.url, headers, data)
-        if body.status in (401, 403):
-            await body.close()
-            if endpoint.key is not None:
-                kernel.secrets.expire(endpoint.key)
-            raise Refuse("failed", f"it refused the key (HTTP {body.status}); check `key` in its table")
+        body = await kernel.http.request(permit, "POST", endpoint.url, dict(request.headers) | _HEADERS, data)
         return body.head(self.add(Source(body.read, body.close), self._count))
 
     def _count(self, size: int) -> None:

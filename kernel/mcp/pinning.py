@@ -9,6 +9,7 @@ import hashlib
 import json
 from dataclasses import replace
 
+from lockgate.capabilities import clock
 from lockgate.capabilities.control import ListPins, Notice, PinReport, PinServer
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.gating import Discover
@@ -24,32 +25,30 @@ from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.programs.extent import GrantedExtent, extent_of
 from lockgate.kernel.programs.looking import look
 
+SECONDS_BEFORE_RETRY = 30
 MAX_DIFF_LINES = 20_000
 
 
 async def discover(asked: Asking, request: Discover) -> bytes:
     """Pin those of the named servers that have never been used. One that fails only has no tools."""
     context, kernel, grant = asked.context, asked.context.kernel, asked.context.last_grant()
-    names = [name for name in request.servers if name in grant.uses and grant.table.resource("mcp", name)]
-    unpinned = [
-        name for name in dict.fromkeys(names) if not (kernel.servers.fault(name) or kernel.store.pins.get(name))
-    ]
+    names = {name for name in request.servers if name in grant.uses and grant.table.resource("mcp", name)}
+    resting = kernel.servers.resting
 
     async def pin_first(name: str) -> None:
         if isinstance(found := await _describe(context, name), Failed):
+            resting[name] = clock.now() + SECONDS_BEFORE_RETRY
             # Its own words could quote its folders, so they go to the person, and not to the model.
-            kernel.servers.note_fault(
-                name, f"The MCP server {name} did not start; `lockgate tools pin {name}` says why."
-            )
             await context.tell(Notice(text=kernel.secrets.strike(found.reason)))
         elif kernel.store.pins.get(name) is None:
             _store(context, name, found, "first use")
 
-    if unpinned:
-        async with tasks() as nursery:
-            for name in unpinned:
+    async with tasks() as nursery:
+        for name in names:
+            if resting.get(name, 0) <= clock.now() and kernel.store.pins.get(name) is None:
                 nursery.start_soon(pin_first, name)
-    return json.dumps({name: fault for name in names if (fault := kernel.servers.fault(name))}).encode()
+    fault = "The MCP server {0} did not start; `lockgate tools pin {0}` says why."
+    return json.dumps({name: fault.format(name) for name in names if kernel.store.pins.get(name) is None}).encode()
 
 
 async def list_pins(kernel: Kernel, front: Front, command: ListPins) -> None:
@@ -71,8 +70,7 @@ async def pin_server(kernel: Kernel, front: Front, command: PinServer) -> None:
 
 async def _describe(context: Context, name: str) -> Pin | Failed:
     try:
-        grant = context.grant()
-        extent = extent_of(name, grant, context.kernel.store.file_labels)
+        extent = extent_of(name, context.grant())
         found = await _list(context, replace(extent, folders=()))
         if isinstance(found, Pin) or not extent.folders:
             return found
@@ -82,9 +80,9 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
 
 
 async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:
-    kernel, entry = context.kernel, context.table.resources[extent.name]
-    watch, _ = await look(kernel, context.session, extent, extent.contents(kernel.store.file_labels)[1])
-    instance = await Instance.start(kernel, entry, extent, watch)
+    kernel, (label, hidden) = context.kernel, extent.contents(context.kernel.store.file_labels)
+    instance = Instance(kernel, extent, await look(kernel, context.session, extent, hidden))
+    await kernel.background.start(instance.live)
     try:
         report = await instance.connect(ServerJob(context, instance))
     finally:
@@ -93,7 +91,7 @@ async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:
         return report
     for line in report.unusable:
         await context.tell(Notice(text=f"a tool of {extent.name} was left out: {line}"))
-    pin = Pin(identity=entry.identity, tools=report.tools, label=extent.label if extent.folders else None)
+    pin = Pin(identity=extent.entry.identity, tools=report.tools, label=label if extent.folders else None)
     return Pin.model_validate_json(kernel.secrets.strike(pin.model_dump_json()))
 
 
@@ -101,7 +99,6 @@ def _store(context: Context, name: str, pin: Pin, by: str) -> None:
     with context.session.change():
         context.kernel.store.pins.put(name, pin)
         context.session.write("pinned", {"server": name, "digest": _digest(pin), "by": by})
-    context.kernel.servers.forget_faults()
 
 
 def _report(kernel: Kernel, name: str, found: Pin | Failed) -> PinReport:

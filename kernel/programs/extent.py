@@ -8,23 +8,22 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.policy import Confined
+from lockgate.capabilities.policy import Confined, Resource
 from lockgate.capabilities.programs import Extent, Folder, outermost
 from lockgate.capabilities.reach import file_label, host_bounds, shown_path, sourced
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.sandbox import disk
 
-MAX_KEPT = 64
-_KEPT: dict[object, "GrantedExtent"] = {}
-_Contents = tuple[Label, dict[str, str]]
 _NOTHING: dict[str, Any] = {"env": {}, "credentials": {}, "real_secrets": {}, "memory_mb": 0, "processes": 0}
+_REMOTE = Confined(command=(), folders=(), hosts=(), accept=(), undo_mb=0, **_NOTHING)
 """A remote MCP server is no program, and gets nothing."""
+_WORKTREE = r"(?im)^\[core\]\n(?:(?![ \t]*\[).*(?<!\\)\n)*?[ \t]*worktree = (.+)"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,11 @@ class GrantedExtent(Extent):
 
     grant: Grant = field(kw_only=True)
     confined: Confined = field(kw_only=True)
-    _known: dict[object, tuple[object, _Contents]] = field(default_factory=dict, kw_only=True, compare=False)
+    entry: Resource = field(kw_only=True)
+
+    @property
+    def seconds(self) -> int:
+        return self.entry.seconds or 0
 
     @property
     def starting_folder(self) -> str | None:
@@ -41,14 +44,14 @@ class GrantedExtent(Extent):
             return self.grant.folder
         return next((folder.path for folder in self.folders if os.path.isdir(folder.path)), None)
 
-    @functools.cached_property
+    @property
     def set_apart(self) -> tuple[str, ...]:
         """What no install may bring with it."""
         table = self.grant.table
         raised = [one for one in table.paths if table.levels.above(self._level(one.path), table.default_level)]
         return (*table.guards.private, *(one.path for one in table.paths if one in raised or one.access == "none"))
 
-    @functools.cached_property
+    @property
     def read_only(self) -> tuple[str, ...]:
         """What lies in a writable folder and may not change, whether or not it exists."""
         guards, roots = self.grant.guards, self.writable
@@ -63,16 +66,11 @@ class GrantedExtent(Extent):
         hosts = (host_bounds(table, host, str(host)).label for host in (*self.hosts, *covered))
         return [*(table.resources[name].label for name in self.services), *hosts]
 
-    def contents(self, stored: FileLabels, known: str | None = None) -> _Contents:
+    def contents(self, stored: FileLabels, known: str | None = None) -> tuple[Label, dict[str, str]]:
         """The label of all that can be read, and what must be hidden for that, with words that complete "PATH ...".
 
         A session's own writing must not vanish from it, so labels left on files are allowed up to `known`.
         """
-        if self._known.get(question := (self.folders, known), (None,))[0] != (version := stored.version()):
-            self._known[question] = version, self._contents(stored, known)
-        return self._known[question][1]
-
-    def _contents(self, stored: FileLabels, known: str | None) -> _Contents:
         grant, levels = self.grant, self.grant.table.levels
         own = {one.path: file_label(grant, one.stands_for, stored.settled(one.stands_for)) for one in self.folders}
         label, hidden = functools.reduce(levels.join, own.values(), Label(level=levels.lowest)), {}
@@ -115,28 +113,18 @@ class GrantedExtent(Extent):
         return file_label(self.grant, path, None).level
 
 
-def extent_of(name: str, grant: Grant, stored: FileLabels | None) -> GrantedExtent:
-    """Its folders are not measured. With no `stored`, they are not labelled either: it has the highest level."""
-    confined = grant.table.resources[name].program or Confined(
-        command=(), folders=(), hosts=(), accept=(), undo_mb=0, **_NOTHING
-    )
-    folders, hosts, services = (
-        _folders(confined, grant),
-        confined.hosts,
-        tuple(dict.fromkeys(confined.credentials.values())),
-    )
+def extent_of(name: str, grant: Grant) -> GrantedExtent:
+    """Its folders are neither measured nor labelled: it has the highest level."""
+    confined = (entry := grant.table.resources[name]).program or _REMOTE
+    folders, hosts = _folders(confined, grant), confined.hosts
+    services = tuple(dict.fromkeys(confined.credentials.values()))
     if confined.command is None:
         services = tuple(service for service in services if service in grant.uses)
         for layer in (layer for layer in grant.layers if layer.explicit):
             pairs = ((one, other) for one in hosts for other in layer.hosts)
             hosts = tuple(dict.fromkeys(one for pair in pairs for one in pair if all(it.covers(one) for it in pair)))
     whole, highest = (*folders, *_repositories(folders, grant)), Label(level=grant.table.levels.highest)
-    # One call asks several times. The extent that is kept holds its grant, so nothing else can have that id.
-    if (extent := _KEPT.get(key := (name, id(grant), whole))) is None:
-        if len(_KEPT) >= MAX_KEPT:
-            del _KEPT[next(iter(_KEPT))]
-        extent = _KEPT[key] = GrantedExtent(name, whole, hosts, services, highest, grant=grant, confined=confined)
-    return extent if stored is None else replace(extent, label=extent.contents(stored)[0])
+    return GrantedExtent(name, whole, hosts, services, highest, grant=grant, confined=confined, entry=entry)
 
 
 def _folders(confined: Confined, grant: Grant) -> list[Folder]:
@@ -161,9 +149,8 @@ def _repositories(worktrees: list[Folder], grant: Grant) -> Iterator[Folder]:
             access = next((entry.access for entry in grant.table.entries_over(common)), "write")
             level, own = (file_label(grant, path, None).level for path in (common, folder.path))
             if access != "none" and not (grant.table.labelling(common) and grant.table.levels.above(level, own)):
-                yield replace(
-                    folder, path=common, write=folder.write and access == "write" and not grant.guards.is_code(common)
-                )
+                write = folder.write and access == "write" and not grant.guards.is_code(common)
+                yield Folder(common, write, folder.stands_for)
 
 
 def _repository_of(worktree: str) -> str | None:
@@ -174,9 +161,7 @@ def _repository_of(worktree: str) -> str | None:
     if os.path.basename(os.path.dirname(own)) == "worktrees":
         common, named = os.path.dirname(os.path.dirname(own)), os.path.dirname(_found(r"\A(.+)", f"{own}/gitdir"))
     else:
-        named = _found(r"(?im)^\[core\]\n(?:(?![ \t]*\[).*(?<!\\)\n)*?[ \t]*worktree = (.+)", f"{own}/config").strip(
-            '"'
-        )
+        named = _found(_WORKTREE, f"{own}/config").strip('"')
     named_in_return = bool(named) and os.path.normpath(os.path.join(own, named)) == worktree
     whole = all(os.path.exists(f"{common}/{name}") for name in ("HEAD", "objects", "refs"))
     return common if named_in_return and whole else None

@@ -16,12 +16,13 @@ from pydantic import TypeAdapter
 
 from lockgate.capabilities.guards import Guards
 from lockgate.capabilities.policy import Sandbox
-from lockgate.kernel.programs.tether import Running
+from lockgate.kernel.programs.tether import Running, is_silent
 from lockgate.kernel.templates import start_template
 from lockgate.sandbox.peers import Peer
 
 MAX_KEEPERS = 16
 SECONDS_TO_ANSWER = 900
+_BREACHES = (ConnectionError, TimeoutError, ValueError, LookupError, TypeError, RecursionError)
 _FOR_GIT = ("XDG_CONFIG_HOME", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 
 Made = TypeVar("Made")
@@ -55,35 +56,37 @@ class Keeper:
             bounds = bounds | {"closed": closed, "identities": identities, "frozen": guards.code}
         async with self.lock:
             try:
-                if not self._peers or any(map(_has_ended, self._peers)):
+                if not self._peers or not all(is_silent(peer.socket) for peer in self._peers):
                     self._start()
                 return await trio.to_thread.run_sync(self._run, bounds, job)
             except Exception as error:
                 self.stop()
-                if isinstance(
-                    error, ConnectionError | TimeoutError | ValueError | LookupError | TypeError | RecursionError
-                ):
+                if isinstance(error, _BREACHES):
                     raise OSError(errno.EIO, "the keeper of those folders stopped, or broke the protocol") from None
                 raise
 
     def stop(self) -> None:
         for peer in self._peers:
             peer.close()
+        self.drop_spare()
+        self._peers, self._bounds, self.secret_holders = [], {}, set()
+
+    def drop_spare(self) -> None:
         if self.spare is not None:
             self.spare.close()
-        self._peers, self._bounds, self.spare, self.secret_holders = [], {}, None, set()
+        self.spare = None
 
     def _start(self) -> None:
         self.stop()
         with contextlib.ExitStack() as theirs:
             pairs = [socket.socketpair() for _ in range(2)]
             self._peers = [Peer(ours) for ours, _ in pairs]
+            for peer in self._peers:
+                peer.socket.settimeout(SECONDS_TO_ANSWER)
             self._fork([theirs.enter_context(end).fileno() for _, end in pairs])
 
     def _run(self, bounds: dict[str, object] | None, job: Callable[[Peer, Peer], Made]) -> Made:
         warden, keeper = self._peers
-        for peer in self._peers:
-            peer.socket.settimeout(SECONDS_TO_ANSWER)
         if bounds is not None and bounds != self._bounds:
             warden.ask("bind", bounds)
             self._bounds = bounds
@@ -136,13 +139,3 @@ class Keepers:
             template = self._templates[module, sandbox] = start_template(module, sandbox, words)
             template[1].setblocking(False)
         socket.send_fds(template[1], [kind], descriptors)
-
-
-def _has_ended(peer: Peer) -> bool:
-    """Between jobs a peer has nothing to say."""
-    peer.socket.setblocking(False)
-    with contextlib.suppress(BlockingIOError):
-        with contextlib.suppress(ConnectionError):
-            peer.socket.recv(1)
-        return True
-    return False

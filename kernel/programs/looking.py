@@ -1,7 +1,7 @@
 """Has a session's keeper look at a program's folders. It can hide more than the kernel does, and never less."""
 
 import contextlib
-import functools
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,22 +25,20 @@ from lockgate.sandbox.peers import Peer, Table
 
 SCANNED_BYTES = 64 * 1024
 HISTORY_SECONDS, MAX_HISTORY = 20, 64 * 1024 * 1024
+EDITED, INCLUDED = "edited-secret", "included-path-1"
+"""The kinds of blob in which keepers' findings outlast a session. `workers/keeper/folders.py` says what they are."""
 
 
-@dataclass
-class Watch:
-    session: str
-    hidden: dict[str, str]
-    """Each path that the program must not read, with words that complete "PATH ..."."""
-    labelled: list[str]
-    """Those that labels and the policy hide, from the keeper too."""
-    in_history: list[str]
-    """The secret-looking files that are not hidden, because git's history shows them."""
-    journal: int | None = None
-    accepted: list[str] = field(default_factory=list)
-    """What could not be hidden after all, and the policy accepts."""
-    notes: list[str] = field(default_factory=list)
-    """What the guard did, for the program's caller."""
+@dataclass(frozen=True)
+class Setup:
+    """How a program is started. It adds to what can be read, so the keeper's warden says, and the keeper does not."""
+
+    argv: list[str]
+    waits: bool
+    environment: dict[str, str]
+    installs: list[str]
+    hidden: list[str]
+    refusal: str | None
 
 
 @dataclass
@@ -50,29 +48,48 @@ class _View:
     changed: list[str]
     included: list[tuple[str, str, str]]
     terms: dict[str, Any]
+
+
+@dataclass
+class Watch:
+    session: str
+    hidden: dict[str, str]
+    """Each path that the program must not read, with words that complete "PATH ..."."""
+    in_history: list[str]
+    """The secret-looking files that are not hidden, because git's history shows them."""
+    terms: dict[str, Any]
     """The first line of the journal, for the program's warden."""
+    setup: Setup | None
+    journal: int | None = None
+    notes: list[str] = field(default_factory=list)
+    """What the guard did, for the program's caller."""
 
 
-async def look(
-    kernel: Kernel, session: Session, extent: GrantedExtent, labelled: dict[str, str]
-) -> tuple[Watch, dict[str, Any]]:
-    """`labelled` is what must be hidden whatever it holds. Gives the terms of the call's journal too."""
-    grant, store, roots = extent.grant, kernel.store, extent.readable
-    keeper, included = kernel.keepers.of(session.id, grant.table.sandbox), store.included_paths.all()
-    order = {
-        "readable": roots,
-        "writable": extent.writable,
-        "start": extent.starting_folder,
+async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled: dict[str, str]) -> Watch:
+    """`labelled` is what must be hidden whatever it holds."""
+    grant, blobs, roots, confined = extent.grant, kernel.store.blobs, extent.readable, extent.confined
+    keeper, included = kernel.keepers.of(session.id, grant.table.sandbox), [one.name for one in blobs.list(INCLUDED)]
+    folders = {"readable": roots, "writable": extent.writable, "start": extent.starting_folder}
+    order = folders | {
         "guards": grant.guards.model_dump_json(),
         "granted": [root.path for root in grant.roots if root.owned],
         "reveal": [(entry.path, entry.reveal) for entry in grant.table.paths],
-        "accept": extent.confined.accept,
-        "edited": store.edited_secrets.all(),
-        "included": sorted(included),
+        "accept": confined.accept,
+        "edited": {one.name: one.head.decode() for one in blobs.list(EDITED)},
+        "included": included,
         "writable_files": [one.path for one in extent.folders if one.write and not os.path.isdir(one.path)],
     }
+    wanted = folders | {
+        "command": confined.command,
+        "env": confined.env,
+        "has_secrets": bool(confined.real_secrets or extent.services),
+        "path": os.environ.get("PATH", os.defpath),
+        "policy_folder": grant.table.folder,
+        "set_apart": extent.set_apart,
+        "fetched": next((secret.origin for secret in grant.table.secrets if secret.command), None),
+    }
 
-    def job(peer: Peer, warden: Peer) -> _View:
+    def job(peer: Peer, warden: Peer) -> tuple[_View, Setup | None, bool]:
         more = {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings}
         view = checked(_View, peer.ask("look", order | more, table=_history(kernel, session, roots, [*own])))
         changed = [path for path in view.changed if any(beneath(os.path.normpath(path), root) for root in roots)]
@@ -80,20 +97,21 @@ async def look(
         holders = sorted(path for path in keeper.secret_holders if any(beneath(path, root) for root in roots))
         view.hidden |= present(dict.fromkeys(holders, "holds one of the policy's secrets"))
         view.hidden |= {path: own[path] for path in outermost(own)}
-        return view
+        setup, spare_holds = warden.ask("prepare", wanted)
+        return view, setup and Setup(**setup), spare_holds
 
-    view = await keeper.work(grant.guards, {"readable": roots, "closed": [*labelled]}, job)
-    store.included_paths.add(set(view.included) - included)
-    return Watch(session.id, view.hidden, [*labelled], view.in_history), view.terms
+    view, setup, spare_holds = await keeper.work(grant.guards, {"readable": roots, "closed": [*labelled]}, job)
+    if not spare_holds:
+        keeper.drop_spare()
+    for name in set(map(json.dumps, view.included)).difference(included):
+        blobs.put(INCLUDED, None, name)
+    return Watch(session.id, view.hidden, view.in_history, view.terms, setup)
 
 
 def present(paths: dict[str, str]) -> dict[str, str]:
     """A link has nothing to hide but its target, which Linux shows to whoever can see its name."""
-    return {
-        path: why
-        for path, why in paths.items()
-        if os.path.lexists(path) and os.path.realpath(path) == path and not os.path.islink(path)
-    }
+    found = (path for path in paths if os.path.lexists(path) and not os.path.islink(path))
+    return {path: paths[path] for path in found if os.path.realpath(path) == path}
 
 
 def _holders(secrets: Secrets, files: list[str]) -> Iterator[str]:
@@ -108,12 +126,8 @@ def _holders(secrets: Secrets, files: list[str]) -> Iterator[str]:
 def _history(kernel: Kernel, session: Session, roots: tuple[str, ...], hidden: list[str]) -> Table:
     """What a keeper needs to learn and keep git's history. A delegate begins after its parent could have committed."""
 
-    @functools.cache
-    def first() -> Session:
-        found = session
-        while found.record.parent is not None:
-            found = trio.from_thread.run_sync(kernel.sessions.read, found.record.parent)
-        return found
+    def first(one: Session = session) -> Session:
+        return first(trio.from_thread.run_sync(kernel.sessions.read, one.record.parent)) if one.record.parent else one
 
     def load() -> bytes:
         with contextlib.suppress(FileNotFoundError, Failure):

@@ -1,9 +1,9 @@
 """The only network that a program has: an HTTP proxy, open while a call is under way.
 
     proxy = Proxy(kernel, name, services)       # one for each program
-    async with proxy.started() as bundle:       # around the program's life, with `serve` in a task
-        with proxy.open_for(call, claims):      # around each call; leaving it closes every connection
-            ...
+    await proxy.start(stack)                    # for the program's life, with `serve` in a task
+    with proxy.open_for(call, claims):          # around each call; leaving it closes every connection
+        ...
 
 A confined driver speaks HTTP and TLS to the program, and holds no socket and no service's key. The kernel holds both
 ends, decides each connection before its host is resolved, and again whenever a label or the policy changes.
@@ -14,7 +14,7 @@ import os
 import sqlite3
 import ssl
 import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -85,19 +85,17 @@ class Proxy:
             if (found := table.resource("service", name)) and found.endpoint and isinstance(found.endpoint.url, Url):
                 yield name, found.endpoint, found.endpoint.url
 
-    @contextlib.asynccontextmanager
-    async def started(self) -> AsyncIterator[str | None]:
-        """If a service is on HTTPS, gives a file of the authorities to trust: the driver's, and the system's."""
-        async with self._life:
-            if not self._certified:
-                yield None
-                return
-            chain, bundle, system = self._file(), self._file(), ssl.get_default_verify_paths().cafile
-            self._readable = (str(chain),)
-            made = await self._ask(proxying.MakeAuthority(hosts=self._certified, path=str(chain)), Certificate)
-            chain.write_bytes(made.chain)
-            bundle.write_bytes(made.authority + (Path(system).read_bytes() if system else b""))
-            yield str(bundle)
+    async def start(self, life: contextlib.AsyncExitStack) -> str:
+        """If a service is on HTTPS, gives the authorities to trust: the driver's, and the system's."""
+        self._life = life
+        if not self._certified:
+            return ""
+        chain = Path(life.enter_context(tempfile.NamedTemporaryFile(prefix="lockgate-")).name).resolve()  # noqa: SIM115
+        self._readable = (str(chain),)
+        made: Certificate = await self._ask(proxying.MakeAuthority(hosts=self._certified, path=str(chain)), Certificate)
+        chain.write_bytes(made.chain)
+        system = ssl.get_default_verify_paths().cafile
+        return (made.authority + (Path(system).read_bytes() if system else b"")).decode(errors="replace")
 
     @contextlib.contextmanager
     def open_for(self, call: Call, claims: Claims) -> Iterator[dict[str, None]]:
@@ -111,9 +109,9 @@ class Proxy:
             for connection in self._open.values():
                 connection.cancel()
 
-    async def serve(self, connections: AsyncIterable[trio.socket.SocketType]) -> None:
+    async def serve(self, accept: Callable[[], Awaitable[trio.socket.SocketType | None]]) -> None:
         async with tasks() as nursery:
-            async for connection in connections:
+            while (connection := await accept()) is not None:
                 number = next((one for one in range(MAX_AT_ONCE) if one not in self._open), None)
                 if number is None or self._gate is None:
                     connection.close()
@@ -123,10 +121,6 @@ class Proxy:
 
     def _https_hosts(self) -> tuple[str, ...]:
         return tuple(url.host for _, _, url in self.services(self._kernel.table) if url.scheme == "https")
-
-    def _file(self) -> Path:
-        file = self._life.enter_context(tempfile.NamedTemporaryFile(prefix="lockgate-", suffix=".crt"))  # noqa: SIM115
-        return Path(file.name).resolve()
 
     async def _attend(self, connection: trio.socket.SocketType, number: int, gate: ConnectionGate) -> None:
         try:

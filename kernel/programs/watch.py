@@ -19,7 +19,6 @@ from pathlib import Path
 import trio
 
 from lockgate.capabilities.failures import Failure, Refuse
-from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.reach import sourced
@@ -30,9 +29,9 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Differences, Item, Record, keep_item, nameable
-from lockgate.kernel.programs.extent import GrantedExtent, extent_of
+from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.keepers import checked
-from lockgate.kernel.programs.looking import Watch, look, present
+from lockgate.kernel.programs.looking import EDITED, Watch, look, present
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
 from lockgate.kernel.store.undo import Change
@@ -40,8 +39,6 @@ from lockgate.kernel.telling import tell_later, tell_set_aside
 from lockgate.sandbox.peers import Peer
 
 POLL_SECONDS = 0.1
-STARTING_SECONDS = 60
-"""Allowed for looking at the folders and starting, on top of the program's own time."""
 _CANNOT_START = "it was not run, since its folders cannot be watched"
 _CANNOT_END = "it ran, but its changes could not be recorded, so all in its folders keeps this session's label"
 
@@ -59,10 +56,10 @@ class _Outcome:
     edited: dict[str, str] = field(default_factory=dict)
 
 
-async def measured_extent(context: Context, name: str, grant: Grant) -> Extent:
+async def measured(context: Context, extent: Extent) -> Extent:
     """What a call is decided on. It then runs with no undo if a folder is too large to copy."""
-    kernel, session = context.kernel, context.session
-    extent, sizes = extent_of(name, grant, kernel.store.file_labels), dict[str, int]()
+    assert isinstance(extent, GrantedExtent)
+    kernel, session, grant, sizes = context.kernel, context.session, extent.grant, dict[str, int]()
     if roots := extent.writable:
         hidden = extent.contents(kernel.store.file_labels, session.label.level)[1]
 
@@ -93,8 +90,9 @@ async def watched(
         try:
             with _failing(_CANNOT_START):
                 fcntl.flock(journal, fcntl.LOCK_EX)
-                watch, terms = await look(kernel, session, extent, await _claim(call, extent, seconds))
-                terms |= {"copies": call.context.beyond_undo.keys().isdisjoint(roots), "read_only": read_only}
+                watch = await look(kernel, session, extent, labelled := await _claim(call, extent, seconds))
+                copied = call.context.beyond_undo.keys().isdisjoint(roots)
+                terms = watch.terms | {"copies": copied, "read_only": read_only}
                 if (start := journal.write(line := json.dumps(terms).encode() + b"\n")) < len(line):
                     raise Refuse("failed", f"{_CANNOT_START}: the disk is full")
             watch.journal = journal.fileno()
@@ -105,7 +103,7 @@ async def watched(
             with trio.CancelScope(shield=True):
                 if watch is not None and os.fstat(journal.fileno()).st_size > start:
                     order = "read_journal", session.id, path, roots, watch.in_history, extent.grant.folder
-                    outcome = await _read(kernel, session, roots, path, order, closed=watch.labelled)
+                    outcome = await _read(kernel, session, roots, path, order, closed=[*labelled])
                 label, item = _store(kernel, session, call.id, outcome)
                 Path(path).unlink(missing_ok=True)
             call.has_read(label)
@@ -223,7 +221,7 @@ def _store(kernel: Kernel, session: Session, call: str, outcome: _Outcome) -> tu
             )
         for path, stamp in outcome.edited.items():
             if nameable(path) == path:
-                store.edited_secrets.put(path, stamp)
+                store.blobs.put(EDITED, None, path, stamp.encode(), replace=True)
         labels.unmark(call)
     return label, item
 

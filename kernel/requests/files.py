@@ -26,6 +26,7 @@ from lockgate.kernel.brokers import files
 from lockgate.kernel.call import Call
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.keepers import checked
+from lockgate.kernel.programs.looking import INCLUDED
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.sources import Source
 from lockgate.kernel.store.undo import Change
@@ -184,7 +185,7 @@ async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
     root, name = grant.root_of(path, write=True), shown_path(path, grant.folder)
     assert root is not None
     kernel, why = call.context.kernel, ""
-    asked = path, root.path, sorted(kernel.store.included_paths.all())
+    asked = path, root.path, [one.name for one in kernel.store.blobs.list(INCLUDED)]
     if not grant.names(path, write=True):
         keeper = kernel.keepers.of(call.context.session.id, grant.table.sandbox)
         why = await keeper.work(grant.guards, None, lambda peer, _: checked(str, peer.ask("refusal", *asked) or ""))

@@ -12,6 +12,8 @@ from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.store.database import Database
 
+MAX_REMEMBERED = 16
+_BELOW = "SELECT * FROM file_labels WHERE path > ? AND path < ?"
 _OWN_LABEL = "SELECT label, overrides FROM file_labels WHERE path = ?"
 
 Left = StoredLabel
@@ -31,15 +33,8 @@ class Mark:
 class FileLabels:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._own_version: object = None
-
-    def version(self) -> object:
-        """It differs once any file's own label may have changed, by this kernel or another. Marks do not count."""
-        if self._own_version is None:
-            if self._database.in_transaction:  # it may yet be rolled back
-                return object()
-            self._own_version = object()
-        return self._own_version, self._database.version()[1]
+        self._remembered: dict[str, tuple[int, dict[Left, list[str]]]] = {}
+        """By folder: what `below` gave, and the version that other kernels' changes had then reached."""
 
     def get(self, path: str) -> Left | None:
         # Marks first: one is removed only as the labels that replace it are stored.
@@ -61,21 +56,26 @@ class FileLabels:
             self._spread(path, _text(left.label))
 
     def remove(self, path: str) -> None:
-        self._own_version = None
+        self._remembered = {}
         self._database.execute("DELETE FROM file_labels WHERE path = ?", path)
 
     def inside(self, folder: str) -> dict[str, Left]:
         """Those directly in a folder."""
-        query = "SELECT * FROM file_labels WHERE path > ? AND path < ? AND instr(substr(path, ?), '/') = 0"
+        query = f"{_BELOW} AND instr(substr(path, ?), '/') = 0"
         found = self._database.all(query, *_range(folder), len(folder.rstrip("/")) + 2)
         return {path: Left(Label.model_validate_json(label), overrides) for path, label, overrides in found}
 
     def below(self, folder: str) -> dict[Left, list[str]]:
-        """Those at any depth in a folder. There are many paths, and few labels."""
-        paths: dict[tuple[str, str | None], list[str]] = {}
-        for path, label, overrides in self._below(folder):
+        """Those at any depth in a folder. There can be very many, so the answer is kept until a label changes."""
+        version, paths = self._database.version()[1], dict[tuple[str, str | None], list[str]]()
+        if (known := self._remembered.get(folder)) is not None and known[0] == version:
+            return known[1]
+        for path, label, overrides in self._database.all(_BELOW, *_range(folder)):
             paths.setdefault((label, overrides), []).append(path)
-        return {Left(Label.model_validate_json(label), overrides): some for (label, overrides), some in paths.items()}
+        found = {Left(Label.model_validate_json(label), overrides): some for (label, overrides), some in paths.items()}
+        if not self._database.in_transaction:  # it may yet be rolled back
+            self._remembered = dict(list(self._remembered.items())[-MAX_REMEMBERED:]) | {folder: (version, found)}
+        return found
 
     def add_all(self, paths: Iterable[str], label: Label, join: Callable[[Label, Label], Label]) -> None:
         """Join `label` to that of each path, in a folder that is marked with it."""
@@ -106,11 +106,8 @@ class FileLabels:
     def unmark(self, call: str) -> None:
         self._database.execute("DELETE FROM marks WHERE call = ?", call)
 
-    def _below(self, folder: str) -> list[tuple[str, str, str | None]]:
-        return self._database.all("SELECT * FROM file_labels WHERE path > ? AND path < ?", *_range(folder))
-
     def _store(self, path: str, label: str, overrides: str | None) -> None:
-        self._own_version = None
+        self._remembered = {}
         self._database.execute("INSERT OR REPLACE INTO file_labels VALUES (?, ?, ?)", path, label, overrides)
 
     def _spread(self, path: str, label: str) -> None:

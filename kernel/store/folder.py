@@ -8,9 +8,7 @@ from lockgate.capabilities.stored.pins import Pins
 from lockgate.capabilities.stored.waiting import WaitingCalls
 from lockgate.kernel.store.blobs import Blobs
 from lockgate.kernel.store.database import Database
-from lockgate.kernel.store.edited_secrets import EditedSecrets
 from lockgate.kernel.store.file_labels import FileLabels
-from lockgate.kernel.store.included_paths import IncludedPaths
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
 from lockgate.kernel.store.set_aside import SetAsideItems
@@ -36,8 +34,6 @@ class Store:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failure(f"cannot open the state folder {folder}: {cause}") from None
         self.file_labels = FileLabels(self.database)
-        self.edited_secrets = EditedSecrets(self.blobs)
-        self.included_paths = IncludedPaths(self.blobs)
         self.pins = Pins(self.blobs)
         self.held = WaitingCalls(self.blobs)
         self.undo = UndoCopies(self.blobs, self.parents)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 MAX_REPORT = 64 * 1024
 BEGIN, PAUSE = b"begin", b"pause"
-"""`BEGIN` comes with the call's journal, and wakes a program that was paused."""
+"""`BEGIN` sets a program to work, or wakes one that was paused. The call's journal comes with it, if there is one."""
 PROXY_HOST, PROXY_PORT = "127.0.0.1", 3128
 """What the proxy variables name. Nothing listens there and it is never dialled."""
 
@@ -23,37 +23,36 @@ class _Message:
 
 @dataclass(frozen=True)
 class Plan(_Message):
-    """How a `Program` is confined. A warden takes it without pydantic, so that it stays quick to fork."""
+    """The fields of a `Program`. A warden takes them without pydantic, so that it stays quick to fork."""
 
+    argv: Sequence[str]
+    environment: dict[str, str]
+    authorities: str
     folder: str | None
     readable: Sequence[str]
     writable: Sequence[str]
     hidden: Sequence[str]
+    optional: Sequence[str]
     frozen: Sequence[str]
     network: bool
     pausable: bool
     joins_errors: bool
+    waits: bool
     memory_bytes: int
     cpu_seconds: int
     processes: int
     file_bytes: int
-    homes: str
-    """The folder in which private folders are made."""
-
-
-@dataclass(frozen=True)
-class Order(_Message):
-    """What to run. It goes to a process that is already confined, and that does nothing until it has come."""
-
-    argv: Sequence[str]
-    environment: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Report(_Message):
+    """With "ready" come the kernel's ends of the program's input, output and error output, and of its connections."""
+
     kind: Literal["ready", "unable", "unhidden", "paused", "ended"]
     reason: str | None = None
     path: str = ""
     code: int = 0
     landlock_abi: int = 0
     namespaces: bool = False
+    unhidden: Sequence[int] = ()
+    """The places in `Plan.optional` of the paths that could not be hidden. Their names might not fit in a report."""

@@ -1,11 +1,11 @@
-"""Makes a process with every layer in force, which becomes a program on the kernel's order. Or raises Unconfinable."""
+"""Makes a process with every layer in force, which becomes a program once it is released. Or raises Unconfinable."""
 
 import os
 import signal
 import socket
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
 from lockgate.sandbox import Unconfinable, bpf, check_host, privileges, seccomp
@@ -15,9 +15,9 @@ from lockgate.sandbox.limits import apply_program_limits
 from lockgate.sandbox.linux import architecture, close_from, syscall
 from lockgate.sandbox.programs import access, isolation, rules
 from lockgate.sandbox.programs.autorun import Autorun
-from lockgate.sandbox.programs.descriptors import Identity
-from lockgate.sandbox.programs.layout import Layout
-from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, Order, Plan
+from lockgate.sandbox.programs.descriptors import Identity, closed
+from lockgate.sandbox.programs.layout import Layout, Unhidden
+from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, Plan
 from lockgate.sandbox.programs.notifications import Listener
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.programs.system import system_paths
@@ -25,9 +25,10 @@ from lockgate.sandbox.warden.executables import Blanks
 from lockgate.sandbox.warden.tree import require_sight
 
 LOWEST_ABI = 3
-_ORDER = 3
+_RELEASE = 3
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_TRUST = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,20 @@ class Started:
     masks: dict[str, Identity]
     blanks: Blanks
     file_bytes: int
+    unhidden: Sequence[int]
+    pipe: int
+
+    def release(self) -> None:
+        with suppress(BrokenPipeError):  # it did not wait, or has died
+            os.write(self.pipe, b".")
 
 
-def start(host: Host, plan: Plan, private: Private, order: int, streams: Sequence[int]) -> Started:
+def start(host: Host, plan: Plan, private: Private, streams: Sequence[int]) -> Started:
+    _check_words(plan)
+    with required("make the program's private folders"):
+        environment = _environment(plan, private)
     with required("reach a path granted to the program"):
-        layout = Layout.of(plan, host.system, private.folders, isolation.SCRATCH if host.namespaces else ())
+        layout, unhidden = _lay_out(host, plan, private)
         masks = isolation.arrange(layout, private.path, plan.memory_bytes) if host.namespaces else {}
         privileges.forbid_new_privileges()
         privileges.drop_capabilities()
@@ -81,10 +91,42 @@ def start(host: Host, plan: Plan, private: Private, order: int, streams: Sequenc
     program = host.hiding_filter if layout.hidden else host.plain_filter
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with required("start the program"), ours, closing(ruleset):
-        with theirs:
+        held, pipe = os.pipe()
+        with theirs, closed(held):
             if (pid := os.fork()) == 0:
-                _become_program(plan, private, order, streams, ruleset, program, theirs)
-        return Started(pid, _take_listener(pid, ours), layout, masks, blanks, plan.file_bytes)
+                whole = replace(plan, folder=plan.folder or private.home, environment=environment)
+                _become_program(whole, held, streams, ruleset, program, theirs)
+        return Started(pid, _take_listener(pid, ours), layout, masks, blanks, plan.file_bytes, unhidden, pipe)
+
+
+def _check_words(plan: Plan) -> None:
+    words = (*plan.argv, *plan.environment, *plan.environment.values(), plan.folder or "")
+    if any("\0" in word for word in words):
+        raise Unconfinable("a program's command, folder and environment cannot hold a NUL character")
+    try:
+        os.fsencode("".join((*words, *plan.readable, *plan.writable, *plan.hidden, *plan.frozen)))
+    except UnicodeEncodeError:
+        raise Unconfinable("a program's command, environment or paths are not valid text") from None
+    if not plan.argv[0]:
+        raise Unconfinable("a program's command cannot be empty")
+    if any(not name or "=" in name for name in plan.environment):
+        raise Unconfinable("the name of an environment variable cannot be empty or hold '='")
+
+
+def _lay_out(host: Host, plan: Plan, private: Private) -> tuple[Layout, list[int]]:
+    """Also gives the places in `plan.optional` of the paths that this host cannot hide."""
+    unhidden: list[int] = []
+    while True:
+        try:
+            layout = Layout.of(plan, host.system, private.folders, isolation.SCRATCH if host.namespaces else ())
+            if plan.optional and not host.namespaces:
+                access.program_rules(layout, host.abi, namespaces=False).close()
+            return layout, unhidden
+        except Unhidden as error:
+            if error.path not in plan.optional:
+                raise
+            unhidden.append(plan.optional.index(error.path))
+            plan = replace(plan, hidden=[path for path in plan.hidden if path != error.path])
 
 
 def _take_listener(pid: int, child: socket.socket) -> Listener:
@@ -98,18 +140,13 @@ def _take_listener(pid: int, child: socket.socket) -> Listener:
 
 
 def _become_program(
-    plan: Plan,
-    private: Private,
-    order: int,
-    streams: Sequence[int],
-    ruleset: Ruleset,
-    program: bytes,
-    warden: socket.socket,
+    plan: Plan, held: int, streams: Sequence[int], ruleset: Ruleset, program: bytes, warden: socket.socket
 ) -> NoReturn:
     try:
+        assert plan.folder is not None
         try:
             with required("enter the program's folder"):
-                os.chdir(plan.folder or private.home)
+                os.chdir(plan.folder)
                 os.chdir("/")  # while it waits, it keeps no disk from being unmounted
             with required("confine the program"):
                 listener = _confine(plan, streams, ruleset, program)
@@ -118,9 +155,11 @@ def _become_program(
         else:
             socket.send_fds(warden, [b"listener"], [listener])
             if warden.recv(16):
-                os.dup2(order, _ORDER, inheritable=False)
-                close_from(_ORDER + 1)
-                _obey(plan.folder or private.home, _variables(plan, private))
+                os.dup2(held, _RELEASE, inheritable=False)
+                close_from(_RELEASE + 1)
+                if plan.waits or os.read(_RELEASE, 1):
+                    os.chdir(plan.folder)
+                    _execute(plan.argv, plan.environment)
     finally:
         os._exit(126)
 
@@ -140,18 +179,15 @@ def _confine(plan: Plan, streams: Sequence[int], ruleset: Ruleset, program: byte
     return seccomp.install_with_listener(program)
 
 
-def _obey(folder: str, variables: dict[str, str]) -> NoReturn:
-    """An order that is cut short is no order, and does not decode."""
-    with open(_ORDER, "rb", closefd=False) as pipe:
-        order = Order.decode(pipe.readline())
-    given = {name: value for name, value in order.environment.items() if name.lower() not in (*_PROXIES, "no_proxy")}
-    os.chdir(folder)
+def _environment(plan: Plan, private: Private) -> dict[str, str]:
     # git stops at a settings file that it can see and cannot read, and the system's may hold a credential.
-    _execute(order.argv, {"GIT_CONFIG_NOSYSTEM": "1", **given, **variables})
-
-
-def _variables(plan: Plan, private: Private) -> dict[str, str]:
-    variables = private.variables()
+    variables = {"GIT_CONFIG_NOSYSTEM": "1"}
+    if plan.authorities:
+        with open(bundle := f"{private.temp}/.lockgate-authorities.crt", "wb") as file:
+            file.write(plan.authorities.encode(errors="replace"))
+        variables |= dict.fromkeys(_TRUST, bundle)
+    variables |= {name: one for name, one in plan.environment.items() if name.lower() not in (*_PROXIES, "no_proxy")}
+    variables |= private.variables()
     if plan.network:
         names = (*_PROXIES, *(name.upper() for name in _PROXIES))
         variables |= dict.fromkeys(names, f"http://{PROXY_HOST}:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}

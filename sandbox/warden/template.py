@@ -69,7 +69,7 @@ class _Wardens:
                 channel.send(Report("unable", f"cannot start a warden: {error.strerror}").encode())
             return
         if pid == 0:
-            _become_warden(self._host, channel.fileno())
+            _become_warden(self._host, self._homes, channel.fileno())
         ending = process_descriptor(pid)
         self._living[ending] = pid, channel
         self._poll.register(ending, select.POLLIN)
@@ -85,12 +85,12 @@ class _Wardens:
         channel.close()
 
 
-def _become_warden(host: Host | Unconfinable, channel: int) -> NoReturn:
+def _become_warden(host: Host | Unconfinable, homes: str, channel: int) -> NoReturn:
     """Never returns into the template's loop, whatever goes wrong."""
     try:
         os.dup2(channel, _CHANNEL)
         close_from(_CHANNEL + 1)
-        watch.serve(host, socket.socket(fileno=_CHANNEL))
+        watch.serve(host, homes, socket.socket(fileno=_CHANNEL))
         os._exit(0)
     finally:
         os._exit(1)

@@ -15,10 +15,11 @@ from contextlib import ExitStack, suppress
 
 from lockgate.sandbox import Unconfinable
 from lockgate.sandbox.errors import required
-from lockgate.sandbox.linux import process_descriptor
+from lockgate.sandbox.linux import memory_file, process_descriptor
 from lockgate.sandbox.privileges import adopt_orphans
 from lockgate.sandbox.programs import isolation
 from lockgate.sandbox.programs.descriptors import Identity, identity
+from lockgate.sandbox.programs.journal import Terms
 from lockgate.sandbox.programs.layout import Unhidden
 from lockgate.sandbox.programs.messages import BEGIN, PAUSE, Plan, Report
 from lockgate.sandbox.programs.private import Private
@@ -33,7 +34,7 @@ LINGER_SECONDS = 0.005
 """Clearing up would take a processor from the call while its result is handed over."""
 
 
-def serve(host: Host | Unconfinable, kernel: socket.socket) -> None:
+def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket) -> None:
     try:
         if isinstance(host, Unconfinable):
             raise host
@@ -41,9 +42,9 @@ def serve(host: Host | Unconfinable, kernel: socket.socket) -> None:
             with required("enter namespaces"):
                 isolation.enter()
         adopt_orphans()
-        _, descriptors, _, _ = socket.recv_fds(kernel, 16, 6)
+        _, descriptors, _, _ = socket.recv_fds(kernel, 16, 1)
         if descriptors:
-            _run(host, kernel, *descriptors)
+            _run(host, homes, kernel, *descriptors)
     except Unhidden as error:
         _tell(kernel, Report("unhidden", str(error), error.path))
     except Unconfinable as error:
@@ -51,15 +52,17 @@ def serve(host: Host | Unconfinable, kernel: socket.socket) -> None:
     kernel.shutdown(socket.SHUT_WR)
 
 
-def _run(host: Host, kernel: socket.socket, planned: int, connections: int, order: int, *streams: int) -> None:
+def _run(host: Host, homes: str, kernel: socket.socket, planned: int) -> None:
     with open(planned, "rb") as file:
         plan = Plan.decode(file.read())
     with required("make the program's private folders"):
-        private = Private(plan.homes)
+        private = Private(homes)
     try:
-        with socket.socket(fileno=connections) as proxy:
+        proxy, connections = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        connections.setblocking(False)
+        with proxy:
             sockets = Sockets(proxy if plan.network else None, private, namespaces=host.namespaces)
-            report = _supervise(host, plan, private, order, streams, sockets, kernel)
+            report = _supervise(host, plan, private, connections.detach(), sockets, kernel)
         _tell(kernel, report)
         time.sleep(LINGER_SECONDS)
     finally:
@@ -68,26 +71,22 @@ def _run(host: Host, kernel: socket.socket, planned: int, connections: int, orde
 
 
 def _supervise(
-    host: Host,
-    plan: Plan,
-    private: Private,
-    order: int,
-    streams: Sequence[int],
-    sockets: Sockets,
-    kernel: socket.socket,
+    host: Host, plan: Plan, private: Private, connections: int, sockets: Sockets, kernel: socket.socket
 ) -> Report:
     with ExitStack() as afterwards:
         afterwards.callback(kill_children)
-        started = start(host, plan, private, order, streams)
-        for stream in streams:
-            os.close(stream)
+        streams, kernels = zip(os.pipe(), os.pipe()[::-1], os.pipe()[::-1], strict=True)
+        started = start(host, plan, private, streams)
         _make_room()
         changes, tree = Changes(started.layout, private.descriptor), Tree(plan, started.pid)
         answers = Answers(started, tree, sockets, changes, None if host.namespaces else private.shared_memory)
-        _tell(kernel, Report("ready", landlock_abi=host.abi, namespaces=host.namespaces))
+        ready = Report("ready", landlock_abi=host.abi, namespaces=host.namespaces, unhidden=started.unhidden)
+        _tell(kernel, ready, (*kernels, connections))
+        for descriptor in (*streams, *kernels, connections):
+            os.close(descriptor)
         afterwards.pop_all()
     try:
-        return _watch(started, tree, answers, changes, order, kernel)
+        return _watch(started, tree, answers, changes, kernel)
     except Offence as offence:
         return Report("ended", str(offence), code=-signal.SIGKILL)
     finally:
@@ -102,23 +101,19 @@ def _make_room() -> None:
     signal.signal(signal.SIGIO, signal.SIG_IGN)
 
 
-def _watch(
-    started: Started, tree: Tree, answers: Answers, changes: Changes, order: int, kernel: socket.socket
-) -> Report:
+def _watch(started: Started, tree: Tree, answers: Answers, changes: Changes, kernel: socket.socket) -> Report:
     calls, ending = started.listener.descriptor, process_descriptor(started.pid)
     poll = select.poll()
     for descriptor in (calls, ending, kernel.fileno()):
         poll.register(descriptor, select.POLLIN)
-    # There is nothing to check, and no need to wake, until the kernel closes that pipe to set the program to work.
-    poll.register(order, 0)
+    # There is nothing to check, and no need to wake, until the kernel sets the program to work.
     due: float | None = None
     while True:
         ready = dict(poll.poll(None if due is None else max(0, due - time.monotonic()) * 1000))
-        if order in ready:
-            poll.unregister(order)
-            due = time.monotonic() + WATCH_SECONDS
-        if kernel.fileno() in ready and not _obey(started, tree, changes, kernel):
-            return Report("ended", code=-signal.SIGKILL)
+        if kernel.fileno() in ready:
+            if not _obey(started, tree, changes, kernel):
+                return Report("ended", code=-signal.SIGKILL)
+            due = due or time.monotonic() + WATCH_SECONDS
         if ending in ready:
             code = tree.first_code()
             return Report("ended", tree.explain(code), code=code)
@@ -135,19 +130,28 @@ def _watch(
 def _obey(started: Started, tree: Tree, changes: Changes, kernel: socket.socket) -> bool:
     """Whether the program is to go on. Anything from the kernel but a pause or a new call ends the program."""
     with suppress(OSError):
-        word, journals, _, _ = socket.recv_fds(kernel, 16, 1)
+        word, journals, flags, _ = socket.recv_fds(kernel, 16, 1)
         if paused := word == PAUSE:
             tree.pause()
             changes.finish()
             _tell(kernel, Report("paused"))
-            word, journals, _, _ = socket.recv_fds(kernel, 16, 1)
-        if word == BEGIN and journals:
-            changes.begin(journals[0])
+            word, journals, flags, _ = socket.recv_fds(kernel, 16, 1)
+        if word == BEGIN and not flags & socket.MSG_CTRUNC:
+            changes.begin(journals[0] if journals else _unkept_journal())
             if paused:
                 _check_masks(started.masks)
                 tree.resume()
+            else:
+                started.release()
             return True
     return False
+
+
+def _unkept_journal() -> int:
+    """For a program whose changes are guarded, and not kept."""
+    journal = memory_file("journal")
+    os.write(journal, Terms().encode())
+    return journal
 
 
 def _check_masks(masks: dict[str, Identity]) -> None:
@@ -161,6 +165,6 @@ def _check_masks(masks: dict[str, Identity]) -> None:
             raise Offence("was stopped because a file that is hidden from it was replaced or cannot be checked")
 
 
-def _tell(kernel: socket.socket, report: Report) -> None:
+def _tell(kernel: socket.socket, report: Report, descriptors: Sequence[int] = ()) -> None:
     with suppress(OSError):
-        kernel.send(report.encode())
+        socket.send_fds(kernel, [report.encode()], descriptors)

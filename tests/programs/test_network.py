@@ -24,18 +24,18 @@ CLIENTS = {
 @pytest.mark.parametrize("client", CLIENTS)
 async def test_a_client_reaches_the_proxy(box, client):
     async with box.launch(CLIENTS[client], network=True, readable=toolchain(["node"], os.environ["PATH"])) as running:
-        async with trio.SocketStream(await anext(running.connections)) as stream:
+        async with trio.SocketStream(await running.accept()) as stream:
             assert (await stream.receive_some()).startswith(f"GET {URL} HTTP/1.1".encode())
             await stream.send_all(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\nconnection: close\r\n\r\nhello")
         assert await running.stdout.receive_some() == b"hello"
         assert (await running.wait()).code == 0
-        assert [connection async for connection in running.connections] == []
+        assert await running.accept() is None
 
 
 async def test_without_network_there_is_no_proxy(box):
     async with box.launch("env", environment={"HTTPS_PROXY": "http://127.0.0.1:1"}) as running:
         assert b"PROXY" not in await running.stdout.receive_some()
-        assert [connection async for connection in running.connections] == []
+        assert await running.accept() is None
 
 
 async def test_a_socket_keeps_its_mode_when_it_is_connected(box):

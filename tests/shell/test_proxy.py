@@ -1,5 +1,6 @@
 """An MCP server's proxy runs in the background, so what ends one of its connections must end nothing else."""
 
+import functools
 import sqlite3
 import subprocess
 import sys
@@ -35,7 +36,7 @@ async def test_a_connection_that_fails_just_as_its_call_ends_is_only_closed(faul
         ended.set()
 
     monkeypatch.setattr(proxy, "_answer", answer)
-    await proxy.serve(connections())
+    await proxy.serve(functools.partial(anext, connections(), None))
     with ours:
         assert await ours.recv(1) == b""
 

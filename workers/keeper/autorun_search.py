@@ -7,6 +7,7 @@ There the keeper's warden does the looking, and tells it only of links and autor
 import collections
 import contextlib
 import glob
+import json
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -51,12 +52,16 @@ def search(
     return _Search(roots, tuple(allowed), stamps, earlier).run(notable)
 
 
-def refusal(path: str, root: str, earlier: Iterable[Iterable[str]]) -> str | None:
+def included_from(stored: Iterable[str]) -> Included:
+    return frozenset(tuple(json.loads(one)) for one in stored)
+
+
+def refusal(path: str, root: str, earlier: Iterable[str]) -> str | None:
     """Why a file tool may not write a file in a granted folder. It completes "PATH ..."."""
     places = [folder for folder in ancestors(path) if beneath(folder, root)]
     notable = {one for folder in places for one in notable_in(folder, 1)} | set(notable_in(root, MAX_SCANNED))
     new = {*disk.missing_folders(path), *([] if os.path.lexists(path) else [path])}
-    rules = search([root], notable, (), FileStamps(), frozenset(map(tuple, earlier))).autorun
+    rules = search([root], notable, (), FileStamps(), included_from(earlier)).autorun
 
     def exists(one: str) -> bool:
         return one in new or os.path.lexists(one)

@@ -42,7 +42,11 @@ class Look:
     reveal: Sequence[tuple[str, Sequence[str]]]
     accept: Sequence[str]
     edited: dict[str, str]
-    included: Sequence[Sequence[str]]
+    """The stamps of secret-looking files that git's history showed, each as a program then left it. One is still not
+    hidden while it stays so: it holds nothing that was hidden from the program that wrote it."""
+    included: Sequence[str]
+    """As JSON, the paths that git's included settings have been seen to name. A checkout can take such a setting
+    away, and another bring it back, so what it named must stay guarded in between."""
     writable_files: Sequence[str]
 
 
@@ -150,7 +154,7 @@ def _summary(listing: Listing, now: Tree) -> _Summary:
 
 
 def _search(look: Look, notable: tuple[frozenset[tuple[str, str | None]], ...]) -> Found:
-    named, included = tuple(look.writable_files), frozenset(map(tuple, look.included))
+    named, included = tuple(look.writable_files), autorun_search.included_from(look.included)
     last = _last_search(tuple(look.readable), named, notable, included)
     if last.made is None or not last.made[0].holds():
         stamps, paths = FileStamps(), {path for some in notable for path, _ in some}

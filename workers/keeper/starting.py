@@ -1,16 +1,16 @@
-"""What a program needs from outside its folders: its installs, and who commits. A keeper's warden works it out."""
+"""How a program is started: its command, its variables and its installs. A keeper's warden works it out."""
 
 import functools
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from lockgate.sandbox.programs.autorun import hops
 from lockgate.sandbox.programs.layout import ancestors, within
-from lockgate.sandbox.programs.messages import Plan
 from lockgate.sandbox.programs.system import system_paths
 from lockgate.sandbox.programs.toolchain import toolchain
-from lockgate.workers.keeper import git_identity
+from lockgate.workers.keeper import git_identity, shells
 from lockgate.workers.keeper.inotify import Mounts
 from lockgate.workers.keeper.stamps import FileStamps, Known, WatchedStamps
 
@@ -21,19 +21,19 @@ class SpareStamps:
     def __init__(self) -> None:
         self._noted: tuple[Mounts, FileStamps] | None = None
 
-    def note(self, fields: dict[str, Any], namespaces: bool) -> None:
+    def note(self, paths: Sequence[str], hidden: Sequence[str], namespaces: bool) -> None:
         """Without namespaces, each entry of a folder above a hidden path has a rule of its own."""
-        plan, stamps = Plan(**fields), FileStamps()
-        self._noted, granted = (Mounts(), stamps), frozenset((*plan.readable, *plan.writable))
-        for path in (*granted, plan.folder or "/"):
+        stamps, granted = FileStamps(), frozenset(paths)
+        self._noted = Mounts(), stamps
+        for path in granted:
             stamps.note_place(path)
-        for path in (*plan.hidden, *_holders_of_settings()):
+        for path in (*hidden, *_holders_of_settings()):
             stamps.note(path)
-        for folder in {folder for path in plan.hidden for folder in ancestors(path)}:
-            if not namespaces and within(folder, granted):
-                stamps.note(folder)
+        for above in {one for path in hidden for one in ancestors(path)}:
+            if not namespaces and within(above, granted):
+                stamps.note(above)
             else:
-                stamps.note_place(folder)
+                stamps.note_place(above)
 
     def hold(self) -> bool:
         if self._noted is not None and (self._noted[0].have_changed() or not self._noted[1].holds()):
@@ -41,22 +41,61 @@ class SpareStamps:
         return self._noted is not None
 
 
-def prepare(
-    spare: SpareStamps,
-    command: str,
-    path: str,
-    folder: str,
-    set_apart: Sequence[str],
-    writable: Sequence[str],
-    searched_for_secrets: Sequence[str],
-) -> tuple[list[str], list[str], dict[str, str], str | None, bool]:
-    """The installs, what must be hidden in them, git's variables, a searched folder that it could write, and
-    whether the spare still holds."""
-    found = (*_installs((), path).get(), *_installs((command,), path).get())
-    tools, hidden = _sifted(found, tuple(set_apart))
-    roots = frozenset(writable)
-    exposed = next((one for one in searched_for_secrets if any(within(hop, roots) for hop in hops(one))), None)
-    return tools, [*filter(os.path.exists, hidden)], git_identity.variables(folder), exposed, spare.hold()
+@dataclass(frozen=True)
+class Wanted:
+    command: Sequence[str] | None
+    """As the policy gives it. None for the shell, and empty for a remote server."""
+    env: dict[str, str]
+    has_secrets: bool
+    """The kernel will add variables."""
+    path: str
+    """The person's PATH."""
+    policy_folder: str
+    start: str | None
+    readable: Sequence[str]
+    writable: Sequence[str]
+    set_apart: Sequence[str]
+    fetched: str | None
+    """A secret of the policy's that is got by a command, in words."""
+
+
+def setup(given: dict[str, Any]) -> dict[str, object] | None:
+    """The fields of `Setup` in `kernel/programs/looking.py`."""
+    wanted = Wanted(**given)
+    if wanted.command is not None and not wanted.command:
+        return None
+    variables = {"PATH": wanted.path, "LANG": "C.UTF-8", "TERM": "dumb"} | wanted.env
+    if wanted.command is None:
+        # Another variable could have bash load something of the person's as it starts.
+        argv, waits = shells.invocation(wanted.start, ahead=wanted.env.keys() <= {"PATH"} and not wanted.has_secrets)
+    else:
+        argv, waits = _located(wanted.command, wanted.policy_folder), False
+    found = (*_installs((), variables["PATH"]).get(), *_installs(argv[:1], variables["PATH"]).get())
+    tools, hidden = _sifted(found, tuple(wanted.set_apart))
+    return {
+        "argv": argv,
+        "waits": waits,
+        "environment": git_identity.variables(wanted.start or "/") | variables,
+        "installs": tools,
+        "hidden": [path for path in hidden if os.path.exists(path) and not within(path, frozenset(wanted.readable))],
+        "refusal": _refusal(wanted),
+    }
+
+
+def _located(command: Sequence[str], folder: str) -> tuple[str, ...]:
+    """A program's path is relative to the policy, as every path there is."""
+    first, *rest = map(os.path.expanduser, command)
+    return (os.path.join(folder, first) if "/" in first else first, *rest)
+
+
+def _refusal(wanted: Wanted) -> str | None:
+    """A secret's command runs unconfined, and it and all that it starts are looked for on the PATH."""
+    for place in wanted.path.split(os.pathsep) if wanted.fetched else ():
+        folder = os.path.join(wanted.policy_folder, place)
+        if any(within(hop, frozenset(wanted.writable)) for hop in hops(folder)):
+            risk = f"it could write {folder}, which is on the PATH used to get {wanted.fetched}"
+            return f"{risk}; start Lockgate without that on its PATH, and give it in `env.PATH`"
+    return None
 
 
 @functools.lru_cache(8)

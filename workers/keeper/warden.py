@@ -51,8 +51,8 @@ class Warden:
             "bind": self.bind,
             "may_write": lambda paths: all(map(self._may_record, paths)),
             "await_journal": journals.await_warden,
-            "prepare": lambda *given: starting.prepare(spare, *given),
-            "note_spare": spare.note,
+            "prepare": lambda given: (starting.setup(given), spare.hold()),
+            "note": spare.note,
         }
         self.for_keeper: Table = {
             "open_to_read": self._open_to_read,

@@ -100,6 +100,8 @@ class _Posts(httpx2.AsyncBaseTransport):
         headers = tuple((name, value) for name, value in request.headers.items() if name.startswith("mcp-"))
         data = self._channel.stage(await request.aread())
         head = self._channel.ask(PostMcp(headers=headers, data=data), Response)
+        if head.status in (401, 403):
+            raise ToolError(f"it refused the key (HTTP {head.status}); check `key` in its table")
         kept = [(name, value.encode()) for name, value in head.headers if name != "location"]
         return httpx2.Response(
             head.status,
