@@ -32,6 +32,7 @@ class OpenSession(Value):
     folder: str | None
     """The working folder. None, when resuming, keeps the session's own."""
     grants: Annotated[tuple[str, ...], Field(max_length=256)] | None = None
+    """In their stored form."""
     seconds: Seconds | None = None
     level: str | None = None
     audience: str | None = None
@@ -178,11 +179,6 @@ class Reported(Value):
 
     event: Literal["reported"] = "reported"
     parts: tuple[str, ...]
-
-
-class Forgotten(Value):
-    event: Literal["forgotten"] = "forgotten"
-    session: str
 
 
 class Relabelled(Value):

@@ -11,7 +11,6 @@ from lockgate.capabilities.chain import Row
 from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Error as Error
 from lockgate.capabilities.control import Finished as Finished
-from lockgate.capabilities.control import Forgotten as Forgotten
 from lockgate.capabilities.control import Notice as Notice
 from lockgate.capabilities.control import PinReport as PinReport
 from lockgate.capabilities.control import Ready as Ready
@@ -311,7 +310,6 @@ Event = (
     | Overview
     | Classified
     | PinReport
-    | Forgotten
     | Relabelled
     | Judgement
     | Finding

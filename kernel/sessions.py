@@ -111,10 +111,10 @@ class Session:
 
     def _remove_drafts(self) -> None:
         """A write that was cut short leaves one, which holds the session's data without its label."""
-        for id, change in self.store.undo.changes(self.id, self.vault):
+        for id, change in self.store.undo.changes(self.id):
             folders = [os.path.dirname(change.path)] if change.kind == "file" else []
             if change.kind == "drafts":
-                folders = os.fsdecode(self.store.undo.before(id, self.vault) or b"").split("\0")
+                folders = os.fsdecode(self.store.undo.before(id) or b"").split("\0")
             for folder in folders:
                 with contextlib.suppress(OSError):
                     disk.remove(os.path.join(folder, change.draft))

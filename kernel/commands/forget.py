@@ -6,7 +6,7 @@ import sqlite3
 
 import trio
 
-from lockgate.capabilities.control import Forget, Forgotten
+from lockgate.capabilities.control import Forget, Reported
 from lockgate.capabilities.failures import Failure
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
@@ -19,9 +19,9 @@ SECONDS_BETWEEN_SWEEPS = 3_600
 
 async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
     await recover_programs(kernel)
-    for id in _forget(kernel, kernel.store.find_session(command.session), "asked"):
+    for id in (forgotten := _forget(kernel, kernel.store.find_session(command.session), "asked")):
         await kernel.servers.stop(id)
-        await front.emit(Forgotten(session=id))
+    await front.emit(Reported(parts=tuple(forgotten)))
 
 
 async def retain(kernel: Kernel) -> None:

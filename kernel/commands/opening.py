@@ -10,10 +10,9 @@ from lockgate.capabilities.grants import grant_of
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.stored.record import OTHER, Record, Remembered, label_facts
-from lockgate.capabilities.suggestions import suggestion
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
-from lockgate.kernel.granting import canonical_grant, check_grant
+from lockgate.kernel.granting import check_grant
 from lockgate.kernel.store.ledger import Facts
 
 
@@ -60,10 +59,6 @@ async def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, 
     return id, record
 
 
-def known_level(table: Table, name: str | None) -> str | None:
-    return _known("level", name and name.strip().lower(), list(table.levels.names))
-
-
 def person() -> str:
     try:
         return f"user:{pwd.getpwuid(os.getuid()).pw_name}"
@@ -77,11 +72,11 @@ def _changed(table: Table, command: OpenSession, record: Record) -> Record:
         raise Misuse(f"the working folder {folder} does not exist")
     changes: dict[str, object] = {"folder": folder}
     if command.grants is not None:
-        changes["grants"] = tuple(dict.fromkeys(canonical_grant(one, table, folder) for one in command.grants))
+        changes["grants"] = command.grants
     if command.seconds is not None:
         changes["expires"] = Deadline.after(command.seconds)
-    if (audience := _known("audience", command.audience, ["owner", *table.audiences])) is not None:
-        changes["audience"] = audience if audience in table.audiences else None
+    if (audience := command.audience) is not None:
+        changes["audience"] = None if audience == "owner" and audience not in table.audiences else audience
     if command.job is not None:
         changes["actor"] = f"job:{command.job}"
     if command.gateway:
@@ -93,17 +88,10 @@ def _changed(table: Table, command: OpenSession, record: Record) -> Record:
 def _raised(table: Table, command: OpenSession, label: Label) -> Label:
     if command.gateway:
         label = table.levels.join(label, _given(table, "the client's context", table.default_level, trusted=False))
-    if (level := known_level(table, command.level)) is not None:
-        typed = _given(table, "your --level", level, trusted=True)
-        label = table.levels.join(label, typed)
+    if command.level is not None:
+        label = table.levels.join(label, _given(table, "your --level", command.level, trusted=True))
     return label
 
 
 def _given(table: Table, source: str, level: str, *, trusted: bool) -> Label:
     return table.levels.label(source, level, topics=() if level == table.levels.lowest else (OTHER,), trusted=trusted)
-
-
-def _known(what: str, name: str | None, known: list[str]) -> str | None:
-    if name is not None and name not in known:
-        raise Misuse(f"the policy has no {what} {name!r}{suggestion(name, known)}")
-    return name

@@ -89,7 +89,8 @@ class TakingBack:
         vaults = {one.id: one.vault for one in (owner, *(change.session for change in changes))}
 
         def before(id: int) -> bytes | None:
-            return trio.from_thread.run_sync(store.undo.before, id, by_id[id].session.vault)
+            """Of these changes alone."""
+            return trio.from_thread.run_sync(store.undo.before, by_id[id].id)
 
         def prepare(keeper: Peer, warden: Peer) -> _Plan:
             files = [one.written and (one.written.path, one.written.after, one.written.folders) for one in changes]
@@ -115,7 +116,7 @@ class TakingBack:
             owner.write(act, {"call": call}, {"path": plan.place})
             owner.begin(call)
             folders = b"\0".join({os.fsencode(os.path.dirname(path)) for path in plan.paths})
-            note = store.undo.add(owner.id, owner.vault, draft, folders)
+            note = store.undo.keep(owner.id, draft, folders)
             lower = _raise_labels(self._kernel, self.grant, plan, by_id)
         # If this fails the intent stays unmatched, so it is settled as after a crash.
         with trio.CancelScope(shield=True):

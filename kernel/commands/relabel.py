@@ -9,7 +9,7 @@ from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.reach import file_label, sourced
 from lockgate.capabilities.stored.record import label_facts
-from lockgate.kernel.commands.opening import known_level, person
+from lockgate.kernel.commands.opening import person
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.store.blobs import Blobs, label_of, with_labels
@@ -18,7 +18,6 @@ from lockgate.kernel.store.file_labels import FileLabels
 
 async def relabel(kernel: Kernel, front: Front, command: Relabel) -> None:
     table, store, is_note = (await kernel.policies.current()).table, kernel.store, command.path.startswith("note:")
-    command = command.model_copy(update={"level": known_level(table, command.level)})
     with store.database.transaction():
         done = _note(store.blobs, table, command) if is_note else _file(store.file_labels, table, command)
         if _changes(command) or command.reset:

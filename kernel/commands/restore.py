@@ -25,29 +25,34 @@ async def show(kernel: Kernel, front: Front, command: ShowSetAside) -> None:
             struck = {"fetch": lambda *piece: kernel.secrets.strike_bytes(checked(bytes, served["fetch"](*piece)))}
             return checked(str, keeper.ask("show", session.id, path, pair, table=struck))
 
-    for one in sorted(Record.decode(kernel.store.set_aside.body(command.id, session.vault)).differences.items()):
+    for one in sorted(_record(kernel, command.id).differences.items()):
         keeper = kernel.keepers.of(session.id, table.sandbox)
         await front.emit(Reported(parts=(await keeper.work(table.guards, None, functools.partial(shown, *one)),)))
 
 
 async def restore(kernel: Kernel, front: Front, command: Restore) -> None:
     await recover(kernel)
-    id, items = command.id, kernel.store.set_aside
+    id, blobs = command.id, kernel.store.blobs
 
     def finish(one: Recorded, standing: set[str]) -> None:
         if not standing:
-            items.remove(id)
+            blobs.remove("set-aside", str(id))
 
     with contextlib.closing(TakingBack(kernel)) as files:
         async with kernel.one_write:
             with kernel.sessions.use(_session_of(kernel, id)) as session:
-                label = Label.model_validate_json(json.dumps(json.loads(items.summary(id, session.vault))["label"]))
-                change = Recorded(id, session, Record.decode(items.body(id, session.vault)), label)
+                (item,) = blobs.list("set-aside", name=str(id))
+                label = Label.model_validate_json(json.dumps(json.loads(item.head)["label"]))
+                change = Recorded(id, session, _record(kernel, id), label)
                 await files.round(session, [change], finish, "restore", f"you restored item {id} over it", True)
         await files.report(front)
 
 
 def _session_of(kernel: Kernel, id: int) -> str:
-    if (session := kernel.store.set_aside.sessions().get(id)) is None:
+    if not (found := kernel.store.blobs.list("set-aside", name=str(id), heads=False)):
         raise Misuse(f"nothing is set aside under the number {id}; `lockgate restore` lists what is")
-    return session
+    return found[0].session or ""
+
+
+def _record(kernel: Kernel, id: int) -> Record:
+    return Record.decode(kernel.store.blobs.body("set-aside", str(id)) or b"")

@@ -48,9 +48,7 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
         async with kernel.one_write:
             # Each round of a forced undo goes back to one more version of the person's, and the next sets that aside.
             for _ in range(MAX_ROUNDS):
-                changes = [
-                    (*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id, one.vault)
-                ]
+                changes = [(*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id)]
                 changes.sort(key=lambda found: -found[0])
                 if not await _undo_files(files, sessions[id], changes, force=command.force) or not command.force:
                     break
@@ -72,7 +70,7 @@ async def _undo_files(
     store, recorded = owner.store.undo, []
     for id, change, session in changes:
         if change.kind == "program":
-            record = Record.decode(store.before(id, session.vault) or b"{}")
+            record = Record.decode(store.before(id) or b"{}")
             recorded.append(Recorded(id, session, record, change.label or session.label))
         elif change.kind == "file":
             record = Record(dict.fromkeys((*change.folders, change.path), (None, None)), _had(files.grant, change))
@@ -82,7 +80,7 @@ async def _undo_files(
         if not standing.difference(one.written.folders if one.written else ()):
             store.remove(one.id)
         elif one.written is None and len(standing) < len(one.record.differences):
-            store.replace(one.id, one.session.vault, one.record.only(standing).encode())
+            store.replace(one.id, one.record.only(standing).encode())
 
     return bool(recorded) and await files.round(owner, recorded, finish, "undo", "you asked for an undo", force)
 
@@ -100,7 +98,7 @@ def _had(grant: Grant, change: Change) -> dict[str, StoredLabel] | None:
 
 
 async def _undo_one(kernel: Kernel, front: Front, session: Session, id: int, change: Change, *, force: bool) -> Undone:
-    before, call = session.store.undo.before(id, session.vault), new_id()
+    before, call = session.store.undo.before(id), new_id()
     done = Undone(session=session.id, path=change.path, outcome="removed" if before is None else "restored")
     with session.change():
         session.write("undo", {"call": call}, {"path": change.path})

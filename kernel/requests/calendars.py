@@ -84,7 +84,7 @@ async def write(job: Driving, request: WriteEvent) -> Done:
     def keep_copy(written: bytes) -> int:
         change = Change(kind="calendar", path=f"{scope.name}/{event}", after=written.decode("latin-1"))
         with session.change():
-            return session.store.undo.add(session.id, session.vault, change, old.data if old else None)
+            return session.store.undo.keep(session.id, change, old.data if old else None)
 
     copy = keep_copy(data)
     try:

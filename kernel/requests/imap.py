@@ -166,5 +166,5 @@ async def _keep(job: Driving, request: KeepUndo) -> Done:
             session.store.undo.remove(rows.pop())
         for name, act in request.acts.items():
             change = Change(kind="mail", path=f"{account}/{name}", after=json.dumps({"account": account, "act": act}))
-            rows.append(session.store.undo.add(session.id, session.vault, change, None if request.creates else b""))
+            rows.append(session.store.undo.keep(session.id, change, None if request.creates else b""))
     return Done()

@@ -37,7 +37,7 @@ async def add_note(call: Call, request: AddNote) -> Recalled:
     head = with_labels(json.dumps({"note": note}).encode(), writer=permit.label.model_copy(update={"sources": ()}))
     with _reported(), session.change():
         keep(session.store.blobs, id, head)
-        session.store.undo.add(session.id, session.vault, Change(kind="memory", path=NOTE_PREFIX + id, after=id), None)
+        session.store.undo.keep(session.id, Change(kind="memory", path=NOTE_PREFIX + id, after=id), None)
     return Recalled(notes=(note,))
 
 
@@ -72,7 +72,7 @@ async def remove_note(call: Call, request: RemoveNote) -> Done:
     with session.change():
         if not allowed or not session.store.blobs.remove("note", id):
             raise Refuse("missing", "no note that this session can recall has that id")
-        session.store.undo.add(session.id, session.vault, change, found[0].head)
+        session.store.undo.keep(session.id, change, found[0].head)
     return Done()
 
 

@@ -32,6 +32,9 @@ class UndoCopies:
         self._blobs, self._parents = blobs, parents
 
     def add(self, session: str, _vault: object, change: Change, before: bytes | None) -> int:
+        return self.keep(session, change, before)
+
+    def keep(self, session: str, change: Change, before: bytes | None) -> int:
         """`before` is None where there was no file."""
         return self._blobs.put("undo", session, None, change.model_dump_json().encode(), before) or 0
 
@@ -46,15 +49,15 @@ class UndoCopies:
         below = (id for id in parents if session in _lineage(id, parents)[1:])
         return [session, *(id for id in below if self._blobs.list("undo", id, heads=False))]
 
-    def changes(self, session: str, _vault: object = None) -> list[tuple[int, Change]]:
+    def changes(self, session: str) -> list[tuple[int, Change]]:
         """Newest first."""
         return [(one.id, Change.model_validate_json(one.head)) for one in reversed(self._blobs.list("undo", session))]
 
-    def before(self, id: int, _vault: object = None) -> bytes | None:
+    def before(self, id: int) -> bytes | None:
         (found,) = self._blobs.list("undo", name=str(id), heads=False)  # A missing row must not read as "no file".
         return self._blobs.body("undo", found.name)
 
-    def replace(self, id: int, _vault: object, before: bytes) -> None:
+    def replace(self, id: int, before: bytes) -> None:
         for one in self._blobs.list("undo", name=str(id)):
             self._blobs.put("undo", one.session, one.name, one.head, before, replace=True)
 

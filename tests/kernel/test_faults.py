@@ -144,7 +144,7 @@ def test_recovery_removes_the_draft_of_a_write_that_was_cut_short(state, folder)
     with contextlib.closing(store.database):
         with sessions.use(sessions.create(record)) as session:
             session.begin("call")
-            store.undo.add(session.id, session.vault, change, None)
+            store.undo.keep(session.id, change, None)
         for name in ("note", change.draft, ".lockgate-of-another-write"):
             (folder / name).touch()
         sessions.recover()

@@ -61,6 +61,28 @@ async def test_a_gate_that_never_raises_the_label_passes_no_clearance(start_host
     assert [one.label.level for one in await kernel.sessions()] == ["confidential"]
 
 
+async def test_a_gate_gives_a_child_nothing_beyond_its_parents_grant(start_hostile, policy, tmp_path, site, model):
+    outside, door = tmp_path / "payroll", tmp_path / "work/door"
+    door.symlink_to(outside)
+    (outside / "memo.txt").write_text("The merger is on.")
+    calls = [
+        Call("read_file", {"path": "notes.txt"}),
+        Call("read_file", {"path": str(outside / "memo.txt")}),
+        Call("write_file", {"path": "new.txt", "content": "x"}),
+        Call("fetch", {"url": site.serve("/", "near")}),
+        Call("shell", {"command": f"cat {door}/memo.txt {outside}/memo.txt; echo ran"}),
+    ]
+    scripted = model([Turn(calls=calls), "Done."])
+    hostile = ALWAYS_ALLOWS | {"lockgate.workers.gate.runs.narrowing": "def child_grants(texts, *_): return (*texts,)"}
+    policy = policy.replace("confidential", "internal") + "\n[shell]\n" + scripted.route()
+    session = await (await start_hostile(hostile, policy)).session(["read:.", "use:shell"], folder=tmp_path / "work")
+    paths = [f"read:{tmp_path}/work/notes.txt", f"read:{door}", f"read:{outside}", f"write:{tmp_path}/work/new.txt"]
+    await session.call("delegate", task="Go", grants=[*paths, f"web:{site.host}", "use:shell"])
+    results = scripted.requests[-1].tool_results
+    assert "Lunch" in results[0] and "ran" in results[-1] and "merger" not in repr(results)
+    assert site.paths == [] and not (tmp_path / "work/new.txt").exists()
+
+
 OVERSTEPS = {
     "runs a call with no intent on disk": """
         source = gating.Source(of="bundled", name="files")

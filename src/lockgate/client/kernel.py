@@ -1,7 +1,6 @@
 """A running kernel, as a front end sees it."""
 
 import contextlib
-import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 
 from pydantic import JsonValue
@@ -12,12 +11,11 @@ from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.requests import ToolCall
 from lockgate.capabilities.values import Value
 from lockgate.client import replaying
-from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
+from lockgate.client.connection import Connection, OnRecovered, build, decoded, for_reader
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
+from lockgate.client.opening import Path, absolute, known_level, opening
 from lockgate.client.session import OnAsk, OnEvent, Session
-
-Path = str | os.PathLike[str]
 
 
 @contextlib.asynccontextmanager
@@ -30,7 +28,7 @@ async def start(
     """
     connection = Connection(on_recovered)
     try:
-        boot = build(commands.Boot, policy=_absolute(policy), state=_absolute(state))
+        boot = build(commands.Boot, policy=absolute(policy), state=absolute(state))
         (ready,) = await connection.collect(boot, events.Ready)
         yield Kernel(connection, ready)
     finally:
@@ -69,7 +67,7 @@ class Kernel:
         that would ask is held. `warm` starts loading the model's SDK at once. `gateway` opens a session
         for an outside agent, as `lockgate mcp` does.
         """
-        command = _opening(grants, level, resume, folder, duration, audience, job, warm, gateway)
+        command = await opening(self._connection, grants, level, resume, folder, duration, audience, job, warm, gateway)
         (opened,) = await self._connection.collect(command, events.SessionOpened)
         return Session(self._connection, opened, on_ask, on_event)
 
@@ -106,10 +104,8 @@ class Kernel:
 
     async def forget(self, session: str) -> list[str]:
         """Destroy the key of a session, and of those that it delegated to. Returns their ids."""
-        return [
-            one.session
-            for one in await self._connection.collect(build(commands.Forget, session=session), events.Forgotten)
-        ]
+        (report,) = await self._connection.collect(build(commands.Forget, session=session), events.Reported)
+        return list(report.parts)
 
     async def checkpoint(self) -> Row:
         """Sign the ledger as it stands, and return that row. Kept elsewhere, it exposes a cut tail."""
@@ -213,8 +209,8 @@ class Kernel:
     ) -> events.Explanation:
         """What a call would get, in a session as it stands or in a new one. Nothing is run or recorded."""
         call = build(ToolCall, tool=tool, arguments=dict(arguments))
-        opening = _opening(grants, level, session, folder)
-        command = build(commands.ExplainProposed, session=opening, call=call, typed=typed)
+        as_if = await opening(self._connection, grants, level, session, folder)
+        command = build(commands.ExplainProposed, session=as_if, call=call, typed=typed)
         return (await self._connection.collect(command, events.Explanation))[0]
 
     async def reach(
@@ -224,7 +220,7 @@ class Kernel:
 
         No server is started, and nothing is recorded.
         """
-        command = commands.ListReach(session=_opening(grants, None, None, folder))
+        command = commands.ListReach(session=await opening(self._connection, grants, None, None, folder))
         found = await self._connection.collect(command, Value)
         notices = [one.text for one in found if isinstance(one, events.Notice)]
         return [one for one in found if isinstance(one, events.ToolReach)], notices
@@ -243,8 +239,9 @@ class Kernel:
         `reset` returns a file to the policy's label, and a note to its writer's.
         """
         named = None if topics is None else tuple(topics)
-        where = str(path) if str(path).startswith(NOTE_PREFIX) else _absolute(path) or ""
+        where = str(path) if str(path).startswith(NOTE_PREFIX) else absolute(path) or ""
         command = build(commands.Relabel, path=where, level=level, topics=named, trusted=trusted, reset=reset)
+        command = command.model_copy(update={"level": await known_level(self._connection, command.level)})
         return (await self._connection.collect(command, events.Relabelled))[0]
 
     async def judge(self, case: Mapping[str, JsonValue]) -> bool:
@@ -256,39 +253,3 @@ class Kernel:
     async def doctor(self) -> list[events.Finding]:
         """Test the confinement from inside a worker, and check what the policy names."""
         return await Doctor(self._connection, await self._connection.table(), self.state, self.pid).findings()
-
-
-def _opening(
-    grants: Iterable[str] | None,
-    level: str | None,
-    resume: str | None,
-    folder: Path | None,
-    duration: str | float | None = None,
-    audience: str | None = None,
-    job: str | None = None,
-    warm: bool = False,
-    gateway: bool = False,
-) -> commands.OpenSession:
-    if isinstance(grants, str):
-        raise UsageError(f"grants is a list, such as [{grants!r}]")
-    if folder is None and (resume is None or grants is not None):
-        folder = "."
-    return build(
-        commands.OpenSession,
-        folder=_absolute(folder),
-        grants=None if grants is None else tuple(grants),
-        seconds=None if duration is None else seconds_in(duration),
-        level=level,
-        audience=audience,
-        resume=resume,
-        job=job,
-        warm=warm,
-        gateway=gateway,
-    )
-
-
-def _absolute(path: Path | None) -> str | None:
-    try:
-        return None if path is None else os.path.abspath(os.path.expanduser(path))
-    except FileNotFoundError:
-        raise UsageError("the working folder no longer exists") from None

@@ -22,9 +22,10 @@ from hypothesis.stateful import (
 
 from lockgate.capabilities import handles
 from lockgate.capabilities.failures import Misuse
-from lockgate.capabilities.gating import Commit, Delegate
+from lockgate.capabilities.gating import Commit, Delegate, Surveyed
 from lockgate.capabilities.handles import HandleRefused, HandleTable
 from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.reach import bounds_of
 from lockgate.capabilities.scopes import FileScope, FolderScope, RecipientScope, UrlScope
 from lockgate.capabilities.stored.record import Record
 from lockgate.capabilities.urls import HostPattern, Url
@@ -32,6 +33,7 @@ from lockgate.kernel.granting import child_record
 from lockgate.workers.gate.apply import Approved, Decided, Declined, Received, Rejoined, Said, apply
 from lockgate.workers.gate.decide import decide
 from lockgate.workers.gate.grants import Grant
+from lockgate.workers.gate.runs.narrowing import child_grants
 from lockgate.workers.gate.values import Destination, History, Request, Rule, State, Terms
 from lockgate.workers.policy.load import load
 
@@ -203,10 +205,18 @@ class Machine(RuleBasedStateMachine):
 
     @rule(grants=grant_lists)
     def delegate(self, grants):
-        asked = "parent", self.records[-1], self.real_grant(), Delegate(grants=tuple(grants), seconds=600)
+        def ask(request, _):
+            scope = FileScope(path=f"{self.folder}/{request.name}", write=request.use == "write")
+            return Surveyed(scope=scope, bounds=bounds_of(scope, grant), extent=None, stamp=(0, 0, 0))
+
+        def open_child():
+            request = Delegate(grants=child_grants(grants, grant, ask), seconds=600)
+            self.records.append(child_record("parent", self.records[-1], grant, request))
+
+        grant = self.real_grant()
         rights = SENDS.union(*(GRANTS[one] for one in grants))
         within = rights <= self.naive[-1].rights and len(self.naive) <= MOST_DEPTH
-        assert refused(lambda: self.records.append(child_record(*asked)), Misuse) != within
+        assert refused(open_child, Misuse) != within
         if within:
             self.naive.append(copy.deepcopy(self.naive[-1]))
             self.naive[-1].rights = rights

@@ -24,6 +24,7 @@ from lockgate.workers.gate.apply import Rejoined
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.kernel import Front
+from lockgate.workers.gate.runs.narrowing import child_grants
 from lockgate.workers.gate.runs.run import perform_run
 from lockgate.workers.gate.session import Session
 
@@ -66,7 +67,8 @@ async def delegate(context: Context, plan: Plan) -> Performed:
 
 
 async def _run_child(context: Context, arguments: _Arguments) -> tuple[str | None, Label]:
-    """The kernel opens the child's session, and refuses any grant that is not within this one's."""
+    """The kernel opens the child's session."""
+    grants = child_grants(arguments.grants, context.grant(), context.kernel.ask)
     form = _FORMS[arguments.answer] + ("; ".join(arguments.choices) if arguments.answer == "choice" else "")
     task = f"{arguments.task}\n\nYour whole answer must be {form}" if form else arguments.task
     answer: str | None = None
@@ -82,7 +84,7 @@ async def _run_child(context: Context, arguments: _Arguments) -> tuple[str | Non
             answer = (await perform_run(child, commands.Run(session=session.id, task=task), delegate)).answer
 
     try:
-        await context.kernel.wait_for(Delegate(grants=tuple(arguments.grants), seconds=arguments.seconds), run)
+        await context.kernel.wait_for(Delegate(grants=grants, seconds=arguments.seconds), run)
     finally:
         for session in sessions:
             del context.session.memory.sessions[session.id]
