@@ -14,7 +14,6 @@ from lockgate.capabilities.control import Choice as Choice
 from lockgate.capabilities.control import DecideAgain as DecideAgain
 from lockgate.capabilities.control import Forget as Forget
 from lockgate.capabilities.control import ForReader as ForReader
-from lockgate.capabilities.control import ListPins as ListPins
 from lockgate.capabilities.control import OpenSession as OpenSession
 from lockgate.capabilities.control import PinServer as PinServer
 from lockgate.capabilities.control import Relabel as Relabel
@@ -140,7 +139,6 @@ Command = (
     | ForReader
     | Forget
     | Unclassify
-    | ListPins
     | PinServer
     | DecideAgain
     | Undo

@@ -127,19 +127,13 @@ class Relabel(Value):
     reset: bool = False
 
 
-class ListPins(Value):
-    """Start each server, and compare it with its pin."""
-
-    kind: Literal["list_pins"] = "list_pins"
-    session: str
-    server: str | None
-
-
 class PinServer(Value):
+    """Start a server, and pin it if it has that digest. With none, report what it says, then its pin if it has one."""
+
     kind: Literal["pin_server"] = "pin_server"
     session: str
     server: str
-    digest: str
+    digest: str | None = None
 
 
 class Undo(Value):
@@ -248,16 +242,6 @@ class Undone(Value):
     """Why it was kept as it is."""
     set_aside: int | None = None
     """The item that holds what was there."""
-
-
-class PinReport(Value):
-    event: Literal["pin"] = "pin"
-    server: str
-    state: Literal["new", "same", "changed", "failed"]
-    """It is "new" also until the owner has looked at what a server wrote while it could read files."""
-    lines: tuple[str, ...]
-    """A unified diff, or why it failed."""
-    digest: str
 
 
 class Finished(Value):

@@ -12,7 +12,6 @@ from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Error as Error
 from lockgate.capabilities.control import Finished as Finished
 from lockgate.capabilities.control import Notice as Notice
-from lockgate.capabilities.control import PinReport as PinReport
 from lockgate.capabilities.control import Ready as Ready
 from lockgate.capabilities.control import Recovered as Recovered
 from lockgate.capabilities.control import Relabelled as Relabelled
@@ -281,6 +280,16 @@ class Finding(Value):
     name: str
     grade: Literal["ok", "note", "fail"]
     detail: str
+
+
+class PinReport(Value):
+    event: Literal["pin"] = "pin"
+    server: str
+    state: Literal["new", "same", "changed", "failed"]
+    """It is "new" also until the owner has looked at what a server wrote while it could read files."""
+    lines: tuple[str, ...]
+    """A unified diff, or why it failed."""
+    digest: str
 
 
 Event = (

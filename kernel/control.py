@@ -39,7 +39,6 @@ COMMANDS: Mapping[type[Value], Callable[[Kernel, Front, Any], Awaitable[None]]] 
     control.Unclassify: revoke.unclassify,
     control.Relabel: relabel.relabel,
     control.Forget: forget.forget,
-    control.ListPins: pinning.list_pins,
     control.PinServer: pinning.pin_server,
     control.Undo: undo.undo,
     control.ShowSetAside: restore.show,

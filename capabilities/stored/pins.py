@@ -1,5 +1,8 @@
 """Each MCP server's command and tools as they were when first used, or last accepted by the owner."""
 
+import hashlib
+import json
+
 from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.mcp import McpTool
@@ -13,6 +16,16 @@ class Pin(Value):
     """Of what the server could read when it described them, unless the owner has since looked."""
     changed: tuple[str, ...] = ()
     """The tools that it has since described otherwise."""
+
+    @property
+    def text(self) -> str:
+        """All that the owner is shown, and accepts."""
+        tools = {one.name: one.model_dump(exclude={"name"}) for one in reversed(self.tools)}
+        return f"{self.identity}\n{json.dumps(tools, indent=1, sort_keys=True, ensure_ascii=False)}"
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
 
 
 def changed(server: str, what: str) -> str:

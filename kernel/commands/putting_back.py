@@ -157,7 +157,7 @@ def _set_aside(grant: Grant, owner: Session, call: str, item: Item) -> int:
         path: StoredLabel(functools.reduce(join, one.marks, one.label), one.overrides) for path, one in found.items()
     }
     each = (file_label(grant, nameable(path), had.get(path)) for path in replaced)
-    return keep_item(owner, call, item, had, functools.reduce(join, each, Label(level=grant.table.levels.lowest)))[0]
+    return keep_item(owner, call, item, had, functools.reduce(join, each, Label(level=grant.table.levels.lowest))).id
 
 
 def _raise_labels(

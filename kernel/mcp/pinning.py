@@ -1,21 +1,18 @@
-"""Learns a server's tools, pins them on first use, and shows the owner what has changed since.
+"""Learns a server's tools, and pins them on first use or when the owner accepts them.
 
 A server describes itself with no network and, if it can, with none of its folders. If it needs them, what
 it wrote could quote them, so its descriptions carry their label until the owner has looked.
 """
 
-import difflib
-import hashlib
 import json
 from dataclasses import replace
 
 from lockgate.capabilities import clock
-from lockgate.capabilities.control import ListPins, Notice, PinReport, PinServer
+from lockgate.capabilities.control import Notice, PinServer, Reported
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.gating import Discover
 from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.stored.pins import Pin
-from lockgate.capabilities.suggestions import suggestion
 from lockgate.capabilities.tasks import tasks
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
@@ -26,7 +23,6 @@ from lockgate.kernel.programs.extent import GrantedExtent, extent_of
 from lockgate.kernel.programs.looking import look
 
 SECONDS_BEFORE_RETRY = 30
-MAX_DIFF_LINES = 20_000
 
 
 async def discover(asked: Asking, request: Discover) -> bytes:
@@ -51,21 +47,20 @@ async def discover(asked: Asking, request: Discover) -> bytes:
     return json.dumps({name: fault.format(name) for name in names if kernel.store.pins.get(name) is None}).encode()
 
 
-async def list_pins(kernel: Kernel, front: Front, command: ListPins) -> None:
-    with kernel.sessions.use(command.session) as session:
-        context = Context(kernel, session, front)
-        for name in await _named(kernel, command.server):
-            await front.emit(_report(kernel, name, await _describe(context, name)))
-
-
 async def pin_server(kernel: Kernel, front: Front, command: PinServer) -> None:
     with kernel.sessions.use(command.session) as session:
-        context, (name,) = Context(kernel, session, front), await _named(kernel, command.server)
+        context, name = Context(kernel, session, front), command.server
+        if context.grant().table.resource("mcp", name) is None:
+            raise Misuse(f"the policy has no [mcp.{name}]")
         if isinstance(found := await _describe(context, name), Failed):
             raise Failure(found.reason)
-        if _digest(found) != command.digest:
+        if command.digest is None:
+            for pin in filter(None, (found, kernel.store.pins.get(name))):
+                await front.emit(Reported(parts=(pin.model_dump_json(),)))
+        elif found.digest == command.digest:
+            _store(context, name, found.model_copy(update={"label": None}), "owner")
+        else:
             raise Failure(f"{name} has changed again since it was shown, so nothing was pinned")
-        _store(context, name, found.model_copy(update={"label": None}), "owner")
 
 
 async def _describe(context: Context, name: str) -> Pin | Failed:
@@ -98,36 +93,4 @@ async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:
 def _store(context: Context, name: str, pin: Pin, by: str) -> None:
     with context.session.change():
         context.kernel.store.pins.put(name, pin)
-        context.session.write("pinned", {"server": name, "digest": _digest(pin), "by": by})
-
-
-def _report(kernel: Kernel, name: str, found: Pin | Failed) -> PinReport:
-    if isinstance(found, Failed):
-        return PinReport(server=name, state="failed", lines=(kernel.secrets.strike(found.reason),), digest="")
-    pinned = kernel.store.pins.get(name)
-    seen = pinned if pinned and pinned.label is None else None
-    lines = tuple(difflib.unified_diff(_lines(seen), _lines(found), "pinned", "now", lineterm=""))
-    if len(lines) > MAX_DIFF_LINES:
-        return PinReport(server=name, state="failed", lines=("the difference is too long to show",), digest="")
-    differs = pinned is not None and (_digest(pinned) != _digest(found) or bool(pinned.changed))
-    return PinReport(
-        server=name, state="changed" if differs else "same" if seen else "new", lines=lines, digest=_digest(found)
-    )
-
-
-def _lines(pin: Pin | None) -> list[str]:
-    if pin is None:
-        return []
-    tools = {one.name: {"description": one.description, "parameters": one.parameters} for one in reversed(pin.tools)}
-    return [pin.identity, *json.dumps(tools, indent=1, sort_keys=True, ensure_ascii=False).split("\n")]
-
-
-def _digest(pin: Pin) -> str:
-    return hashlib.sha256("\n".join(_lines(pin)).encode()).hexdigest()
-
-
-async def _named(kernel: Kernel, server: str | None) -> list[str]:
-    servers = [name for name, one in (await kernel.policies.current()).table.resources.items() if one.kind == "mcp"]
-    if server is not None and server not in servers:
-        raise Misuse(f"the policy has no [mcp.{server}]{suggestion(server, servers)}")
-    return servers if server is None else [server]
+        context.session.write("pinned", {"server": name, "digest": pin.digest, "by": by})

@@ -8,12 +8,17 @@ import json
 import os.path
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from lockgate.capabilities import clock
+from lockgate.capabilities.control import SetAside
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.kernel.sessions import Session
 
+_Text = Annotated[str, Field(min_length=1)]
+"""A constraint makes pydantic refuse a string that is not text, which could not be stored."""
 Differences = dict[str, tuple[Any, Any]]
 """Each path as it was before a change, and after it. None where there was nothing."""
 
@@ -21,9 +26,9 @@ Differences = dict[str, tuple[Any, Any]]
 @dataclass(frozen=True)
 class Item:
     differences: Differences
-    names: tuple[list[str], int]
+    names: tuple[list[_Text], int]
     """The first few paths as they are shown, and how many there are."""
-    reason: str
+    reason: _Text
     """It completes "Set aside the change to PATH, because ..."."""
 
 
@@ -59,18 +64,16 @@ class Record:
         return cls(found, labels)
 
 
-def keep_item(session: Session, call: str, item: Item, had: dict[str, StoredLabel], label: Label) -> tuple[int, bytes]:
-    """Its number and its event. `had` is the label of each version in it, and `label` covers them all."""
-    (paths, count), reason = item.names, item.reason
-    about = {"paths": paths, "count": count, "reason": reason, "label": label.model_dump(mode="json")}
-    summary = json.dumps({"id": 0, "session": session.id, "call": call, "created": clock.timestamp(), **about}).encode()
-    id = session.store.set_aside.add(session.id, session.vault, summary, Record(item.differences, had).encode())
+def keep_item(session: Session, call: str, item: Item, had: dict[str, StoredLabel], label: Label) -> SetAside:
+    """`had` is the label of each version in it, and `label` covers them all."""
+    (paths, count), reason, created = item.names, item.reason, clock.timestamp()
+    summary = SetAside(
+        id=0, session=session.id, call=call, created=created, paths=(*paths,), count=count, reason=reason, label=label
+    )
+    head, body = summary.model_dump_json(exclude={"event"}).encode(), Record(item.differences, had).encode()
+    id = session.store.set_aside.add(session.id, session.vault, head, body)
     session.write("set-aside", {"call": call, "item": id, "count": count}, {"paths": [*paths], "reason": reason})
-    return id, numbered(summary, id)
-
-
-def numbered(summary: bytes, id: int) -> bytes:
-    return json.dumps(json.loads(summary) | {"event": "set_aside", "id": id}).encode()
+    return summary.model_copy(update={"id": id})
 
 
 def nameable(path: str) -> str:

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import trio
 
+from lockgate.capabilities.control import Notice, SetAside
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.programs import Extent
@@ -35,7 +36,6 @@ from lockgate.kernel.programs.looking import EDITED, Watch, look, present
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.file_labels import Mark
 from lockgate.kernel.store.undo import Change
-from lockgate.kernel.telling import tell_later, tell_set_aside
 from lockgate.sandbox.peers import Peer
 
 POLL_SECONDS = 0.1
@@ -108,9 +108,9 @@ async def watched(
                 Path(path).unlink(missing_ok=True)
             call.has_read(label)
             if watch is not None:
-                watch.notes = [note.replace("\0", str(item and item[0])) for note in outcome.notes]
+                watch.notes = [note.replace("\0", str(item and item.id)) for note in outcome.notes]
             if item is not None:
-                await tell_set_aside(call.context, item[1])
+                await call.context.tell_set_aside(item)
 
 
 def label_of(kernel: Kernel, call: str) -> Label:
@@ -144,7 +144,7 @@ async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list
         _, item = _store(kernel, session, call, outcome)
         for text in outcome.notes:
             session.write("recovery", {"call": call}, {"text": text})
-    tell_later(kernel, outcome.notes, item and item[1])
+    kernel.recovered += [*(Notice(text=text) for text in outcome.notes), *([item] if item else [])]
     if path is not None:
         Path(path).unlink(missing_ok=True)
 
@@ -199,7 +199,7 @@ async def _read(
         return await kernel.keepers.of(session.id, table.sandbox).work(table.guards, bounds, read)
 
 
-def _store(kernel: Kernel, session: Session, call: str, outcome: _Outcome) -> tuple[Label, tuple[int, bytes] | None]:
+def _store(kernel: Kernel, session: Session, call: str, outcome: _Outcome) -> tuple[Label, SetAside | None]:
     """The marks go in the same transaction as the labels come. Gives their label, and what was set aside."""
     store, labels, item = kernel.store, kernel.store.file_labels, None
     # The journal is about to go. Where it held nothing, the outcome that is recorded next takes this to disk.

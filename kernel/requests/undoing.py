@@ -12,7 +12,6 @@ from lockgate.kernel.programs import copies
 from lockgate.kernel.programs.changes import Item, keep_item
 from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
-from lockgate.kernel.telling import tell_later
 
 PIECE = 1024 * 1024
 
@@ -42,5 +41,5 @@ class Undoing:
         item = Item({path: (version, ("other", *[0] * 5))}, ([path], 1), reason)
         label = kernel.table.levels.join(writer.label, label)
         with writer.change():
-            _, event = keep_item(writer, self.intent, item, {path: StoredLabel(label)}, label)
-        tell_later(kernel, [], event)
+            event = keep_item(writer, self.intent, item, {path: StoredLabel(label)}, label)
+        kernel.recovered.append(event)

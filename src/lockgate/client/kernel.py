@@ -10,7 +10,7 @@ from lockgate.capabilities.chain import Row
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.requests import ToolCall
 from lockgate.capabilities.values import Value
-from lockgate.client import replaying
+from lockgate.client import pins, replaying
 from lockgate.client.connection import Connection, OnRecovered, build, decoded, for_reader
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
@@ -120,8 +120,8 @@ class Kernel:
 
     async def pins(self, server: str | None = None) -> list[events.PinReport]:
         """Start an MCP server, or each in turn, and show how it differs from its pin."""
-        command = build(commands.ListPins, session=(await self.session(job="pin")).id, server=server)
-        return await self._connection.collect(command, events.PinReport)
+        session, servers = await self.session(job="pin"), await pins.servers_named(self._connection, server)
+        return [await pins.compare(self._connection, session.id, name) for name in servers]
 
     async def pin(self, server: str, digest: str) -> None:
         """Accept the server as the report with that digest showed it."""
