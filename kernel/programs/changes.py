@@ -71,7 +71,7 @@ def keep_item(session: Session, call: str, item: Item, had: dict[str, StoredLabe
         id=0, session=session.id, call=call, created=created, paths=(*paths,), count=count, reason=reason, label=label
     )
     head, body = summary.model_dump_json(exclude={"event"}).encode(), Record(item.differences, had).encode()
-    id = session.store.set_aside.add(session.id, session.vault, head, body)
+    id = session.store.blobs.put("set-aside", session.id, None, head, body) or 0
     session.write("set-aside", {"call": call, "item": id, "count": count}, {"paths": [*paths], "reason": reason})
     return summary.model_copy(update={"id": id})
 

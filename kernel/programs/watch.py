@@ -211,7 +211,7 @@ def _store(kernel: Kernel, session: Session, call: str, outcome: _Outcome) -> tu
                     path: left for path, (old, _) in part.items() if old and (left := labels.settled(nameable(path)))
                 }
                 change = Change(kind="program", path=nameable(os.path.commonpath(list(part))), after=call, label=label)
-                store.undo.add(session.id, session.vault, change, Record(part, had).encode())
+                store.undo.keep(session.id, change, Record(part, had).encode())
             labels.add_all(map(nameable, written), label, kernel.table.levels.join)
         if (aside := outcome.set_aside) is not None:
             item = keep_item(session, call, aside, dict.fromkeys(aside.differences, StoredLabel(label)), label)

@@ -230,7 +230,7 @@ def _keep_copy(call: Call, permit: Permit, data: bytes, before: bytes | None) ->
             store.file_labels.put(
                 written, StoredLabel(permit.grant.table.levels.join(permit.label, left.label), left.overrides)
             )
-        return store.undo.add(session.id, session.vault, change, before), change.draft
+        return store.undo.keep(session.id, change, before), change.draft
 
 
 def _is_private(grant: Grant, status: os.stat_result) -> bool:

@@ -11,7 +11,6 @@ from lockgate.kernel.store.database import Database
 from lockgate.kernel.store.file_labels import FileLabels
 from lockgate.kernel.store.keys import Vault, session_vault
 from lockgate.kernel.store.ledger import Ledger
-from lockgate.kernel.store.set_aside import SetAsideItems
 from lockgate.kernel.store.undo import UndoCopies
 
 _TIDIED = ("programs", "snapshots")
@@ -37,7 +36,6 @@ class Store:
         self.pins = Pins(self.blobs)
         self.held = WaitingCalls(self.blobs)
         self.undo = UndoCopies(self.blobs, self.parents)
-        self.set_aside = SetAsideItems(self.blobs)
 
     def key_path(self, session: str) -> str:
         return os.path.join(self.folder, "keys", session)

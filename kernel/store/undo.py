@@ -31,9 +31,6 @@ class UndoCopies:
         """`parents` gives the parent of each delegated session."""
         self._blobs, self._parents = blobs, parents
 
-    def add(self, session: str, _vault: object, change: Change, before: bytes | None) -> int:
-        return self.keep(session, change, before)
-
     def keep(self, session: str, change: Change, before: bytes | None) -> int:
         """`before` is None where there was no file."""
         return self._blobs.put("undo", session, None, change.model_dump_json().encode(), before) or 0
