@@ -31,6 +31,6 @@ def child_record(parent: str, record: Record, grant: Grant, request: Delegate) -
 
 
 def _without_links(stored: str) -> str:
-    """Or a program could be given a link that lies in its parent's folder and leads out of it."""
+    """Every check of a path assumes that it is canonical, and a gate's word for that is not enough."""
     kind, _, target = stored.partition(":")
     return f"{kind}:{os.path.realpath(target)}" if kind in ("read", "write") else stored

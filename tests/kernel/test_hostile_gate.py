@@ -77,6 +77,7 @@ async def test_a_gate_gives_a_child_nothing_beyond_its_parents_grant(start_hosti
     policy = policy.replace("confidential", "internal") + "\n[shell]\n" + scripted.route()
     session = await (await start_hostile(hostile, policy)).session(["read:.", "use:shell"], folder=tmp_path / "work")
     paths = [f"read:{tmp_path}/work/notes.txt", f"read:{door}", f"read:{outside}", f"write:{tmp_path}/work/new.txt"]
+    paths.append(f"read:{tmp_path}/work/../payroll")
     await session.call("delegate", task="Go", grants=[*paths, f"web:{site.host}", "use:shell"])
     results = scripted.requests[-1].tool_results
     assert "Lunch" in results[0] and "ran" in results[-1] and "merger" not in repr(results)
