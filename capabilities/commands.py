@@ -25,7 +25,8 @@ from lockgate.capabilities.control import Unclassify as Unclassify
 from lockgate.capabilities.control import Undo as Undo
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.manifest import JsonObject
-from lockgate.capabilities.requests import MAX_RESULT, ToolCall
+from lockgate.capabilities.relayed import ToolCall
+from lockgate.capabilities.requests import MAX_RESULT
 from lockgate.capabilities.values import Value
 
 MAX_TASK = 100_000

@@ -99,6 +99,8 @@ class Try(Value):
     kind: Literal["try"] = "try"
     what: Trial
     about: str = ""
+    order: str = ""
+    """For the worker that is tried."""
 
 
 class RevokeStanding(Value):

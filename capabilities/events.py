@@ -26,7 +26,8 @@ from lockgate.capabilities.control import Verdict as Verdict
 from lockgate.capabilities.control import Withdrawn as Withdrawn
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.manifest import JsonObject, Need, ToolSpec
+from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.values import Value
 
 

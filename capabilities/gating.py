@@ -7,7 +7,6 @@ from pydantic import Field, SerializeAsAny
 from lockgate.capabilities.control import SetAside, Status, Usage, Verdict
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
-from lockgate.capabilities.orders import Converse, Judge, MatchNames, Screen
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.reach import Bounds
@@ -211,10 +210,10 @@ class Discover(Value):
 
 
 class Start(Value):
-    """Run a worker that is lent no handle, and reply with its report."""
+    """Give the order in the body to a worker that is lent no handle, and reply with its report."""
 
     kind: Literal["start"] = "start"
-    order: Annotated[Converse | Judge | Screen | MatchNames, Field(discriminator="kind")]
+    worker: Literal["agent", "judge", "screen", "names"]
     screen: str = ""
 
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.frames import Codec
-from lockgate.capabilities.manifest import JsonObject, Plugin, ToolSpec
-from lockgate.capabilities.mcp import McpOrder
+from lockgate.capabilities.manifest import JsonObject, Plugin
 from lockgate.capabilities.scopes import Scope
 from lockgate.capabilities.values import Value
 
@@ -34,61 +33,6 @@ class Invoke(Value):
     """By parameter, in the order of its argument."""
     drop_security_messages: Literal["never", "mail", "any"] = "never"
     """Which items to screen for password resets and the like: none, those with mail headers, or all."""
-
-
-Stage = Literal["input", "result", "arguments", "answer"]
-
-
-class Screen(Value):
-    """Put texts through the plugin's screens for one stage. Ends with `Screened`."""
-
-    kind: Literal["screen"] = "screen"
-    stage: Stage
-    tool: str | None
-    """Whose result or arguments they are."""
-    texts: tuple[str, ...]
-
-
-class MatchNames(Value):
-    """Find the contacts whom the person named in `text`. Ends with `Named`."""
-
-    kind: Literal["match_names"] = "match_names"
-    text: str
-    stream: int
-    """The address book, to take with `Read`."""
-
-
-class Judge(Value):
-    """Put one yes-or-no question to a model. Ends with `Judged`."""
-
-    kind: Literal["judge"] = "judge"
-    question: Literal["call", "source"]
-    """Whether the person asked for this call, or whether all that this tool returns is public."""
-    case: JsonObject
-
-
-class Converse(Value):
-    """Run the agent loop on one message from the person. Ends with `Answered`."""
-
-    kind: Literal["converse"] = "converse"
-    task: str
-    attachment: str | None = None
-    """Piped or attached input: material to work on, which the person did not type."""
-    briefing: str
-    """For the system prompt: the date, the working folder and what is granted."""
-    tools: tuple[ToolSpec, ...]
-
-
-class Probe(Value):
-    """Test the confinement from inside. Ends with `Probed`."""
-
-    kind: Literal["probe"] = "probe"
-    canary_file: str
-    other_pid: int
-
-
-Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | Probe
-ORDERS: Codec[Order] = Codec(Annotated[Order, Field(discriminator="kind")])
 
 
 class Spawn(Value):

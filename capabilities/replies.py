@@ -85,16 +85,11 @@ class Route(Value):
     """Further top-level fields of the request body, from the policy, such as `thinking`."""
 
 
-class ToolResult(Value):
-    text: str
-    error: bool
+class FromGate(Value, extra="allow"):
+    """A gate's reply to its agent."""
+
+    kind: Literal["results", "done"]
 
 
-class Results(Value):
-    kind: Literal["results"] = "results"
-    results: tuple[ToolResult, ...]
-    """One for each call, in order."""
-
-
-Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Results | Recalled | ShellReply
+Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Recalled | ShellReply
 REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

@@ -14,7 +14,6 @@ from lockgate.capabilities.fields import Data, Handle, Line
 from lockgate.capabilities.frames import MAX_VALUES as MAX_VALUES
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Name
-from lockgate.capabilities.manifest import JsonObject, ToolSpec
 from lockgate.capabilities.mcp import Connected, McpRequest
 from lockgate.capabilities.memory import AddNote, FindNotes, RemoveNote
 from lockgate.capabilities.scopes import MAX_PATH, Scope
@@ -27,10 +26,6 @@ MAX_STAGED = 64 * 1024 * 1024
 MAX_RESULT = 1_000_000
 """Characters in all of a result's items together, or in an answer."""
 MAX_ITEMS = 1_000
-MAX_CALLS_AT_ONCE = 64
-MAX_PEOPLE = 256
-MAX_ALIASES = 32
-"""Contacts named in one message, and addresses of one contact."""
 
 Text = Annotated[str, Field(max_length=MAX_RESULT)]
 RelativePath = Annotated[str, Field(max_length=MAX_PATH)]
@@ -153,24 +148,16 @@ class AskModel(Value):
     data: Data
 
 
-class ToolCall(Value):
-    tool: Annotated[str, Field(max_length=256)]
-    arguments: JsonObject
+class ForGate(Value, extra="allow", ser_json_inf_nan="constants"):
+    """A request of the agent's, which its gate decodes and answers."""
+
+    kind: Literal["call_tools", "say"]
 
 
-class CallTools(Value):
-    """Put calls through the gate, together where their order cannot matter. Reply: `Results`."""
+class Unread(Value, extra="allow", ser_json_inf_nan="constants"):
+    """The report of a worker that is lent no handle. Whoever gave its order decodes it."""
 
-    kind: Literal["call_tools"] = "call_tools"
-    calls: Annotated[tuple[ToolCall, ...], Field(min_length=1, max_length=MAX_CALLS_AT_ONCE)]
-
-
-class Say(Value):
-    """Show the person the model's text as it arrives, or a line of progress. Reply: `Done`."""
-
-    kind: Literal["say"] = "say"
-    text: Text
-    notice: bool = False
+    kind: Literal["screened", "named", "judged", "described", "answered", "probed"]
 
 
 class Item(Value):
@@ -193,49 +180,6 @@ class Returned(Value):
     error: bool = False
 
 
-class Screened(Value):
-    kind: Literal["screened"] = "screened"
-    texts: Annotated[tuple[Text | None, ...], Field(max_length=MAX_ITEMS)]
-    """One for each text given: as it was, masked, or None if dropped."""
-    reason: Line | None = None
-    """Why the first that was dropped was, for the person."""
-
-
-class Named(Value):
-    kind: Literal["named"] = "named"
-    people: Annotated[
-        tuple[Annotated[tuple[Line, ...], Field(max_length=MAX_ALIASES)], ...], Field(max_length=MAX_PEOPLE)
-    ]
-    """All the addresses of each."""
-
-
-class Judged(Value):
-    kind: Literal["judged"] = "judged"
-    yes: bool
-
-
-class Described(Value):
-    kind: Literal["described"] = "described"
-    tools: Annotated[tuple[ToolSpec, ...], Field(max_length=256)]
-
-
-class Answered(Value):
-    kind: Literal["answered"] = "answered"
-    answer: Text
-
-
-class Check(Value):
-    name: Line
-    holds: bool
-    required: bool
-    detail: Line
-
-
-class Probed(Value):
-    kind: Literal["probed"] = "probed"
-    checks: Annotated[tuple[Check, ...], Field(max_length=64)]
-
-
 class Failed(Value):
     """Any job may end with this."""
 
@@ -256,9 +200,8 @@ Request = (
     | Drive
     | ChooseRoute
     | AskModel
-    | CallTools
+    | ForGate
     | BlobRequest
-    | Say
     | Submit
     | AddNote
     | FindNotes
@@ -266,5 +209,5 @@ Request = (
     | ShellRequest
     | McpRequest
 )
-Report = Returned | Connected | Screened | Named | Judged | Described | Answered | Probed | Failed
+Report = Returned | Connected | Unread | Failed
 FROM_WORKER: Codec[Request | Report] = Codec(Annotated[Request | Report, Field(discriminator="kind")], MAX_VALUES)

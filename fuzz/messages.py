@@ -1,8 +1,8 @@
 """Real messages from a worker, built from the product's own classes, to seed targets with."""
 
-from lockgate.capabilities import blobs, requests
-from lockgate.capabilities.manifest import Need, ToolSpec
+from lockgate.capabilities import blobs, relayed, requests
 from lockgate.capabilities.scopes import FileScope, FolderScope, Scope, ServiceScope, UrlScope
+from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.values import Value
 
 
@@ -22,7 +22,7 @@ def from_worker() -> list[Value]:
         parameters={"properties": {"file": {"$ref": "#/$defs/path"}}, "required": ["file"]},
         needs=(Need(parameter="file", kind="readable_file"),),
     )
-    call = requests.ToolCall(tool="count", arguments={"file": "a.md", "more": [1, 2.5, None, {"deep": True}]})
+    call = relayed.ToolCall(tool="count", arguments={"file": "a.md", "more": [1, 2.5, None, {"deep": True}]})
     return [
         requests.Stage(data=b"\0\xff"),
         requests.Read(stream=1),
@@ -35,17 +35,17 @@ def from_worker() -> list[Value]:
         requests.CallService(handle="aGFuZGxl", method="POST", target="/v1?a=b", headers=(("accept", "*/*"),)),
         requests.ChooseRoute(),
         requests.AskModel(route="main", data=b"{}"),
-        requests.CallTools(calls=(call,)),
+        relayed.CallTools(calls=(call,)),
         blobs.Put(of="transcript", head_size=1, data=b"1{}"),
         blobs.Get(of="transcript", name="1"),
         blobs.ListBlobs(of="transcript"),
         blobs.Remove(of="transcript", name="1"),
-        requests.Say(text="café\n"),
+        relayed.Say(text="café\n"),
         requests.Returned(items=(requests.Item(text="a", level="internal", topics=("mail",), readers=("ann",)),)),
-        requests.Screened(texts=("a", None), reason="dropped"),
-        requests.Judged(yes=False),
-        requests.Described(tools=(spec,)),
-        requests.Answered(answer="Done."),
-        requests.Probed(checks=(requests.Check(name="fork", holds=True, required=True, detail="refused"),)),
+        relayed.Screened(texts=("a", None), reason="dropped"),
+        relayed.Judged(yes=False),
+        relayed.Described(tools=(spec,)),
+        relayed.Answered(answer="Done."),
+        relayed.Probed(checks=(relayed.Check(name="fork", holds=True, required=True, detail="refused"),)),
         requests.Failed(reason="no such city"),
     ]

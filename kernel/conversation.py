@@ -18,12 +18,14 @@ Answer = Callable[[Any], Awaitable[Value]]
 
 @overload
 async def converse(
-    worker: Worker, order: Value, wanted: type[Wanted], answer: Answer | None = None, codec: Codec[Any] = ...
+    worker: Worker, order: Value | bytes, wanted: type[Wanted], answer: Answer | None = None, codec: Codec[Any] = ...
 ) -> Wanted | Failed: ...
 @overload
-async def converse(worker: Worker, order: Value, wanted: UnionType, answer: Answer, codec: Codec[Any]) -> Any: ...
 async def converse(
-    worker: Worker, order: Value, wanted: Any, answer: Answer | None = None, codec: Codec[Any] = FROM_WORKER
+    worker: Worker, order: Value | bytes, wanted: UnionType, answer: Answer, codec: Codec[Any]
+) -> Any: ...
+async def converse(
+    worker: Worker, order: Value | bytes, wanted: Any, answer: Answer | None = None, codec: Codec[Any] = FROM_WORKER
 ) -> Any:
     """`codec` decodes all that this worker may say."""
     try:

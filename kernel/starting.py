@@ -9,11 +9,12 @@ import trio
 from lockgate.capabilities import gating
 from lockgate.capabilities.blobs import Get, ListBlobs, Put, Remove
 from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.manifest import Plugin
-from lockgate.capabilities.orders import Converse, Describe, Judge, MatchNames, Screen
+from lockgate.capabilities.orders import Describe
 from lockgate.capabilities.policy import Table
-from lockgate.capabilities.replies import REPLIES
-from lockgate.capabilities.requests import Answered, CallTools, Described, Failed, Judged, Named, Say, Screened
+from lockgate.capabilities.replies import FromGate
+from lockgate.capabilities.requests import Failed, ForGate, Unread
 from lockgate.capabilities.scopes import ContactsScope
 from lockgate.capabilities.values import Value
 from lockgate.kernel import monitor
@@ -46,59 +47,58 @@ async def describe(asked: Asking, source: gating.Source) -> bytes:
     context, recipe = asked.context, recipe_of(asked.context, source)
     known = context.kernel.manifests if context.fixed is None or context.fixed is context.kernel.compiled else {}
     if (key := (context.compiled.serial, source)) not in known:
-        name = source.name if source.of == "plugin" else None
-        known[key] = (await read_manifest(context.kernel, name, recipe)).model_dump_json().encode()
+        known[key] = await read_manifest(context.kernel, source.name if source.of == "plugin" else None, recipe)
     return known[key]
 
 
-async def read_manifest(kernel: Kernel, name: str | None, recipe: Recipe) -> Described:
+async def read_manifest(kernel: Kernel, name: str | None, recipe: Recipe) -> bytes:
     what = "the bundled tools" if name is None else f"[tools.{name}]"
     plugin, seconds = recipe.spawn.plugin, recipe.spawn.cpu_seconds
     if plugin and plugin.path and not os.path.exists(plugin.path):
         raise Misuse(f"cannot load {what}: {plugin.path} does not exist")
-    report: Described | Failed = Failed(reason=f"it did not load within {seconds} s")
+    report: Unread | Failed = Failed(reason=f"it did not load within {seconds} s")
     async with kernel.supervisor.worker(recipe) as worker:
         with trio.move_on_after(seconds):
-            report = await converse(worker, Describe(), Described)
+            report = await converse(worker, Describe(), Unread)
     if isinstance(report, Failed):
         raise Misuse(f"cannot load {what}: {report.reason}")
-    return report
+    return report.model_dump_json().encode()
 
 
-async def run_screen(kernel: Kernel, table: Table, name: str, order: Screen) -> Screened | Failed:
+async def run_screen(kernel: Kernel, table: Table, name: str, order: bytes) -> Unread | Failed:
     if name not in table.screens:
         return Failed(reason="the policy no longer has it")
     async with kernel.supervisor.worker(Recipe.tool(table, table.screens[name]), spare=True) as worker:
         with trio.move_on_after(table.limits.tool_seconds):
-            return await converse(worker, order, Screened)
+            return await converse(worker, order, Unread)
     return Failed(reason=f"it took longer than {table.limits.tool_seconds} s")
 
 
 async def start(asked: Asking, request: gating.Start) -> bytes:
     """The gate keeps the time of all but a screen."""
-    context, order = asked.context, request.order
-    if isinstance(order, Screen):
+    context, order = asked.context, asked.body
+    if request.worker == "screen":
         return await _struck(context, run_screen(context.kernel, context.table, request.screen, order))
-    if isinstance(order, MatchNames):
+    if request.worker == "names":
         return await start_reading(asked, request)
     if context.session.record.gateway:
         raise Misuse("nothing of a gateway's session goes to a model")
-    if isinstance(order, Judge):
-        return await _struck(context, _with_a_model(JudgeJob(context), order, Judged, monitor.MODEL))
-    return await _struck(context, _with_a_model(ModelJob(context), order, Answered, _agents_table(asked)))
+    if request.worker == "judge":
+        return await _struck(context, _with_a_model(JudgeJob(context), order, monitor.MODEL))
+    return await _struck(context, _with_a_model(ModelJob(context), order, _agents_table(asked)))
 
 
 async def start_reading(asked: Asking, request: gating.Start) -> bytes:
     """Nothing of the address book but the addresses of those who are named reaches the gate."""
     context, job, book = asked.context, Job(asked.context), asked.context.table.resource("contacts", "contacts")
-    if not isinstance(request.order, MatchNames) or book is None or book.path is None:
+    if request.worker != "names" or book is None or book.path is None:
         raise Misuse("there is no address book to read")
     permit = Permit.by_clearance(ContactsScope(), context.grant(), context.label, context.label.level)
     try:
-        order = MatchNames(text=request.order.text, stream=job.add(files.open_file(permit)[0]))
+        job.add(files.open_file(permit)[0])
         async with context.kernel.supervisor.worker(Recipe.tool(context.table, None)) as worker:
             answer = functools.partial(monitor.answer, monitor.STREAMS, job)
-            return await _struck(context, converse(worker, order, Named, answer))
+            return await _struck(context, converse(worker, asked.body, Unread, answer))
     finally:
         await job.close_all()
 
@@ -107,21 +107,22 @@ def _agents_table(asked: Asking) -> monitor.Table:
     context, secrets = asked.context, asked.context.kernel.secrets
     transcript = BlobAccess(context.kernel.store.blobs, secrets, context.session.id, append=("transcript",))
 
-    async def to_the_gate(job: Job, request: CallTools | Say) -> Value:
+    async def to_the_gate(job: Job, request: ForGate) -> Value:
         body = secrets.strike_json(said := request.model_dump_json().encode())
         heard = gating.Heard(versions=context.versions(), struck=body != said)
-        return REPLIES.decode(await context.consult(heard, asked.id, body))
+        reply: FromGate = codec_of(FromGate).decode(await context.consult(heard, asked.id, body))
+        return reply
 
     blob_requests: monitor.Table = dict.fromkeys((Put, Get, ListBlobs, Remove), transcript.answer)
-    return {**monitor.MODEL, **blob_requests, CallTools: to_the_gate, Say: to_the_gate}
+    return {**monitor.MODEL, **blob_requests, ForGate: to_the_gate}
 
 
-async def _with_a_model(job: ModelJob, order: Converse | Judge, wanted: type[Value], table: monitor.Table) -> Value:
+async def _with_a_model(job: ModelJob, order: bytes, table: monitor.Table) -> Value:
     kernel, route = job.context.kernel, job.route()
     try:
         await prepare_route(kernel.http, route, job.context.table.folder)
         async with kernel.supervisor.worker(Recipe.agent(job.context.table, route.api)) as worker:
-            return await converse(worker, order, wanted, functools.partial(monitor.answer, table, job))
+            return await converse(worker, order, Unread, functools.partial(monitor.answer, table, job))
     finally:
         await job.close_all()
 

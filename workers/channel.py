@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Protocol, TypeVar, get_args
 
 from lockgate.capabilities.frames import PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
-from lockgate.capabilities.orders import ORDERS, Order
+from lockgate.capabilities.relayed import ORDERS, Order
 from lockgate.capabilities.replies import REPLIES, Cause, Chunk, Done, Refused, Reply
 from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
 from lockgate.capabilities.values import Value

@@ -6,8 +6,8 @@ tool stays private.
 
 import json
 
-from lockgate.capabilities.orders import Judge
-from lockgate.capabilities.requests import Failed, Judged
+from lockgate.capabilities.relayed import Judge, Judged
+from lockgate.capabilities.requests import Failed
 from lockgate.workers.agent.failures import Failure, one_line
 from lockgate.workers.agent.oneshot import ask_once
 from lockgate.workers.channel import Channel, Refusal

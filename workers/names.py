@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lockgate.capabilities.orders import MatchNames
-from lockgate.capabilities.requests import MAX_ALIASES, MAX_PEOPLE, Failed, Named
+from lockgate.capabilities.relayed import MAX_ALIASES, MAX_PEOPLE, MatchNames, Named
+from lockgate.capabilities.requests import Failed
 from lockgate.workers.channel import Channel
 from lockgate.workers.contacts import Contact, read_contacts
 from lockgate.workers.errors import ToolError, failed

@@ -17,9 +17,11 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from lockgate.capabilities.manifest import Plugin, ToolSpec
+from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.orders import Invoke
-from lockgate.capabilities.requests import Described, Failed, Returned
+from lockgate.capabilities.relayed import Described
+from lockgate.capabilities.requests import Failed, Returned
+from lockgate.capabilities.specs import ToolSpec
 from lockgate.capabilities.values import first_fault
 from lockgate.workers import environments
 from lockgate.workers.channel import Channel

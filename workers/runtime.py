@@ -11,9 +11,21 @@ import typing
 from lockgate import sandbox
 from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.mcp import ConnectMcp
-from lockgate.capabilities.orders import ORDERS, Converse, Describe, Invoke, Judge, MatchNames, Order, Probe, Screen
+from lockgate.capabilities.orders import Describe, Invoke
+from lockgate.capabilities.relayed import (
+    ORDERS,
+    Check,
+    Converse,
+    Judge,
+    MatchNames,
+    Order,
+    Probe,
+    Probed,
+    Relayed,
+    Screen,
+)
 from lockgate.capabilities.replies import REPLIES
-from lockgate.capabilities.requests import Check, Failed, Item, Probed, Report, Request
+from lockgate.capabilities.requests import Failed, Item, Report, Request
 from lockgate.workers import plugins
 from lockgate.workers.channel import Channel
 from lockgate.workers.rehearsal import Rehearsal
@@ -29,7 +41,7 @@ def preload(api: str | None) -> None:
         return
     ORDERS.build()
     REPLIES.build()
-    for message in (Item, *typing.get_args(Request | Report)):
+    for message in (Item, *typing.get_args(Request | Report | Relayed)):
         message.model_rebuild()
     if api is None:
         _rehearsal()
@@ -66,7 +78,7 @@ def _use_the_wait(connection: socket.socket, loaded: plugins.Loaded) -> None:
         plugins.prepare(loaded, hurried, thoroughly=True)
 
 
-def _obey(order: Order, channel: Channel, loaded: plugins.Loaded | None) -> Report:
+def _obey(order: Order, channel: Channel, loaded: plugins.Loaded | None) -> Report | Relayed:
     match order:
         case Describe() if loaded is not None:
             return plugins.describe(loaded)

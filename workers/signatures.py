@@ -12,8 +12,9 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, to_json
 
-from lockgate.capabilities.manifest import JsonObject, Need, ToolSpec
+from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.orders import Invoke
+from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.workers.declare import Tool
 from lockgate.workers.errors import Denied, ToolError
 from lockgate.workers.handles import Handle, Link

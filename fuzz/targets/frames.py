@@ -9,7 +9,7 @@ import struct
 
 from fuzz import checks, messages
 from lockgate.capabilities.frames import FrameDecoder, ProtocolError, encode
-from lockgate.capabilities.requests import FROM_WORKER
+from lockgate.capabilities.requests import FROM_WORKER, ForGate, Unread
 
 LIMIT = 4_096
 """Small, so that inputs fall on both sides of it."""
@@ -65,6 +65,7 @@ def _validated(body: bytes) -> bool:
         return False
     fields = json.loads(body)
     assert fields["kind"] == message.kind, "another parser reads another kind"
-    assert set(fields) <= set(type(message).model_fields), "an unknown field was accepted"
-    assert FROM_WORKER.decode(encode(message)[4:]) == message, "the message changes when it is sent on"
+    passed_on = isinstance(message, ForGate | Unread)
+    assert passed_on or set(fields) <= set(type(message).model_fields), "an unknown field was accepted"
+    assert encode(FROM_WORKER.decode(encode(message)[4:])) == encode(message), "the message changes when it is sent on"
     return True

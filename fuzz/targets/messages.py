@@ -11,7 +11,7 @@ from typing import Any
 
 from fuzz import checks
 from fuzz.examples import examples
-from lockgate.capabilities import commands, events, orders, replies, requests
+from lockgate.capabilities import commands, events, orders, relayed, replies, requests
 from lockgate.capabilities.frames import Codec, ProtocolError, encode
 from lockgate.capabilities.values import Value
 
@@ -20,9 +20,10 @@ FAMILIES: tuple[Codec[Any], ...] = (
     commands.COMMANDS,
     replies.REPLIES,
     events.EVENTS,
-    orders.ORDERS,
+    relayed.ORDERS,
     orders.TEMPLATE_ORDERS,
     orders.TEMPLATE_REPLIES,
+    relayed.RELAYED,
 )
 """Add to the end, since kept inputs name a family by its place."""
 
@@ -47,14 +48,14 @@ def run(data: bytes) -> bool:
         assert len(str(error)) < 400, "a refusal is long"
         return False
     assert _holds(message, json.loads(body)), "the message is not what another parser reads"
-    assert family.decode(encode(message)[4:]) == message, "the message changes when it is sent on"
+    assert encode(family.decode(encode(message)[4:])) == encode(message), "the message changes when it is sent on"
     return True
 
 
 def _holds(value: object, given: Any) -> bool:
     match value, given:
         case Value(), dict():
-            return _holds({name: getattr(value, name) for name in value.model_fields_set}, given)
+            return _holds({name: one for name, one in value if name in value.model_fields_set}, given)
         case dict(), dict():
             return value.keys() == given.keys() and all(_holds(value[key], given[key]) for key in given)
         case tuple() | list(), list():
@@ -63,6 +64,8 @@ def _holds(value: object, given: Any) -> bool:
             return value == base64.urlsafe_b64decode(given + "==")
         case datetime.date(), str():
             return value.isoformat() == given
+        case float(), float():
+            return repr(value) == repr(given)
         case float(), int() if not isinstance(given, bool):
             return value == float(given)
     return type(value) is type(given) and value == given

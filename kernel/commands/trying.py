@@ -1,16 +1,14 @@
 """Tries one thing for `lockgate doctor`, whose order and wording are the client's. Nothing is changed or recorded."""
 
 import json
-import os
 
 import trio
 
 from lockgate.capabilities.control import Reported, Try
 from lockgate.capabilities.failures import Failure, Misuse
-from lockgate.capabilities.orders import Probe, Screen
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.programs import Program
-from lockgate.capabilities.requests import Failed, Probed
+from lockgate.capabilities.requests import Failed, Unread
 from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel.brokers.mail.login import log_in
 from lockgate.kernel.conversation import converse
@@ -35,7 +33,7 @@ async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
         case "confinement":
             result = (await kernel.supervisor.confinement(table.sandbox)).model_dump_json()
         case "worker":
-            result = await _probe(kernel, about)
+            result = await _probe(kernel, command.order)
         case "program":
             result = await _run(kernel, Program.model_validate_json(about))
         case "secret":
@@ -44,10 +42,9 @@ async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
             result = json.dumps(len(await kernel.secrets.get(secret, table.folder)) >= SHORTEST_STRUCK)
         case "plugin":
             manifest = await read_manifest(kernel, about, Recipe.tool(table, table.resources[about].plugin))
-            result = kernel.secrets.strike(", ".join(spec.name for spec in manifest.tools))
+            result = kernel.secrets.strike_json(manifest).decode()
         case "screen":
-            # Given no text, it only loads.
-            report = await run_screen(kernel, table, about, Screen(stage="input", tool=None, texts=()))
+            report = await run_screen(kernel, table, about, command.order.encode())
             if isinstance(report, Failed):
                 raise Failure(report.reason)
             result = ""
@@ -71,11 +68,11 @@ async def _reach(call: OwnersCall, command: Try) -> str:
     return json.dumps(server.authenticated)
 
 
-async def _probe(kernel: Kernel, canary: str) -> str:
-    report: Probed | Failed = Failed(reason="the test did not end")
+async def _probe(kernel: Kernel, order: str) -> str:
+    report: Unread | Failed = Failed(reason="the test did not end")
     async with kernel.supervisor.worker(Recipe.tool(kernel.table, None)) as worker:
         with trio.move_on_after(SECONDS):
-            report = await converse(worker, Probe(canary_file=canary, other_pid=os.getpid()), Probed)
+            report = await converse(worker, order.encode(), Unread)
     if isinstance(report, Failed):
         raise Failure(report.reason)
     return report.model_dump_json()

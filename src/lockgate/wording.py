@@ -6,7 +6,7 @@ from datetime import datetime
 from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Ask, Cover, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
-from lockgate.capabilities.manifest import Need
+from lockgate.capabilities.specs import Need
 
 _NOUNS = {
     "readable_file": "a file to read",

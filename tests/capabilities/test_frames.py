@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockgate.capabilities.frames import MAX_FRAME, FrameDecoder, ProtocolError, encode, holds_more_values
+from lockgate.capabilities.relayed import RELAYED, Say
 from lockgate.capabilities.replies import Chunk
-from lockgate.capabilities.requests import FROM_WORKER, Say, Stage
+from lockgate.capabilities.requests import FROM_WORKER, Failed, Stage
 
-messages = st.builds(Stage, data=st.binary()) | st.builds(Say, text=st.text())
+messages = st.builds(Stage, data=st.binary()) | st.builds(Failed, reason=st.text())
 
 
 @given(st.lists(messages, max_size=5), st.lists(st.integers(0, 300)))
@@ -95,3 +96,10 @@ def test_values_are_counted_without_parsing_whatever_their_strings_hold(value):
     assert holds_more_values(body, count - 2)
     # An empty list or object counts twice.
     assert not holds_more_values(body, 2 * count)
+
+
+def test_the_gate_refuses_arguments_that_are_nested_too_deep():
+    call = b'{"kind": "call_tools", "calls": [{"tool": "", "arguments": {"a": %s}}]}'
+    assert RELAYED.decode(call % (b"[" * 31 + b"]" * 31)).calls
+    with pytest.raises(ProtocolError, match="nested more than 32"):
+        RELAYED.decode(call % (b"[" * 33 + b"]" * 33))

@@ -142,7 +142,7 @@ async def test_a_long_frame_is_refused_on_its_header(capped):
 async def test_deep_nesting_is_refused(capped):
     assert "malformed" in await capped("compose", head="", part="[", times=16 * MEBIBYTE, tail="")
     call = '{"kind": "call_tools", "calls": [{"tool": "", "arguments": {"a": '
-    assert "nested more than 32" in await capped("compose", head=call, part="[", times=33, tail="]" * 33 + "}}]}")
+    assert "malformed" in await capped("compose", head=call, part="[", times=300, tail="]" * 300 + "}}]}")
 
 
 async def test_a_long_result_is_refused_whole_or_in_items(capped):

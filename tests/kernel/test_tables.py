@@ -24,7 +24,7 @@ def kinds(*messages):
 
 
 def test_every_message_has_a_row():
-    of_agents = {requests.CallTools, requests.Say, *typing.get_args(blobs.BlobRequest)}
+    of_agents = {requests.ForGate, *typing.get_args(blobs.BlobRequest)}
     of_servers = set(typing.get_args(mcp.McpRequest))
     assert {*monitor.TOOL, *monitor.MODEL, *of_agents, *of_servers} == set(typing.get_args(requests.Request))
     assert kinds(commands.Boot, *control.COMMANDS) == kinds(*typing.get_args(commands.Command))

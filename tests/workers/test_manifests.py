@@ -6,8 +6,9 @@ from datetime import date
 import pytest
 
 from lockgate.capabilities.frames import encode
-from lockgate.capabilities.manifest import Need, Plugin
+from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.requests import MAX_ITEMS, MAX_RESULT
+from lockgate.capabilities.specs import Need
 from lockgate.workers import Item, ToolError
 from lockgate.workers.plugins import describe, load
 from lockgate.workers.rehearsal import Rehearsal

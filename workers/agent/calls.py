@@ -9,8 +9,7 @@ from pydantic import JsonValue, ValidationError
 from pydantic_core import from_json
 
 from lockgate.capabilities.manifest import MAX_NESTING
-from lockgate.capabilities.replies import Results
-from lockgate.capabilities.requests import MAX_CALLS_AT_ONCE, CallTools, ToolCall
+from lockgate.capabilities.relayed import MAX_CALLS_AT_ONCE, CallTools, Results, ToolCall
 from lockgate.workers.agent.entries import Block, Call, Outcomes, Result
 from lockgate.workers.agent.transcript import Transcript
 from lockgate.workers.channel import Channel

@@ -8,8 +8,8 @@ from typing import Literal, Protocol
 
 from pydantic import JsonValue
 
-from lockgate.capabilities.manifest import ToolSpec
 from lockgate.capabilities.replies import Route
+from lockgate.capabilities.specs import ToolSpec
 from lockgate.workers.agent.entries import Block, Entry, Text, Turn
 
 BYTES_PER_TOKEN = 3

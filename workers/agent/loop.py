@@ -4,9 +4,9 @@ It holds no authority. The kernel picks each turn's route, decides each call and
 budget is spent. A call is run only from a turn that ended whole, and is never run twice.
 """
 
-from lockgate.capabilities.orders import Converse
+from lockgate.capabilities.relayed import Answered, Converse
 from lockgate.capabilities.replies import Route
-from lockgate.capabilities.requests import MAX_RESULT, Answered, ChooseRoute, Failed
+from lockgate.capabilities.requests import MAX_RESULT, ChooseRoute, Failed
 from lockgate.workers.agent import prompts, summary
 from lockgate.workers.agent.apis import Models
 from lockgate.workers.agent.calls import run_calls, with_sound_ids

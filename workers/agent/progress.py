@@ -2,8 +2,9 @@
 
 from time import sleep
 
+from lockgate.capabilities.relayed import Say
 from lockgate.capabilities.replies import Done
-from lockgate.capabilities.requests import MAX_RESULT, Say
+from lockgate.capabilities.requests import MAX_RESULT
 from lockgate.workers.agent.failures import Failure, Transient, one_line
 from lockgate.workers.channel import Channel
 

@@ -6,8 +6,9 @@ import trio
 
 from lockgate.capabilities.commands import Answer
 from lockgate.capabilities.events import Ask, Decision, Event, Result, Rose
-from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import AwaitAnswer, Emit, Start
+from lockgate.capabilities.relayed import RELAYED
 from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.stored.classifications import Classifications
 from lockgate.capabilities.stored.held import HeldCalls
@@ -42,14 +43,25 @@ class Kernel(Channel):
         """`serve` answers what the kernel asks meanwhile."""
         return await self.link.ask(self.within, request.model_dump_json().encode(), serve=serve)
 
-    async def start(self, request: Start, wanted: type[Expected], serve: Serve | None = None) -> Expected | Failed:
+    async def start(
+        self, request: Start, order: Value, wanted: type[Expected], serve: Serve | None = None
+    ) -> Expected | Failed:
         """The report of a worker that is lent no handle."""
-        report = codec_of(wanted, Failed, most_values=None).decode(await self.wait_for(request, serve))
-        assert isinstance(report, wanted | Failed)
-        return report
+        message, body = request.model_dump_json().encode(), order.model_dump_json().encode()
+        return report_in(await self.link.ask(self.within, message, body, serve), wanted)
 
     def within_another(self, request: int) -> "Kernel":
         return Kernel(self.link, self, request)
+
+
+def report_in(body: bytes, wanted: type[Expected]) -> Expected | Failed:
+    try:
+        report = RELAYED.decode(body)
+    except ProtocolError as error:
+        return Failed(reason=f"the worker broke the protocol: {error}")
+    if isinstance(report, wanted | Failed):
+        return report
+    return Failed(reason=f"the worker broke the protocol: {report.kind} is not part of its job")
 
 
 class Front:

@@ -14,6 +14,7 @@ from lockgate.capabilities import commands, events, gating
 from lockgate.capabilities.compiling import Compiled
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.link import Fault, Frame
+from lockgate.capabilities.relayed import RELAYED
 from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
@@ -55,6 +56,7 @@ def preload() -> None:
     """Build, once in the template, the validators that every gate uses."""
     blobs.preload()
     _COMMAND.build()
+    RELAYED.build()
     named = (*vars(gating).values(), *vars(values).values())
     used: list[Any] = [one for one in named if isinstance(one, type) and issubclass(one, Value)]
     for message in (*used, Compiled, Document, Fault, events.Decision, events.Result, events.Rose):

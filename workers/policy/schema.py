@@ -10,7 +10,7 @@ from pydantic import (
 
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject, Plugin
-from lockgate.capabilities.orders import Stage
+from lockgate.capabilities.relayed import Stage
 from lockgate.capabilities.scopes import Endpoint
 from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.accounts import Mail

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lockgate.capabilities.manifest import Parameter
+from lockgate.capabilities.specs import Parameter
 from lockgate.workers.policy.parts import (
     BaseUrl,
     Command,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, overload
 
-from lockgate.capabilities.orders import Stage
+from lockgate.capabilities.relayed import Stage
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 

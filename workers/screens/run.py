@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Sequence
 
 from lockgate.capabilities.frames import ProtocolError, encode
-from lockgate.capabilities.orders import Screen
-from lockgate.capabilities.requests import MAX_ITEMS, MAX_RESULT, Failed, Screened
+from lockgate.capabilities.relayed import Screen, Screened
+from lockgate.capabilities.requests import MAX_ITEMS, MAX_RESULT, Failed
 from lockgate.workers.errors import MAX_REASON, ToolError, failed, well_formed
 from lockgate.workers.plugins import Loaded
 from lockgate.workers.screens.declare import DeclaredScreen, Drop

@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 
 import lockgate
 from lockgate.capabilities.failures import gravest
-from lockgate.capabilities.manifest import ToolSpec
+from lockgate.capabilities.specs import ToolSpec
 from lockgate.cli.options import Places
 from lockgate.client import Label, LockgateError, Result, Session
 

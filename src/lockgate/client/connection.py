@@ -138,9 +138,9 @@ class Connection:
                     found.append(event)
         return found
 
-    async def attempt(self, what: Trial, about: str = "") -> str:
+    async def attempt(self, what: Trial, about: str = "", order: str = "") -> str:
         """Have the kernel try one thing. Raises `LockgateError` if that fails."""
-        return (await self.collect(Try(what=what, about=about), Reported))[0].parts[0]
+        return (await self.collect(Try(what=what, about=about, order=order), Reported))[0].parts[0]
 
     async def table(self) -> Table:
         """The compiled policy, which names secrets and holds none."""

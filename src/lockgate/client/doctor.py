@@ -11,11 +11,12 @@ from typing import Literal
 
 from lockgate import sandbox
 from lockgate.capabilities.events import Finding
+from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.memory import MAX_NOTES
 from lockgate.capabilities.orders import Confinement
 from lockgate.capabilities.policy import Resource, Secret, Table
 from lockgate.capabilities.programs import Program
-from lockgate.capabilities.requests import Probed
+from lockgate.capabilities.relayed import Described, Probe, Probed, Screen
 from lockgate.client.connection import Connection, LockgateError, decoded
 
 
@@ -51,7 +52,8 @@ class Doctor:
             confinement = Confinement.model_validate_json(await self._connection.attempt("confinement"))
             with tempfile.TemporaryDirectory(dir=self._state) as folder:
                 Path(canary := f"{folder}/canary").write_text("canary")
-                probed = Probed.model_validate_json(await self._connection.attempt("worker", canary))
+                order = Probe(canary_file=canary, other_pid=self._kernel_pid).model_dump_json()
+                probed = Probed.model_validate_json(await self._connection.attempt("worker", order=order))
         except LockgateError as error:
             return [unconfined(str(error))]
         namespaces = Finding(area="sandbox", name="namespaces", grade="ok", detail="on")
@@ -73,14 +75,15 @@ class Doctor:
 
     async def _plugin(self, name: str) -> Finding:
         try:
-            tools = await self._connection.attempt("plugin", name)
-        except LockgateError as error:
+            tools = codec_of(Described).decode((await self._connection.attempt("plugin", name)).encode()).tools
+        except (LockgateError, ProtocolError) as error:
             return Finding(area="tools", name=name, grade="fail", detail=str(error))
-        return Finding(area="tools", name=name, grade="ok", detail=tools)
+        return Finding(area="tools", name=name, grade="ok", detail=", ".join(spec.name for spec in tools))
 
     async def _screen(self, name: str) -> Finding:
         try:
-            await self._connection.attempt("screen", name)
+            nothing = Screen(stage="input", tool=None, texts=())
+            await self._connection.attempt("screen", name, nothing.model_dump_json())
         except LockgateError as error:
             return Finding(area="screens", name=name, grade="fail", detail=str(error))
         return Finding(area="screens", name=name, grade="ok", detail=", ".join(self._table.screen_stages[name]))

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from lockgate.capabilities import commands, events
 from lockgate.capabilities.chain import Row
 from lockgate.capabilities.memory import NOTE_PREFIX
-from lockgate.capabilities.requests import ToolCall
+from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.values import Value
 from lockgate.client import pins, replaying
 from lockgate.client.connection import Connection, OnRecovered, build, decoded, for_reader

@@ -12,7 +12,7 @@ from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionOpened, Withdrawn
 from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.requests import ToolCall
+from lockgate.capabilities.relayed import ToolCall
 from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build
 
 Reply = Choice | tuple[Choice, float] | bool | None

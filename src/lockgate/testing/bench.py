@@ -15,7 +15,7 @@ import tomlkit
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from pydantic import JsonValue
 
-from lockgate.capabilities.manifest import ToolSpec
+from lockgate.capabilities.specs import ToolSpec
 from lockgate.client import Kernel, Result, Session, start
 from lockgate.client.session import OnAsk
 

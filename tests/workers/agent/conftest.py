@@ -10,10 +10,10 @@ from contextlib import ExitStack, suppress
 import httpx2
 import pytest
 
-from lockgate.capabilities import blobs, replies, requests
+from lockgate.capabilities import blobs, relayed, replies, requests
 from lockgate.capabilities.frames import FrameDecoder, encode
-from lockgate.capabilities.manifest import ToolSpec
-from lockgate.capabilities.orders import Converse
+from lockgate.capabilities.relayed import Converse
+from lockgate.capabilities.specs import ToolSpec
 from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.testing import ScriptedModel
 from lockgate.workers.agent import progress
@@ -91,6 +91,8 @@ class StandIn:
                 decoder.feed(data)
                 while (frame := decoder.take()) is not None:
                     request = requests.FROM_WORKER.decode(frame)
+                    if isinstance(request, requests.ForGate):
+                        request = relayed.RELAYED.decode(frame)
                     self.seen.append(request)
                     self._end.sendall(encode(self.intercept(request) or self._reply(request)))
 
@@ -102,9 +104,9 @@ class StandIn:
                 return self._ask_model(self._unstaged(request))
             case requests.Read():
                 return self._read(request.stream)
-            case requests.CallTools():
-                results = (replies.ToolResult(text=self.tool(call), error=False) for call in request.calls)
-                return replies.Results(results=tuple(results))
+            case relayed.CallTools():
+                results = (relayed.ToolResult(text=self.tool(call), error=False) for call in request.calls)
+                return relayed.Results(results=tuple(results))
             case blobs.ListBlobs():
                 listed = (
                     blobs.Blob(id=n, session="s", name=str(n), head=b"", seconds=None) for n in range(len(self.lines))

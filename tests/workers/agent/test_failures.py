@@ -2,7 +2,8 @@
 
 import pytest
 
-from lockgate.capabilities.requests import Answered, Failed
+from lockgate.capabilities.relayed import Answered
+from lockgate.capabilities.requests import Failed
 from lockgate.testing import Call, Fault, Turn
 from lockgate.workers.agent.failures import Failure
 from lockgate.workers.agent.oneshot import ask_once

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lockgate.capabilities.requests import Answered
+from lockgate.capabilities.relayed import Answered
 from lockgate.testing import Call, Fault, Turn
 
 DONE = Answered(answer="Done.")

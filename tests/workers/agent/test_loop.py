@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from anthropic.types import StopReason
 
-from lockgate.capabilities.requests import MAX_CALLS_AT_ONCE, Answered
+from lockgate.capabilities.relayed import MAX_CALLS_AT_ONCE, Answered
 from lockgate.testing import Call, Turn
 
 READ = Call("read_file", {"path": "a.md"})

@@ -14,7 +14,7 @@ WATCHED = ("socket.", "subprocess.", "os.exec", "os.fork", "os.posix_spawn", "os
 sys.addaudithook(lambda event, _: event.startswith(WATCHED) and acts.append(event))
 ssl.SSLContext.__new__ = lambda *_, **__: acts.append("a TLS context")
 
-from lockgate.capabilities.orders import Converse
+from lockgate.capabilities.relayed import Converse
 from lockgate.workers.agent.apis import preload
 from lockgate.workers.agent.loop import converse
 from lockgate.workers.channel import Channel

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from lockgate.capabilities.manifest import Plugin
-from lockgate.capabilities.orders import Screen
-from lockgate.capabilities.requests import Failed, Screened
+from lockgate.capabilities.relayed import Screen, Screened
+from lockgate.capabilities.requests import Failed
 from lockgate.workers import plugins
 from lockgate.workers.screens.run import run_screens
 

@@ -1,8 +1,8 @@
 """Finds the mailbox or calendar that an argument names."""
 
-from lockgate.capabilities.manifest import Need
 from lockgate.capabilities.reach import bounds_of
 from lockgate.capabilities.scopes import CalendarScope, MailScope
+from lockgate.capabilities.specs import Need
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.policy.parts import suggestion
 

@@ -12,7 +12,7 @@ from lockgate.capabilities.events import Decision, Notice, Result
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.gating import Survey, Surveyed
-from lockgate.capabilities.requests import ToolCall
+from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.calls import approvals
 from lockgate.workers.gate.calls.catalog import Tool, offered

@@ -7,14 +7,16 @@ from pydantic import JsonValue
 
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import Discover, Source
-from lockgate.capabilities.manifest import Need, ToolSpec
-from lockgate.capabilities.requests import Described
+from lockgate.capabilities.relayed import Described
+from lockgate.capabilities.requests import Failed
+from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls.accounts import accounts_for
 from lockgate.workers.gate.calls.mcp_tools import pinned_tools
 from lockgate.workers.gate.calls.tool import Tool as Tool
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.grants import Grant
+from lockgate.workers.gate.kernel import report_in
 
 
 async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
@@ -26,7 +28,9 @@ async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
     sources += [Source(of="plugin", name=name) for name in policy.document.tools if name in grant.uses]
 
     async def read(source: Source) -> None:
-        described = Described.model_validate_json(await context.kernel.wait_for(source))
+        described = report_in(await context.kernel.wait_for(source), Described)
+        if isinstance(described, Failed):
+            raise Misuse(f"cannot load [tools.{source.name}]: {described.reason}")
         known[source] = [Tool(spec, source.name if source.of == "plugin" else None, source) for spec in described.tools]
 
     if unread := [source for source in sources if source not in known]:

@@ -8,8 +8,8 @@ from pydantic import JsonValue
 from lockgate.capabilities.events import Notice
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.gating import Start
-from lockgate.capabilities.orders import Judge
-from lockgate.capabilities.requests import Failed, Judged
+from lockgate.capabilities.relayed import Judge, Judged
+from lockgate.capabilities.requests import Failed
 from lockgate.workers.gate.apply import Approved, Declined
 from lockgate.workers.gate.calls.catalog import Tool
 from lockgate.workers.gate.calls.judge_case import case_for
@@ -53,7 +53,7 @@ async def ask_judge(
     seconds = context.policy.document.judge.seconds
     try:
         with trio.move_on_after(seconds):
-            return await context.kernel.start(Start(order=Judge(question=question, case=case)), Judged)
+            return await context.kernel.start(Start(worker="judge"), Judge(question=question, case=case), Judged)
     except (Failure, Refuse) as error:
         return Failed(reason=str(error)[:1_000])
     return Failed(reason=f"it took longer than {seconds} s")

@@ -3,10 +3,10 @@
 import re
 
 from lockgate.capabilities.gating import Source
-from lockgate.capabilities.manifest import Need, ToolSpec
 from lockgate.capabilities.mcp import McpTool
 from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.scopes import McpScope
+from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.stored.pins import Pin, changed
 from lockgate.workers.gate.apply import Received
 from lockgate.workers.gate.calls.tool import Tool

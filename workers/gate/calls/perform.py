@@ -14,7 +14,8 @@ import trio
 from lockgate.capabilities.events import Decision, Result
 from lockgate.capabilities.gating import Collect, Perform, Performed, Ruled
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.requests import Failed, ToolCall
+from lockgate.capabilities.relayed import ToolCall
+from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls.admission import admit
 from lockgate.workers.gate.calls.catalog import Tool, discover_servers, tools_of

@@ -8,7 +8,7 @@ from lockgate.capabilities.events import Decision
 from lockgate.capabilities.gating import Ruled
 from lockgate.capabilities.labels import ANY
 from lockgate.capabilities.manifest import JsonObject
-from lockgate.capabilities.requests import ToolCall
+from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.record import label_facts
 from lockgate.workers.gate.apply import Decided
 from lockgate.workers.gate.calls.resolve import Plan

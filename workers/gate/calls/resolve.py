@@ -19,7 +19,6 @@ from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.gating import Loan, Locate, Surveyed
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import links_in
-from lockgate.capabilities.manifest import Need
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.scopes import (
     MAX_PATH,
@@ -31,6 +30,7 @@ from lockgate.capabilities.scopes import (
     ShellScope,
     UrlScope,
 )
+from lockgate.capabilities.specs import Need
 from lockgate.capabilities.urls import Url
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.gate.calls.accounts import account_scope, accounts_for

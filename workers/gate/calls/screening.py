@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from lockgate.capabilities.credentials import mask_credentials
 from lockgate.capabilities.gating import Start
-from lockgate.capabilities.orders import Screen, Stage
-from lockgate.capabilities.requests import MAX_ITEMS, Failed, Screened
+from lockgate.capabilities.relayed import Screen, Screened, Stage
+from lockgate.capabilities.requests import MAX_ITEMS, Failed
 from lockgate.workers.gate.context import Context
 from lockgate.workers.policy.load import Policy
 
@@ -56,4 +56,4 @@ async def screen(context: Context, stage: Stage, tool: str | None, texts: Sequen
 async def _run_screen(context: Context, name: str, order: Screen) -> Screened | Failed:
     if len(order.texts) > MAX_ITEMS:
         return Failed(reason=f"at most {MAX_ITEMS:,} texts can be screened at once")
-    return await context.kernel.start(Start(order=order, screen=name), Screened)
+    return await context.kernel.start(Start(worker="screen", screen=name), order, Screened)

@@ -5,8 +5,8 @@ import hashlib
 from dataclasses import dataclass
 
 from lockgate.capabilities.gating import Source
-from lockgate.capabilities.manifest import ToolSpec
 from lockgate.capabilities.scopes import McpScope, ShellScope
+from lockgate.capabilities.specs import ToolSpec
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Explanation
 from lockgate.capabilities.gating import Replay
-from lockgate.capabilities.requests import ToolCall
+from lockgate.capabilities.relayed import ToolCall
 from lockgate.workers.gate.apply import Said
 from lockgate.workers.gate.calls.admission import rule_on
 from lockgate.workers.gate.calls.catalog import tools_of

@@ -2,9 +2,9 @@
 
 from lockgate.capabilities.commands import ListReach
 from lockgate.capabilities.events import Notice, Place, ServerReach, ToolReach, Touch
-from lockgate.capabilities.manifest import Need
 from lockgate.capabilities.reach import bounds_of, file_label
 from lockgate.capabilities.scopes import ContactsScope, McpScope, ServiceScope, ShellScope
+from lockgate.capabilities.specs import Need
 from lockgate.workers.gate.calls.accounts import account_scope, accounts_for
 from lockgate.workers.gate.calls.catalog import offered, tools_of
 from lockgate.workers.gate.calls.programs import network_of

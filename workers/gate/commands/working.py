@@ -3,7 +3,8 @@
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Judgement, Offer
 from lockgate.capabilities.failures import Failure, Misuse
-from lockgate.capabilities.requests import Failed, ToolCall
+from lockgate.capabilities.relayed import ToolCall
+from lockgate.capabilities.requests import Failed
 from lockgate.workers.gate.calls import approvals, judging
 from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
 from lockgate.workers.gate.calls.mcp_tools import described_from

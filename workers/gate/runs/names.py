@@ -8,8 +8,8 @@ from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.events import Notice
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.gating import Start
-from lockgate.capabilities.orders import MatchNames
-from lockgate.capabilities.requests import Failed, Named
+from lockgate.capabilities.relayed import MatchNames, Named
+from lockgate.capabilities.requests import Failed
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.values import People
 
@@ -22,7 +22,7 @@ async def named_contacts(context: Context, text: str) -> People:
     report: Named | Failed = Failed(reason="reading it took too long")
     try:
         with trio.move_on_after(document.limits.tool_seconds):
-            report = await context.kernel.start(Start(order=MatchNames(text=text, stream=0)), Named)
+            report = await context.kernel.start(Start(worker="names"), MatchNames(text=text), Named)
     except Refuse as error:
         report = Failed(reason=str(error)[:1_000])
     if isinstance(report, Failed):

@@ -9,12 +9,12 @@ from lockgate.capabilities import commands
 from lockgate.capabilities.credentials import MASK
 from lockgate.capabilities.events import Notice, Outcome, Rose, Status, Text
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
-from lockgate.capabilities.frames import codec_of
+from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
 from lockgate.capabilities.link import Frame
-from lockgate.capabilities.orders import Converse
-from lockgate.capabilities.replies import Done, Results, ToolResult
-from lockgate.capabilities.requests import MAX_RESULT, Answered, CallTools, Failed, Say
+from lockgate.capabilities.relayed import RELAYED, Answered, CallTools, Converse, Results, Say, ToolResult
+from lockgate.capabilities.replies import Done
+from lockgate.capabilities.requests import MAX_RESULT, Failed
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Received, Said, TurnEnded
 from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
@@ -26,7 +26,6 @@ from lockgate.workers.gate.context import Context, nameless
 from lockgate.workers.gate.runs.names import named_contacts
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
 
-FROM_AGENT = codec_of(CallTools, Say, most_values=None)
 MAX_RESULTS = 2 * MAX_RESULT
 """Characters in the results of one batch of calls, which must fit in one frame."""
 
@@ -38,7 +37,10 @@ class _Agent:
         self.context, self._delegate, self._live = context, delegate, LiveText(context)
 
     async def answer(self, frame: Frame) -> Results | Done:
-        heard, request = Heard.model_validate_json(frame.message), FROM_AGENT.decode(frame.body)
+        try:
+            heard, request = Heard.model_validate_json(frame.message), RELAYED.decode(frame.body)
+        except ProtocolError as error:
+            raise Failure(f"the worker broke the protocol: {error}") from None
         self.context.session.adopt(heard.versions)
         self.context.struck = heard.struck
         if isinstance(request, CallTools):
@@ -147,7 +149,7 @@ async def _converse(agent: _Agent, order: Converse) -> Answered | Failed:
     timer = trio.CancelScope() if context.delegated else context.front.timer
     timer.relative_deadline = document.limits.seconds
     with timer:
-        return await context.kernel.start(Start(order=order), Answered, agent.answer)
+        return await context.kernel.start(Start(worker="agent"), order, Answered, agent.answer)
     return Failed(reason=f"the run has used its {document.limits.seconds} s; resume it, or raise `seconds` in [limits]")
 
 
