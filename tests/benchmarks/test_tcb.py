@@ -9,8 +9,8 @@ PACKAGES = {
     *("trio", "attrs", "idna", "outcome", "sniffio", "sortedcontainers"),
     *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
     *("cryptography", "cffi"),
-    "httpx2",
-    "psutil",
+    # The last three serve HTTP/2, which is off. They are loaded because another dependency installs them.
+    *("httpcore2", "h11", "truststore", "h2", "hpack", "hyperframe"),
 }
 SDKS = {"anthropic", "openai", "mcp"}
 PARSERS = {
