@@ -7,11 +7,11 @@ header or query parameter that is meant for it, since a server may store or repe
 import base64
 import contextlib
 import zlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote_plus
 
-import httpcore2
+import h11
 import trio
 
 from lockgate import __version__
@@ -22,7 +22,7 @@ from lockgate.capabilities.policy import Endpoint
 from lockgate.capabilities.replies import Response
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import NotConnected as NotConnected
-from lockgate.kernel.brokers.pool import new_pool, sending
+from lockgate.kernel.brokers.pool import HttpConnection, Pool, tls_context
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
 
@@ -37,11 +37,11 @@ Headers = dict[str, str]
 class Body:
     """A response. The kernel inflates it, because secrets cannot be struck from compressed bytes."""
 
-    def __init__(self, url: Url, response: httpcore2.Response, secrets: Secrets) -> None:
-        self._pairs = [(name.decode().lower(), value.decode(errors="replace")) for name, value in response.headers]
-        self.status, self.headers = response.status, dict(self._pairs)
-        self._url, self._response, self._secrets = url, response, secrets
-        self._pieces: AsyncIterator[bytes] = response.aiter_stream()
+    def __init__(self, url: Url, response: h11.Response, over: HttpConnection, pool: Pool, secrets: Secrets) -> None:
+        self._pairs = [(name.decode(), value.decode(errors="replace")) for name, value in response.headers]
+        self.status, self.headers = response.status_code, dict(self._pairs)
+        self._url, self._pool, self._secrets = url, pool, secrets
+        self._over: HttpConnection | None = over
         self._encoding = ",".join(value for name, value in self._pairs if name == "content-encoding").lower()
         self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
@@ -54,7 +54,7 @@ class Body:
 
     async def read(self) -> tuple[bytes, bool]:
         with _reported(self._url):
-            data = self._inflater.unconsumed_tail or await anext(self._pieces, b"")
+            data = self._inflater.unconsumed_tail or (await self._over.read() if self._over else b"")
             if self._encoding in ("", "identity"):
                 return data, not data
             if self._encoding not in ("gzip", "x-gzip", "deflate"):
@@ -62,14 +62,15 @@ class Body:
             return self._inflater.decompress(data, CHUNK), not data or self._inflater.eof
 
     async def close(self) -> None:
-        await self._response.aclose()
-        await self._pieces.aclose()  # type: ignore[attr-defined]
+        if self._over is not None:
+            self._pool.give_back(self._over)
+        self._over = None
 
 
 class Http:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._pool: httpcore2.AsyncConnectionPool | None = None
+        self._pool = Pool()
 
     async def prepare(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> None:
         """Call it before getting a permit, which would otherwise age while the key's command runs."""
@@ -103,21 +104,20 @@ class Http:
     async def _send(self, permit: Permit, method: str, url: Url, headers: Headers, data: bytes) -> Body:
         usual = {"host": url.authority, "user-agent": f"Lockgate/{__version__}", "accept-encoding": "gzip"}
         usual |= {"content-length": str(len(data))} if data or method in ("POST", "PUT", "PATCH") else {}
-        place = httpcore2.URL(scheme=url.scheme, host=url.host, port=url.port, target=url.target)
-        sending.set((permit, url))
-        with _reported(url):
+        with _reported(url), contextlib.ExitStack() as unless_answered:
             lines = [(name.encode(), value.encode()) for name, value in (usual | headers).items()]
-            request = httpcore2.Request(method, place, headers=lines, content=data or None)
-            return Body(url, await self.warm().handle_async_request(request), self._secrets)
+            request = h11.Request(method=method, target=url.target, headers=lines)
+            unless_answered.callback((over := await self._pool.take(permit, url)).connection.close)
+            body = Body(url, await over.ask(request, data), over, self._pool, self._secrets)
+            unless_answered.pop_all()
+        return body
 
-    def warm(self) -> httpcore2.AsyncConnectionPool:
+    def warm(self) -> None:
         """Loads the authorities' certificates, so call it early, while there is something else to wait for."""
-        self._pool = self._pool or new_pool()
-        return self._pool
+        tls_context()
 
     async def close(self) -> None:
-        if self._pool is not None:
-            await self._pool.aclose()
+        self._pool.close()
 
     async def _key(self, endpoint: Endpoint, folder: str, missing: str = _MISSING) -> str:
         try:
@@ -161,10 +161,10 @@ class Http:
 def _reported(url: Url) -> Iterator[None]:
     try:
         yield
-    except (httpcore2.LocalProtocolError, UnicodeError):
+    except (h11.LocalProtocolError, UnicodeError):
         # Their messages quote the request, which may hold a key.
         raise Refuse("failed", f"the request to {url.authority} is not valid HTTP") from None
-    except (httpcore2.RemoteProtocolError, httpcore2.WriteError):
+    except h11.RemoteProtocolError:
         raise Refuse("unreachable", f"the connection to {url.authority} failed: it was cut, or is not HTTP") from None
     except trio.TooSlowError:
         raise Refuse("unreachable", f"the connection to {url.authority} failed: it timed out") from None

@@ -9,8 +9,7 @@ PACKAGES = {
     *("trio", "attrs", "idna", "outcome", "sniffio", "sortedcontainers"),
     *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
     *("cryptography", "cffi"),
-    # The last three serve HTTP/2, which is off. They are loaded because another dependency installs them.
-    *("httpcore2", "h11", "truststore", "h2", "hpack", "hyperframe"),
+    "h11",
 }
 SDKS = {"anthropic", "openai", "mcp"}
 PARSERS = {
