@@ -19,8 +19,11 @@ class Peer:
         self.socket, self._file = connection, connection.makefile("rb")
 
     def ask(self, name: str, *arguments: object, table: Table | None = None) -> Any:
-        """Until it answers, the peer may call what is in `table`."""
         self.send(name, *arguments)
+        return self.reply(table)
+
+    def reply(self, table: Table | None = None) -> Any:
+        """Until it answers, the peer may call what is in `table`."""
         while (message := self.receive())[0] != "ok":
             if message[0] == "error":
                 raise OSError(*message[1:3])

@@ -66,7 +66,7 @@ class Watch:
 
 
 async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled: dict[str, str]) -> Watch:
-    """`labelled` is what must be hidden whatever it holds."""
+    """`labelled` is what must be hidden whatever it holds. While the keeper looks, the store goes to disk."""
     grant, blobs, roots, confined = extent.grant, kernel.store.blobs, extent.readable, extent.confined
     keeper, included = kernel.keepers.of(session.id, grant.table.sandbox), [one.name for one in blobs.list(INCLUDED)]
     folders = {"readable": roots, "writable": extent.writable, "start": extent.starting_folder}
@@ -90,8 +90,9 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
     }
 
     def job(peer: Peer, warden: Peer) -> tuple[_View, Setup | None, bool]:
-        more = {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings}
-        view = checked(_View, peer.ask("look", order | more, table=_history(kernel, session, roots, [*own])))
+        peer.send("look", order | {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings})
+        kernel.store.database.sync()
+        view = checked(_View, peer.reply(_history(kernel, session, roots, [*own])))
         changed = [path for path in view.changed if any(beneath(os.path.normpath(path), root) for root in roots)]
         keeper.secret_holders = keeper.secret_holders.difference(changed).union(_holders(kernel.secrets, changed))
         holders = sorted(path for path in keeper.secret_holders if any(beneath(path, root) for root in roots))

@@ -23,7 +23,7 @@ from lockgate.kernel.programs.proxy import Proxy
 from lockgate.kernel.programs.tether import CannotHide, Running
 
 MAX_HIDDEN = 2_000
-SPARE_PAUSE_SECONDS = 0.005
+SPARE_PAUSE_SECONDS = 0.012
 """Left for the last call's result to be handed over."""
 
 

@@ -160,8 +160,7 @@ async def _claim(call: Call, extent: GrantedExtent, seconds: float) -> dict[str,
     with trio.move_on_after(seconds):
         while True:
             await recover(kernel)
-            # After a crash, only marks for writing still matter.
-            with kernel.store.database.transaction(durable=any(paths.values())):
+            with kernel.store.database.transaction(durable=False):  # `look` takes it to disk, with the intent
                 writing = [mark for mark in labels.marks() if mark.write]
                 if not any(mark.write and other.overlaps(mark.path) for mark in marks for other in writing):
                     label, hidden = extent.contents(labels, session.label.level)

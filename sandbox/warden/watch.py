@@ -30,7 +30,7 @@ from lockgate.sandbox.warden.start import Host, Started, start
 from lockgate.sandbox.warden.tree import Offence, Tree, kill_children
 
 WATCH_SECONDS = 0.1
-LINGER_SECONDS = 0.005
+LINGER_SECONDS = 0.012
 """Clearing up would take a processor from the call while its result is handed over."""
 
 
