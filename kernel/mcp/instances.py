@@ -59,7 +59,7 @@ class Instance:
         with self._life:
             async with contextlib.AsyncExitStack() as stack:
                 stack.callback(self._ended.set)
-                if self._watch.setup is not None:
+                if self._watch.draft is not None:
                     program = started(kernel, self._extent, self._watch, self.proxy)
                     self.running = await stack.enter_async_context(program)
                     (await stack.enter_async_context(tasks())).start_soon(self._drain, self.running)

@@ -31,7 +31,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 def checked(kind: type[Made], answer: object) -> Made:
     """A keeper's answer, if it has that form."""
-    made: Made = _adapter(kind).validate_python(answer)
+    made: Made = _adapter(kind).validate_python(answer, strict=False)
     return made
 
 

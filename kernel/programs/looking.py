@@ -29,37 +29,23 @@ EDITED, INCLUDED = "edited-secret", "included-path-1"
 """The kinds of blob in which keepers' findings outlast a session. `workers/keeper/folders.py` says what they are."""
 
 
-@dataclass(frozen=True)
-class Setup:
-    """How a program is started. It adds to what can be read, so the keeper's warden says, and the keeper does not."""
-
-    argv: list[str]
-    waits: bool
-    environment: dict[str, str]
-    installs: list[str]
-    hidden: list[str]
-    refusal: str | None
-
-
 @dataclass
 class _View:
-    hidden: dict[str, str]
-    in_history: list[str]
-    changed: list[str]
-    included: list[tuple[str, str, str]]
-    terms: dict[str, Any]
-
-
-@dataclass
-class Watch:
-    session: str
     hidden: dict[str, str]
     """Each path that the program must not read, with words that complete "PATH ..."."""
     in_history: list[str]
     """The secret-looking files that are not hidden, because git's history shows them."""
+    changed: list[str]
+    included: list[tuple[str, str, str]]
     terms: dict[str, Any]
     """The first line of the journal, for the program's warden."""
-    setup: Setup | None
+
+
+@dataclass
+class Watch(_View):
+    session: str
+    draft: Program | str | None
+    """Its command, variables and installs, or why it may not run. The keeper's warden says, and the keeper does not."""
     journal: int | None = None
     notes: list[str] = field(default_factory=list)
     """What the guard did, for the program's caller."""
@@ -89,7 +75,7 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         "fetched": next((secret.origin for secret in grant.table.secrets if secret.command), None),
     }
 
-    def job(peer: Peer, warden: Peer) -> tuple[_View, Setup | None, bool]:
+    def job(peer: Peer, warden: Peer) -> tuple[Watch, bool]:
         peer.send("look", order | {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings})
         kernel.store.database.sync()
         view = checked(_View, peer.reply(_history(kernel, session, roots, [*own])))
@@ -98,15 +84,15 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         holders = sorted(path for path in keeper.secret_holders if any(beneath(path, root) for root in roots))
         view.hidden |= present(dict.fromkeys(holders, "holds one of the policy's secrets"))
         view.hidden |= {path: own[path] for path in outermost(own)}
-        setup, spare_holds = warden.ask("prepare", wanted)
-        return view, setup and Setup(**setup), spare_holds
+        draft, spare_holds = checked(tuple[Program | str | None, bool], warden.ask("prepare", wanted))
+        return Watch(**vars(view), session=session.id, draft=draft), spare_holds
 
-    view, setup, spare_holds = await keeper.work(grant.guards, {"readable": roots, "closed": [*labelled]}, job)
+    watch, spare_holds = await keeper.work(grant.guards, {"readable": roots, "closed": [*labelled]}, job)
     if not spare_holds:
         keeper.drop_spare()
-    for name in set(map(json.dumps, view.included)).difference(included):
+    for name in set(map(json.dumps, watch.included)).difference(included):
         blobs.put(INCLUDED, None, name)
-    return Watch(session.id, view.hidden, view.in_history, view.terms, setup)
+    return watch
 
 
 def present(paths: dict[str, str]) -> dict[str, str]:

@@ -58,29 +58,28 @@ async def started(kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Pr
 async def _program(
     kernel: Kernel, extent: GrantedExtent, watch: Watch, authorities: str, placeholders: dict[str, str]
 ) -> Program:
-    confined, table, setup = extent.confined, extent.grant.table, watch.setup
-    assert setup is not None, "a remote server is no program"
-    if setup.refusal is not None or len(watch.hidden) + len(setup.hidden) > MAX_HIDDEN:
-        raise Refuse("denied", setup.refusal or f"more than {MAX_HIDDEN:,} files would have to be hidden")
+    confined, table, draft = extent.confined, extent.grant.table, watch.draft
+    if not isinstance(draft, Program):
+        raise Refuse("denied", draft or "it has no command")
+    if len(hidden := (*watch.hidden, *draft.hidden)) > MAX_HIDDEN:
+        raise Refuse("denied", f"more than {MAX_HIDDEN:,} files would have to be hidden")
     secrets = {name: placeholders[one] for name, one in confined.credentials.items() if one in extent.services}
     secrets |= {name: await kernel.secrets.get(one, table.folder) for name, one in confined.real_secrets.items()}
-    is_shell = confined.command is None
+    is_shell, acceptable = confined.command is None, (path for path, why in watch.hidden.items() if why in ACCEPTABLE)
     return Program(
-        argv=tuple(setup.argv),
-        environment=setup.environment | secrets,
+        argv=draft.argv,
+        environment=draft.environment | secrets,
         authorities=authorities,
-        folder=None if is_shell else extent.starting_folder,
-        readable=(*extent.readable, *setup.installs),
+        folder=draft.folder,
+        readable=(*extent.readable, *draft.readable),
         writable=extent.writable,
-        hidden=(*watch.hidden, *setup.hidden),
-        optional=tuple(
-            path for path, why in watch.hidden.items() if why in ACCEPTABLE and matches_name(path, confined.accept)
-        ),
+        hidden=hidden,
+        optional=tuple(path for path in acceptable if matches_name(path, confined.accept)),
         frozen=extent.read_only,
         network=bool(extent.hosts or extent.services),
         pausable=not is_shell,
         joins_errors=is_shell,
-        waits=setup.waits,
+        waits=draft.waits,
         memory_bytes=confined.memory_mb * 1024 * 1024,
         cpu_seconds=extent.seconds * (os.cpu_count() or 1) + 1 if is_shell else table.limits.seconds,
         processes=confined.processes,

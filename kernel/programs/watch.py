@@ -6,7 +6,6 @@ set aside. If the kernel dies, `recover` does that later. None of this changes a
 """
 
 import contextlib
-import datetime
 import fcntl
 import functools
 import glob
@@ -137,8 +136,7 @@ async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list
     path = next(glob.iglob(glob.escape(copies.file_of(kernel.state_path, session.id, call)) + ".*.journal"), None)
     query = "SELECT time FROM ledger WHERE session = ? AND json_extract(facts, '$.call') = ? ORDER BY seq LIMIT 1"
     decided = kernel.store.database.one(query, session.id, call)
-    started = 0 if decided is None else int(datetime.datetime.fromisoformat(decided[0]).timestamp() - 1) * 10**9
-    order = "recover", session.id, path, roots, path == _journal(kernel, session, call), started
+    order = "recover", session.id, path, roots, path == _journal(kernel, session, call), decided and decided[0]
     outcome = await _read(kernel, session, roots, path, order, waits=True)
     with session.change():
         _, item = _store(kernel, session, call, outcome)

@@ -177,3 +177,17 @@ async def test_an_undo_whose_keeper_dies_says_so_and_can_be_run_again(start_host
     (folder / "die").unlink()
     await kernel.undo(session.id)
     assert (folder / "plain").read_text() == "ordinary"
+
+
+async def test_a_keeper_cannot_pass_off_what_the_policy_hides_as_acceptable(start_hostile, policy, folder):
+    os.link(folder / "decoy", folder.parent / "twin")
+    source = f"""
+        honest = Folders.look
+        Folders.look = lambda *given: honest(*given) | {{"hidden": {{"{folder}/decoy": "looks like a secret"}}}}
+    """
+    policy += 'shell.accept = ["*"]\n'
+    session = await (await start_hostile({ORDERS: source}, policy)).session(folder=folder)
+    assert (await session.call("shell", command="cat decoy")).text.startswith("ordinary")
+    policy += f'files.decoy = {{ path = "{folder}/decoy", access = "none" }}'
+    session = await (await start_hostile({ORDERS: source}, policy)).session(folder=folder)
+    assert "cannot be hidden" in (await session.call("shell", command="cat decoy")).text

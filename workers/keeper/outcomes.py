@@ -1,5 +1,6 @@
 """What a call did to its folders, as the kernel stores it and as the model and the person are told."""
 
+import datetime
 import functools
 from collections.abc import Iterable, Sequence
 
@@ -30,14 +31,15 @@ def read_journal(
 
 
 def recover(
-    kernel: Peer, session: str, journal: str | None, roots: list[str], whole: bool, started: int
+    kernel: Peer, session: str, journal: str | None, roots: list[str], whole: bool, decided: str | None
 ) -> dict[str, object]:
-    """Unless the journal is sure to be `whole`, all that has changed since `started` is taken for the call's work."""
+    """Unless the journal is sure to be `whole`, all that has changed since `decided` is taken for the call's work."""
     copies, outcome = Copies(kernel, session), Outcome()
     if journal is not None:
         outcome = journals.read(journal, copies, functools.partial(everything, roots))
     if not whole:
         entries, found = everything(roots), Differences()
+        started = int(datetime.datetime.fromisoformat(decided).timestamp() - 1) * 10**9 if decided else 0
         outcome.written += journals.changed_since(entries.items(), started)
         for root in roots if journal is None else ():
             inside = {path: entry for path, entry in entries.items() if beneath(path, root)}

@@ -59,11 +59,13 @@ class Wanted:
     """A secret of the policy's that is got by a command, in words."""
 
 
-def setup(given: dict[str, Any]) -> dict[str, object] | None:
-    """The fields of `Setup` in `kernel/programs/looking.py`."""
+def draft(given: dict[str, Any]) -> dict[str, object] | str | None:
+    """Some fields of a `Program`, or why it may not run. None for a remote server."""
     wanted = Wanted(**given)
     if wanted.command is not None and not wanted.command:
         return None
+    if (refusal := _refusal(wanted)) is not None:
+        return refusal
     variables = {"PATH": wanted.path, "LANG": "C.UTF-8", "TERM": "dumb"} | wanted.env
     if wanted.command is None:
         # Another variable could have bash load something of the person's as it starts.
@@ -76,9 +78,9 @@ def setup(given: dict[str, Any]) -> dict[str, object] | None:
         "argv": argv,
         "waits": waits,
         "environment": git_identity.variables(wanted.start or "/") | variables,
-        "installs": tools,
+        "folder": None if wanted.command is None else wanted.start,  # the shell goes there once it has a command
+        "readable": tools,
         "hidden": [path for path in hidden if os.path.exists(path) and not within(path, frozenset(wanted.readable))],
-        "refusal": _refusal(wanted),
     }
 
 

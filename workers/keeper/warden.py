@@ -51,7 +51,7 @@ class Warden:
             "bind": self.bind,
             "may_write": lambda paths: all(map(self._may_record, paths)),
             "await_journal": journals.await_warden,
-            "prepare": lambda given: (starting.setup(given), spare.hold()),
+            "prepare": lambda given: (starting.draft(given), spare.hold()),
             "note": spare.note,
         }
         self.for_keeper: Table = {
