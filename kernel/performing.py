@@ -10,7 +10,7 @@ from lockgate.capabilities.gating import Collect, Perform, Performed
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.orders import Invoke
 from lockgate.capabilities.requests import Failed, Returned
-from lockgate.capabilities.scopes import McpScope, only_reads
+from lockgate.capabilities.scopes import McpScope, Scope, only_reads
 from lockgate.kernel import monitor
 from lockgate.kernel.call import Call
 from lockgate.kernel.context import Context
@@ -28,8 +28,7 @@ async def perform(asked: Asking, request: Perform) -> bytes | None:
     context.intents.remove(request.call)
     call, cost = Call(context, request, asked.id), Facts()
     try:
-        # What a call reads goes nowhere until its outcome is on disk, and the intent with it.
-        if not all(loan.scope.kind in ("file", "folder") and only_reads(loan.scope) for loan in request.loans):
+        if not all(_syncs_later(loan.scope) for loan in request.loans):
             context.kernel.store.database.sync()
         report = await (call_server(call) if request.source.of == "server" else _in_a_worker(call, cost))
     except BaseException:
@@ -47,6 +46,11 @@ async def perform(asked: Asking, request: Perform) -> bytes | None:
 
 async def collect(asked: Asking, request: Collect) -> bytes:
     return _hand_over(asked.context, request.call)
+
+
+def _syncs_later(scope: Scope) -> bool:
+    """What is read from a file goes nowhere until the outcome is on disk. A command waits until its marks are."""
+    return scope.kind == "shell" or (scope.kind in ("file", "folder") and only_reads(scope))
 
 
 async def _in_a_worker(call: Call, cost: Facts) -> Returned | Failed:

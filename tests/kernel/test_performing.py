@@ -20,10 +20,10 @@ READ = scopes.FileScope(path="/notes")
         (scopes.UrlScope(url="https://example.com/"), True),
         (scopes.MailScope(account="home", access="read"), True),
         (scopes.MemoryScope(write=True), True),
-        (scopes.ShellScope(command="true"), True),
+        (scopes.McpScope(server="wiki", tool="search"), True),
     ],
 )
-async def test_only_a_call_that_just_reads_files_starts_before_its_intent_is_synced(monkeypatch, scope, synced):
+async def test_a_call_that_can_send_or_write_starts_only_once_its_intent_is_synced(monkeypatch, scope, synced):
     asked, seen = MagicMock(), []
     asked.context.intents, asked.context.table.levels.lowest = {"c"}, "public"
     asked.context.kernel.staged = 0
