@@ -21,6 +21,8 @@ MAX_DESCRIPTORS = 128
 AGENT_MEMORY = 2 * 1024**3
 WATCH_SECONDS = 0.25
 MAX_SPARES = 3
+HAND_OVER_SECONDS = 0.004
+"""Unless calls come quickly, a fork waits this long, so that it takes no processor from the last call's result."""
 RIPE_SECONDS = 0.02
 """A spare that is taken sooner than this may not have been ready, so its recipe gets one more."""
 STALE_SECONDS = 0.25
@@ -140,6 +142,7 @@ class Supervisor:
         return None
 
     async def _fill(self, recipe: Recipe, spares: _Spares) -> None:
+        await trio.sleep(HAND_OVER_SECONDS if spares.wanted == 1 else 0)
         with contextlib.suppress(Failure, OSError):
             while len(spares.ready) < spares.wanted:
                 spares.ready.append(await self._spawn(recipe))

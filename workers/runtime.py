@@ -62,6 +62,8 @@ def work(connection: socket.socket, plugin: Plugin | None) -> None:
         _use_the_wait(connection, loaded)
     channel = Channel(connection)
     channel.report(_obey(channel.order(), channel, loaded))
+    # It waits to be killed. Ending by itself would take a processor from the kernel just as that reads the report.
+    connection.recv(1)
 
 
 def _use_the_wait(connection: socket.socket, loaded: plugins.Loaded) -> None:
