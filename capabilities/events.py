@@ -27,6 +27,7 @@ from lockgate.capabilities.control import Withdrawn as Withdrawn
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.requests import Image
 from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.values import Value
 
@@ -129,6 +130,8 @@ class Result(Value):
     label: Label
     """The session's label, now that it holds this result."""
     held: str | None = None
+    images: tuple[Image, ...] = ()
+    """Only for a call of the front end's own. Those of an agent's calls go to its model."""
 
 
 class Outcome(Value):

@@ -1,5 +1,6 @@
 """What passes between a gate and the workers that are lent no handle. The kernel strikes secrets, and reads no more."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,11 +10,13 @@ from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.mcp import McpOrder
 from lockgate.capabilities.orders import Describe, Invoke
-from lockgate.capabilities.requests import MAX_ITEMS, Failed, Text
+from lockgate.capabilities.requests import MAX_ITEMS, Failed, Image, Text
 from lockgate.capabilities.specs import ToolSpec
 from lockgate.capabilities.values import Value
 
 MAX_CALLS_AT_ONCE = 64
+MAX_IMAGES, MAX_IMAGE_BYTES = 20, 8_000_000
+"""In one result, and in all the results of one turn."""
 MAX_PEOPLE = 256
 MAX_ALIASES = 32
 """Contacts named in one message, and addresses of one contact."""
@@ -92,6 +95,7 @@ class Say(Value):
 class ToolResult(Value):
     text: str
     error: bool
+    images: tuple[Image, ...] = ()
 
 
 class Results(Value):
@@ -141,6 +145,10 @@ class Check(Value):
 class Probed(Value):
     kind: Literal["probed"] = "probed"
     checks: Annotated[tuple[Check, ...], Field(max_length=64)]
+
+
+def images_fit(images: Sequence[Image]) -> bool:
+    return len(images) <= MAX_IMAGES and sum(len(image.data) for image in images) <= MAX_IMAGE_BYTES
 
 
 Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | Probe

@@ -160,6 +160,11 @@ class Unread(Value, extra="allow", ser_json_inf_nan="constants"):
     kind: Literal["screened", "named", "judged", "described", "answered", "probed"]
 
 
+class Image(Value):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: Annotated[bytes, Field(min_length=1, max_length=3_750_000)]
+
+
 class Item(Value):
     """One part of a result. `level` and `topics` can only raise the label that the kernel gives it."""
 
@@ -168,6 +173,7 @@ class Item(Value):
     topics: Annotated[tuple[Name, ...], Field(max_length=16)] = ()
     readers: Annotated[tuple[Line, ...], Field(max_length=1_000)] | None = None
     authors: Annotated[tuple[Line, ...], Field(max_length=100)] = ()
+    images: tuple[Image, ...] = ()
 
 
 class Returned(Value):

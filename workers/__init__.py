@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lockgate.workers.declare import tool
 from lockgate.workers.errors import Denied, NotText, ToolError
 from lockgate.workers.files import Entry, Folder, Listing, ReadableFile, Walk, WritableFile
-from lockgate.workers.results import Item
+from lockgate.workers.results import Image, Item
 from lockgate.workers.screens import is_security_message
 from lockgate.workers.screens.declare import Drop, screen
 from lockgate.workers.text import as_text, encoding_of
@@ -44,6 +44,7 @@ __all__ = [
     "Drop",
     "Entry",
     "Folder",
+    "Image",
     "Item",
     "Listing",
     "Mailbox",

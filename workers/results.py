@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from lockgate.capabilities import requests
 from lockgate.capabilities.frames import ProtocolError, encode, holds_more_values
+from lockgate.capabilities.relayed import MAX_IMAGE_BYTES, MAX_IMAGES, images_fit
 from lockgate.capabilities.requests import MAX_ITEMS, MAX_RESULT, MAX_VALUES, Returned
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.errors import ToolError, well_formed
@@ -19,6 +20,18 @@ _Screening = Literal["never", "mail", "any"]
 
 _SHORTEST_MESSAGE = 7
 """A word of three characters and a code of four."""
+
+
+class Image:
+    """A picture for the model: PNG, JPEG, GIF or WebP. Return it alone, or among an `Item`'s `images`."""
+
+    def __init__(self, data: bytes, media_type: str) -> None:
+        try:
+            requests.Image.model_validate({"data": data, "media_type": media_type})
+        except ValidationError as error:
+            raise ToolError(f"That cannot be shown as an image ({first_fault(error)}).") from None
+        self.data: Final = data
+        self.media_type: Final = media_type
 
 
 class Item:
@@ -35,6 +48,7 @@ class Item:
         topics: Iterable[str] = (),
         readers: Iterable[str] | None = None,
         authors: Iterable[str] = (),
+        images: Iterable[Image] = (),
     ) -> None:
         if not isinstance(text, str):
             raise TypeError(f"an Item's text must be a str, not {type(text).__name__}")
@@ -43,6 +57,7 @@ class Item:
         self.topics: Final = _names(topics)
         self.readers: Final = None if readers is None else _names(readers)
         self.authors: Final = _names(authors)
+        self.images: Final = tuple(images)
 
     @staticmethod
     def dropped() -> "Item":
@@ -105,6 +120,8 @@ def _refuse_oversize(items: list[Item]) -> None:
         raise ToolError(f"The result has {len(items):,} items; the limit is {MAX_ITEMS:,}. Ask for fewer.")
     if (size := sum(len(well_formed(item.text)) for item in items)) > MAX_RESULT:
         raise ToolError(f"The result has {size:,} characters; the limit is {MAX_RESULT:,}. Ask for less.")
+    if not images_fit([image for item in items for image in _images(item)]):
+        raise ToolError(f"A result may have {MAX_IMAGES} images, of {MAX_IMAGE_BYTES:,} bytes in all. Ask for fewer.")
 
 
 def _items(value: object) -> list[Item]:
@@ -113,6 +130,8 @@ def _items(value: object) -> list[Item]:
             return [Item("Done.")]
         case str():
             return [Item(value)]
+        case Image():
+            return [Item("", images=[value])]
         case Item():
             return [value]
         case list() | tuple() if value and all(isinstance(one, Item) for one in value):
@@ -134,5 +153,16 @@ def _unknown(value: object) -> NoReturn:
     raise ToolError(f"The tool's result holds a value of type {type(value).__name__}, which has no JSON form.")
 
 
+def _images(item: Item) -> tuple[requests.Image, ...]:
+    return tuple(requests.Image.model_validate(vars(image)) for image in item.images)
+
+
 def _on_the_wire(item: Item, text: str) -> requests.Item:
-    return requests.Item(text=text, level=item.level, topics=item.topics, readers=item.readers, authors=item.authors)
+    return requests.Item(
+        text=text,
+        level=item.level,
+        topics=item.topics,
+        readers=item.readers,
+        authors=item.authors,
+        images=_images(item),
+    )

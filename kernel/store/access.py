@@ -11,7 +11,7 @@ from lockgate.capabilities.values import Value
 from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.store.blobs import SEALED, Blobs
 
-MAX_APPENDED = 8 * 1024 * 1024
+MAX_APPENDED = 16 * 1024 * 1024
 MAX_APPENDED_IN_ALL = 256 * 1024 * 1024
 """Bytes that one job may append. A blob counts as at least a page."""
 

@@ -40,6 +40,7 @@ class Context:
     attended: bool = False
     struck: bool = False
     """The kernel struck a secret from the command, or from the agent's latest request."""
+    has_agent: bool = False
     delegated: bool = False
     spending: Spending = field(default_factory=Spending)
     held: dict[str, None] = field(default_factory=dict)

@@ -4,6 +4,8 @@ The client can list tools and call them, and nothing else. No request of its rea
 it is sent only what the agent's own model would be sent. Cancelling a request cancels its call.
 """
 
+import base64
+from collections.abc import Sequence
 from typing import Any
 
 from mcp import MCPError, types
@@ -12,6 +14,7 @@ from mcp.server.stdio import stdio_server
 
 import lockgate
 from lockgate.capabilities.failures import gravest
+from lockgate.capabilities.requests import Image
 from lockgate.capabilities.specs import ToolSpec
 from lockgate.cli.options import Places
 from lockgate.client import Label, LockgateError, Result, Session
@@ -60,7 +63,7 @@ class Gateway:
         except LockgateError as error:
             return _reply(f"Error: {error}", self._session.label, {"session": self._session.id}, error=True)
         facts = {"session": self._session.id, **result.model_dump(include={"call", "verdict", "rule", "held"})}
-        return _reply(self._text(result), result.label, facts, error=result.error)
+        return _reply(self._text(result), result.label, facts, result.images, error=result.error)
 
     def _text(self, result: Result) -> str:
         if result.held is None:
@@ -77,8 +80,13 @@ def _tool(spec: ToolSpec) -> types.Tool:
     return types.Tool(name=spec.name, description=spec.description, input_schema=spec.parameters)
 
 
-def _reply(text: str, label: Label, facts: dict[str, Any], *, error: bool) -> types.CallToolResult:
+def _reply(
+    text: str, label: Label, facts: dict[str, Any], images: Sequence[Image] = (), *, error: bool
+) -> types.CallToolResult:
     governance = {"classification": label.level, "topics": list(label.topics), "trusted": label.trusted}
+    shown = (types.ImageContent(data=base64.b64encode(one.data).decode(), mime_type=one.media_type) for one in images)
     return types.CallToolResult(
-        content=[types.TextContent(text=text)], is_error=error, _meta={"governance": governance, "lockgate": facts}
+        content=[types.TextContent(text=text), *shown],
+        is_error=error,
+        _meta={"governance": governance, "lockgate": facts},
     )

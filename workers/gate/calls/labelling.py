@@ -12,19 +12,20 @@ from lockgate.capabilities.events import Notice
 from lockgate.capabilities.gating import Performed
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import links_in
-from lockgate.capabilities.requests import MAX_RESULT, Failed, Item, Returned
+from lockgate.capabilities.relayed import images_fit
+from lockgate.capabilities.requests import MAX_RESULT, Failed, Image, Item, Returned
 from lockgate.capabilities.scopes import CalendarScope, FileScope, FolderScope, UrlScope
 from lockgate.capabilities.urls import Url
 from lockgate.workers.gate.apply import Received, Succeeded
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.resolve import Plan
-from lockgate.workers.gate.calls.screening import screen
+from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context
 from lockgate.workers.policy.load import OTHER
 
 
-async def hand_over(context: Context, plan: Plan, performed: Performed) -> str:
-    """The text for the session, once the session's label has been joined with its label and stored."""
+async def hand_over(context: Context, plan: Plan, performed: Performed) -> tuple[str, tuple[Image, ...]]:
+    """The text and images for the session, once the session's label has been joined with theirs and stored."""
     policy, tool = context.policy, plan.request.tool
     base = context.join(performed.read, plan.label)
     if isinstance(performed.report, Returned) and performed.report.level is not None:
@@ -32,10 +33,13 @@ async def hand_over(context: Context, plan: Plan, performed: Performed) -> str:
     # The attendees in a calendar's file are whoever the session that wrote it chose.
     planted = performed.read_own_writing and any(isinstance(loan.scope, CalendarScope) for loan in plan.loans)
     believed = _believed(context, plan) and not planted
-    labelled = [(item.text, _label(context, plan, base, item, believed=believed)) for item in _items(performed.report)]
-    cleared = [(text, label) for text, label in labelled if not policy.levels.above(label.level, context.ceiling)]
-    sifted = await screen(context, "result", tool, [text for text, _ in cleared])
+    labelled = [(item, _label(context, plan, base, item, believed=believed)) for item in _items(performed.report)]
+    cleared = [(item, label) for item, label in labelled if not policy.levels.above(label.level, context.ceiling)]
+    sifted = await screen(context, "result", tool, [item.text for item, _ in cleared])
     kept = [(text, label) for text, (_, label) in zip(sifted.texts, cleared, strict=True) if text is not None]
+    images = tuple(image for item, _ in cleared for image in item.images)
+    # A screen is shown only text, so an image would get round it.
+    unscreened = len(images) if screens_for(policy, "result") else 0
 
     source = plan.target[:200] or f"the tool {tool}"
     # A link that a session or a screen wrote, or that this call was given, does not become anyone's by being read.
@@ -63,13 +67,13 @@ async def hand_over(context: Context, plan: Plan, performed: Performed) -> str:
         + len(labelled)
         - len(cleared),
         "dropped by a screen": len(cleared) - len(kept),
+        "left out: images, which your screens cannot check": unscreened,
         "left out: account-security messages": performed.report.dropped
         if isinstance(performed.report, Returned)
         else 0,
     }
-    return "\n\n".join(
-        [*(text for text, _ in kept), *(f"[{count} {why}.]" for why, count in left_out.items() if count)]
-    )
+    notes = (f"[{count} {why}.]" for why, count in left_out.items() if count)
+    return "\n\n".join([*(text for text, _ in kept), *notes]), () if unscreened else images
 
 
 def _quotable(plan: Plan) -> bool:
@@ -88,6 +92,8 @@ def _items(report: Returned | Failed) -> tuple[Item, ...]:
         return (Item(text=f"Error: {report.reason}"),)
     if sum(len(item.text) for item in report.items) > MAX_RESULT:
         return (Item(text=f"Error: the result is over the limit of {MAX_RESULT:,} characters"),)
+    if not images_fit([image for item in report.items for image in item.images]):
+        return (Item(text="Error: the result has more images than one may hold"),)
     return report.items
 
 

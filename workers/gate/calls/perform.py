@@ -158,7 +158,7 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
         stopped = [_as_shown(context, admitted, one, performed.read) for one in performed.stopped]
         for one in stopped:
             await context.announce(one)
-        text = await hand_over(context, admitted.plan, performed)
+        text, images = await hand_over(context, admitted.plan, performed)
         if to_ask is not None:
             # The addresses may hold what the call read, which is now in the session's label.
             return (await _together(context, tools, [step.call], delegate, to_ask.addresses, to_ask))[0]
@@ -170,10 +170,11 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
             rule=decision.rule,
             reason=decision.reason,
             text=text,
+            images=images,
             error=isinstance(performed.report, Failed) or performed.report.error,
             label=context.session.label,
         )
-    await context.tell(step)
+    await context.tell(step.model_copy(update={"images": ()}) if step.images and context.has_agent else step)
     return step
 
 

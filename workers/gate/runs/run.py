@@ -12,9 +12,9 @@ from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
 from lockgate.capabilities.link import Frame
-from lockgate.capabilities.relayed import RELAYED, Answered, CallTools, Converse, Results, Say, ToolResult
+from lockgate.capabilities.relayed import RELAYED, Answered, CallTools, Converse, Results, Say, ToolResult, images_fit
 from lockgate.capabilities.replies import Done
-from lockgate.capabilities.requests import MAX_RESULT, Failed
+from lockgate.capabilities.requests import MAX_RESULT, Failed, Image
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Received, Said, TurnEnded
 from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
@@ -50,12 +50,14 @@ class _Agent:
 
     async def call_tools(self, request: CallTools) -> Results:
         await self.show("", last=True)
-        results, room = [], MAX_RESULTS
+        results, room, images = [], MAX_RESULTS, list[Image]()
         for result in await call_tools(self.context, request.calls, self._delegate):
-            fits = len(result.text) <= max(room, 1_000)
-            room -= len(result.text) if fits else 0
-            text = result.text if fits else "It ran, but this turn's results are too long together to show it."
-            results.append(ToolResult(text=text, error=result.error or not fits))
+            if len(result.text) <= max(room, 1_000) and images_fit([*images, *result.images]):
+                room, images = room - len(result.text), [*images, *result.images]
+                results.append(ToolResult(text=result.text, error=result.error, images=result.images))
+            else:
+                too_long = "It ran, but this turn's results are too long together to show it."
+                results.append(ToolResult(text=too_long, error=True))
         return Results(results=tuple(results))
 
     async def say(self, request: Say) -> Done:
@@ -71,7 +73,7 @@ class _Agent:
 
 async def perform_run(context: Context, command: commands.Run, delegate: Delegate) -> Outcome:
     """The outcome is recorded, and sent to the front end, even if the run is cancelled."""
-    id = new_id()
+    id, context.has_agent = new_id(), True
     order, said = await _prepare(context, command)
     agent = _Agent(context, delegate)
     ending: tuple[Status, str | None, str | None] = ("interrupted", None, "The run was interrupted.")
