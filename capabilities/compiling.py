@@ -66,6 +66,7 @@ def order_for(text: bytes | None, path: str | None, state: str | None, runtime: 
     private = tuple(filter(None, (path, default_policy(os.environ), default_state(os.environ), state)))
     sites = (*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else []))
     shown = {name: os.environ[name] for name in ("PATH", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL") if name in os.environ}
+    shown |= {name: "" for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if os.environ.get(name)}
     prefixes = (sys.prefix, sys.base_prefix)
     return Compile(
         text=text, path=path, private=private, runtime=runtime, prefixes=prefixes, sites=sites, variables=shown

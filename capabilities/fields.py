@@ -1,6 +1,6 @@
 """Bounded fields that requests share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -11,3 +11,4 @@ MASK = "[lockgate:masked]"
 Handle = Annotated[str, Field(max_length=65_536)]
 Data = Annotated[bytes, Field(max_length=CHUNK)]
 Line = Annotated[str, Field(max_length=4_096)]
+ModelApi = Literal["anthropic", "openai", "openai-responses"]

@@ -6,6 +6,7 @@ Paths are absolute, with their links resolved. Secrets are named, never held.
 import os.path
 from typing import Literal
 
+from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.guards import Guards
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.manifest import JsonObject, Plugin
@@ -130,7 +131,7 @@ class Resource(Value):
 
 class Route(Value):
     name: str
-    api: Literal["anthropic", "openai"]
+    api: ModelApi
     model: str
     url: Url
     key: Secret | None
@@ -138,6 +139,9 @@ class Route(Value):
     max_tokens: int
     context: int
     options: JsonObject
+    headers: dict[str, str] = {}
+    header_variables: dict[str, str] = {}
+    """The header that each variable fills, or "" if it holds whole lines. Only the kernel reads their values."""
 
     @property
     def endpoint(self) -> Endpoint:
@@ -145,7 +149,7 @@ class Route(Value):
         headers |= {"anthropic-version": "2023-06-01"} if self.api == "anthropic" else {}
         # Servers that are compatible with Anthropic's look for the key there.
         also_in = "x-api-key" if self.api == "anthropic" and self.url.host != "api.anthropic.com" else None
-        return Endpoint(url=self.url, key=self.key, also_in=also_in, headers=tuple(headers.items()))
+        return Endpoint(url=self.url, key=self.key, also_in=also_in, headers=tuple((headers | self.headers).items()))
 
 
 class Limits(Value):

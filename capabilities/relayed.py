@@ -62,6 +62,9 @@ class Converse(Value):
     briefing: str
     """For the system prompt: the date, the working folder and what is granted."""
     tools: tuple[ToolSpec, ...]
+    images: tuple[Image, ...] = ()
+    """Attached ones."""
+    unattended: bool = False
 
 
 class Probe(Value):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.memory import Recalled
@@ -75,7 +76,7 @@ class Response(Value):
 class Route(Value):
     kind: Literal["route"] = "route"
     name: str
-    api: Literal["anthropic", "openai"]
+    api: ModelApi
     model: str
     max_tokens: int
     """The most output to ask for in one turn."""
@@ -83,6 +84,7 @@ class Route(Value):
     """The model's window, in tokens."""
     options: JsonObject
     """Further top-level fields of the request body, from the policy, such as `thinking`."""
+    self_hosted: bool = False
 
 
 class FromGate(Value, extra="allow"):

@@ -1,7 +1,7 @@
 """The allow-list for what a worker may send to a model.
 
 A provider can fetch URLs, run code and call MCP servers when a request asks it to, and none of that
-would pass the gate. So a body may hold text, thinking, and the worker's own tools and their calls,
+would pass the gate. So a body may hold text, thinking, inline images, and the worker's own tools and their calls,
 and nothing else. What is sent is written afresh from what was checked, so no two parsers can differ.
 """
 
@@ -11,6 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, ValidationError, model_validator
 from pydantic_core import from_json
 
+from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.frames import holds_more_values
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject, Schema
@@ -19,6 +20,7 @@ from lockgate.capabilities.values import Value, first_fault
 MAX_BODY_VALUES = 250_000
 
 _Limit = Annotated[int, Field(ge=1)]
+_DataUrl = Annotated[str, Field(pattern=r"^data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$")]
 _UNFIT_FOR_SOME_TURNS = ("thinking", "tool_choice", "parallel_tool_calls")
 """An API refuses these in a short turn with no tools, such as a judge's."""
 
@@ -31,6 +33,17 @@ class _Text(Value):
     type: Literal["text"]
     text: str
     cache_control: _CacheControl | None = None
+
+
+class _ImageSource(Value):
+    type: Literal["base64"]
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]+$")]
+
+
+class _Image(Value):
+    type: Literal["image"]
+    source: _ImageSource
 
 
 class _Thinking(Value):
@@ -54,12 +67,12 @@ class _ToolUse(Value):
 class _ToolResult(Value):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: str
+    content: str | Annotated[list[_Text | _Image], Field(fail_fast=True)]
     is_error: bool = False
     cache_control: _CacheControl | None = None
 
 
-_Block = Annotated[_Text | _Thinking | _RedactedThinking | _ToolUse | _ToolResult, Field(discriminator="type")]
+_Block = Annotated[_Text | _Image | _Thinking | _RedactedThinking | _ToolUse | _ToolResult, Field(discriminator="type")]
 
 
 class _Message(Value):
@@ -97,12 +110,21 @@ class _FunctionCall(Value):
     id: str
     type: Literal["function"]
     function: _Invocation
+    extra_content: dict[Literal["google"], dict[Literal["thought_signature"], str]] | None = None
+
+
+class _ImagePart(Value):
+    type: Literal["image_url"]
+    image_url: dict[Literal["url"], _DataUrl]
+
+
+_ReasoningDetail = dict[Literal["type", "text", "summary", "data", "signature", "id", "format", "index"], str | int]
 
 
 class _ChatMessage(Value):
     role: Literal["system", "user", "assistant", "tool"]
-    content: str
-    """Never a list of parts, which could name an image or a file."""
+    content: str | Annotated[list[_Text | _ImagePart], Field(fail_fast=True)]
+    reasoning_details: Annotated[list[_ReasoningDetail], Field(fail_fast=True)] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: Annotated[list[_FunctionCall], Field(fail_fast=True)] | None = None
@@ -144,8 +166,71 @@ class _OpenAIBody(Value):
         return max(self.max_tokens or 0, self.max_completion_tokens or 0)
 
 
+class _InputText(Value):
+    type: Literal["input_text", "summary_text"]
+    text: str
+
+
+class _InputImage(Value):
+    type: Literal["input_image"]
+    image_url: _DataUrl
+    detail: Literal["auto"]
+
+
+_Content = str | Annotated[list[_InputText | _InputImage], Field(fail_fast=True)]
+
+
+class _InputMessage(Value):
+    type: Literal["message"]
+    role: Literal["user", "assistant"]
+    content: _Content
+    phase: Literal["commentary", "final_answer"] | None = None
+
+
+class _Reasoning(Value):
+    """No item has an `id`, by which the provider would look up something that it has stored."""
+
+    type: Literal["reasoning"]
+    summary: Annotated[list[_InputText], Field(fail_fast=True)]
+    encrypted_content: str
+
+
+class _CallItem(_Invocation):
+    type: Literal["function_call"]
+    call_id: str
+
+
+class _OutputItem(Value):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: _Content
+
+
+class _FlatFunction(_Function):
+    type: Literal["function"]
+    strict: Literal[False]
+
+
+_InputItem = Annotated[_InputMessage | _Reasoning | _CallItem | _OutputItem, Field(discriminator="type")]
+
+
+class _ResponsesBody(Value):
+    model: str
+    max_output_tokens: _Limit
+    stream: Literal[True]
+    store: Literal[False]
+    include: Annotated[list[Literal["reasoning.encrypted_content"]], Field(fail_fast=True)] | None = None
+    instructions: str | None = None
+    tools: Annotated[list[_FlatFunction], Field(fail_fast=True)] | None = None
+    input: Annotated[list[_InputItem], Field(fail_fast=True)]
+
+    @property
+    def limit(self) -> int:
+        return self.max_output_tokens
+
+
 def checked_body(
-    api: Literal["anthropic", "openai"],
+    api: ModelApi,
     data: bytes,
     *,
     model: str,
@@ -157,7 +242,7 @@ def checked_body(
     `model`, `max_tokens` and `options` are the route's. An option never loosens a field that is checked
     here, and a worker cannot leave out one such as `store = false`.
     """
-    shape = _AnthropicBody if api == "anthropic" else _OpenAIBody
+    shape = _AnthropicBody if api == "anthropic" else _OpenAIBody if api == "openai" else _ResponsesBody
     fields = _parsed(data)
     left_out = {*shape.model_fields, *(name for name in _UNFIT_FOR_SOME_TURNS if name not in fields)}
     chosen = {name: value for name, value in options.items() if name not in left_out}

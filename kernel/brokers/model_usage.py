@@ -4,19 +4,20 @@ Memory is bounded and nothing in the stream can raise. Whatever the server does 
 it never does or because the stream was cut, is estimated from sizes, so that budgets still bind.
 """
 
-from typing import Literal
-
 from pydantic import JsonValue
 from pydantic_core import from_json
 
+from lockgate.capabilities.fields import ModelApi
+
 _BYTES_PER_TOKEN = 4
-_MAX_LINE = 64 * 1024
 _MAX_COUNT = 10**9
 
 
 class Meter:
-    def __init__(self, api: Literal["anthropic", "openai"], request_bytes: int) -> None:
-        self._take = self._take_anthropic if api == "anthropic" else self._take_openai
+    def __init__(self, api: ModelApi, request_bytes: int) -> None:
+        self._take = {"anthropic": self._take_anthropic, "openai": self._take_openai}.get(api, self._take_responses)
+        # The Responses API repeats the tools, and all that it wrote, in the event that has the counts.
+        self._longest_line = 2 * 1024 * 1024 if api == "openai-responses" else 64 * 1024
         self._request_bytes = request_bytes
         self._line = bytearray()
         self._line_bytes = 0
@@ -39,7 +40,7 @@ class Meter:
     @property
     def output_tokens(self) -> int:
         """The last count reported, and an estimate for whatever has come since."""
-        unparsed = self._line_bytes if self._line_bytes > _MAX_LINE else 0
+        unparsed = self._line_bytes if self._line_bytes > self._longest_line else 0
         return self._output + _estimate(self._generated_bytes + unparsed)
 
     def feed(self, data: bytes) -> None:
@@ -47,13 +48,13 @@ class Meter:
             # A line's end is not counted, since a CRLF may arrive in two parts.
             text = piece.rstrip(b"\r\n")
             self._line_bytes += len(text)
-            if self._line_bytes <= _MAX_LINE:
+            if self._line_bytes <= self._longest_line:
                 self._line += text
             if piece.endswith((b"\n", b"\r")):
                 self._end_line()
 
     def _end_line(self) -> None:
-        if self._line_bytes > _MAX_LINE:
+        if self._line_bytes > self._longest_line:
             self._generated_bytes += self._line_bytes
         elif self._line.startswith(b"data:") and self._line[5:].strip() != b"[DONE]":
             try:
@@ -81,6 +82,14 @@ class Meter:
             self._cached = min(_count(usage, "prompt_tokens_details", "cached_tokens"), prompt)
             self._fresh = prompt - self._cached
         self._report_output(_count(usage, "completion_tokens"))
+
+    def _take_responses(self, event: JsonValue) -> None:
+        self._generated_bytes += _text_bytes(_at(event, "delta"))
+        usage = _at(event, "response", "usage")
+        if prompt := _count(usage, "input_tokens"):
+            self._cached = min(_count(usage, "input_tokens_details", "cached_tokens"), prompt)
+            self._fresh = prompt - self._cached
+        self._report_output(_count(usage, "output_tokens"))
 
     def _report_output(self, count: int) -> None:
         """Counts are cumulative, so one replaces the estimate for all that came before it."""

@@ -1,5 +1,8 @@
 """The model broker. The kernel picks the route, allow-lists the body, adds the key and meters tokens."""
 
+import os
+import re
+
 from lockgate.capabilities import replies
 from lockgate.capabilities.control import Turn, Usage
 from lockgate.capabilities.failures import Refuse
@@ -12,6 +15,7 @@ from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.kernel.brokers.model_usage import Meter
 from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.sources import Source
 
 MAX_RESPONSE = 64 * 1024 * 1024
@@ -53,6 +57,7 @@ async def choose_route(job: ModelJob, request: ChooseRoute) -> replies.Route:
         max_tokens=route.max_tokens,
         context=route.context,
         options=route.options,
+        self_hosted=route.key is None or route.url.scheme == "http",
     )
 
 
@@ -74,11 +79,24 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
     permit = Permit.by_clearance(route, job.context.grant(), job.context.label, route.clearance)
     turn = _Turn(job, route, len(data))
     try:
-        body = await http.request(permit, "POST", route.url, {}, data)
+        body = await http.request(
+            permit, "POST", route.url, _headers_from_environment(route, job.context.kernel.secrets), data
+        )
     except BaseException:
         turn.finish(None)
         raise
     return body.head(job.add(turn.source(body)), str(route.url))
+
+
+def _headers_from_environment(route: Route, secrets: Secrets) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for variable, header in route.header_variables.items():
+        for line in os.environ.get(variable, "").splitlines():
+            name, _, value = (f"{header}:{line}" if header else line).partition(":")
+            headers |= {name.strip().lower(): value.strip()} if value.strip() else {}
+            if re.search("auth|key|secret|token", name, re.IGNORECASE):
+                secrets.strike_also(value.strip().rpartition(" ")[2])
+    return headers
 
 
 async def prepare_route(http: Http, route: Route, folder: str) -> None:

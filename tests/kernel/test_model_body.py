@@ -110,3 +110,38 @@ def test_a_duplicate_key_does_not_reach_the_server(api):
 def test_an_option_does_not_loosen_a_checked_field(api):
     options = {"tools": [{"type": "web_search"}]}
     assert "tools" in refusal(api, changed(api, options), options)
+
+
+RESPONSES = {"model": "m", "max_output_tokens": 100, "stream": True, "store": False}
+RESPONSES["input"] = [{"type": "message", "role": "user", "content": "é"}]
+
+
+def showing(part):
+    return {"input": [{"type": "message", "role": "user", "content": [part]}]}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"store": True},
+        {"max_output_tokens": 101},
+        {"previous_response_id": "resp_1"},
+        {"conversation": "conv_1"},
+        {"prompt": {"id": "pmpt_1"}},
+        {"background": True},
+        {"include": ["web_search_call.results"]},
+        {"tools": [{"type": "web_search"}]},
+        {"tools": [{"type": "mcp", "server_url": URL}]},
+        {"tools": [{"type": "function", "name": "f", "description": "", "strict": False, "parameters": {"$ref": URL}}]},
+        {"input": [{"type": "item_reference", "id": "msg_1"}]},
+        {"input": [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": ""}]},
+        showing({"type": "input_file", "file_url": URL}),
+        showing({"type": "input_image", "file_id": "f", "detail": "auto"}),
+        showing({"type": "input_image", "image_url": URL, "detail": "auto"}),
+        showing({"type": "input_image", "image_url": f"data:image/png;base64,AA\n{URL}", "detail": "auto"}),
+        showing({"type": "input_image", "image_url": "data:image/svg+xml;base64,AAAA", "detail": "auto"}),
+    ],
+)
+def test_the_responses_api_stores_looks_up_and_fetches_nothing(change):
+    assert json.loads(check("openai-responses", json.dumps(RESPONSES).encode(), {})) == RESPONSES
+    assert URL not in refusal("openai-responses", json.dumps(RESPONSES | change).encode(), {})

@@ -14,10 +14,12 @@ import httpx2
 from anthropic import types
 
 from lockgate.capabilities.replies import Route
+from lockgate.capabilities.requests import Image
 from lockgate.workers.agent import entries, exchange, failures
 from lockgate.workers.agent.calls import replayed
 from lockgate.workers.agent.exchange import Completion, OnText, Prompt, Stop, encodable
 from lockgate.workers.agent.failures import Failure, TooLong, Transient, named
+from lockgate.workers.agent.images import encoded
 from lockgate.workers.agent.prompts import result_text, user_text
 
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
@@ -107,12 +109,17 @@ def _content(entry: entries.Entry, origin: str) -> list[dict[str, Any]]:
         case entries.Outcomes():
             return [_result(result) for result in entry.results]
         case _:
-            return [{"type": "text", "text": user_text(entry)}]
+            return _with_images(user_text(entry), entries.images_in(entry))
 
 
 def _result(result: entries.Result) -> dict[str, Any]:
-    text = result_text(result)
-    return {"type": "tool_result", "tool_use_id": result.call, "content": text, "is_error": result.error}
+    content = _with_images(result_text(result), result.images) if result.images else result_text(result)
+    return {"type": "tool_result", "tool_use_id": result.call, "content": content, "is_error": result.error}
+
+
+def _with_images(text: str, images: Iterable[Image]) -> list[dict[str, Any]]:
+    sources = ({"type": "base64", "media_type": image.media_type, "data": encoded(image)} for image in images)
+    return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": text}]
 
 
 def _block(block: entries.Block) -> dict[str, Any] | None:
@@ -126,7 +133,7 @@ def _block(block: entries.Block) -> dict[str, Any] | None:
         case entries.Call():
             name, arguments = replayed(block)
             return {"type": "tool_use", "id": block.id, "name": name, "input": arguments}
-        case entries.Reasoning():
+        case entries.Reasoning() | entries.Sealed():
             return None
 
 
@@ -177,7 +184,8 @@ class _Reply:
     def completion(self, route: Route) -> Completion:
         stop = self._stop(named(route))
         blocks = tuple(filter(None, (part.block() for part in self._parts.values())))
-        return Completion(blocks, stop, sum(self._counts.values()) or None)
+        tokens = sum(self._counts.values())
+        return Completion(blocks, stop, tokens or None, tokens - self._counts.get("output_tokens", 0))
 
     def _start(self, part: _Part, block: types.ContentBlock) -> None:
         part.start = block

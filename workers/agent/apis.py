@@ -1,26 +1,51 @@
 """The way to a route's model. An SDK is imported only when a route needs it."""
 
 import json
-from typing import Literal
+from dataclasses import replace
 
 import httpx2
 
+from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.replies import Route
 from lockgate.workers import blobs
 from lockgate.workers.agent.entries import Stored, Task, Turn
 from lockgate.workers.agent.exchange import Api, Completion, OnText, Prompt, unheard
-from lockgate.workers.agent.failures import Failure, Transient, named
+from lockgate.workers.agent.failures import Failure, LimitTooHigh, NoImages, Transient, named
+from lockgate.workers.agent.images import without_images
 from lockgate.workers.agent.transport import ChannelTransport
+from lockgate.workers.agent.truncation import TruncationCheck
 from lockgate.workers.channel import Channel, Refusal
 
 
 class Models:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, notice: OnText = unheard) -> None:
+        self._channel, self._notice, self._truncation = channel, notice, TruncationCheck()
         self._last: tuple[Route, Api] | None = None
+        self._text_only: set[str] = set()
+        self._most_output: dict[str, int] = {}
 
     def ask(self, route: Route, prompt: Prompt, on_text: OnText = unheard) -> Completion:
-        """One turn, tried once. Raises `Failure`, or the kernel's `Refusal`."""
+        """One turn, asked again only to fit what its server says it takes. Raises `Failure`, or a `Refusal`."""
+        prompt = replace(prompt, max_tokens=min(prompt.max_tokens, self._most_output.get(route.name, route.max_tokens)))
+        if route.name in self._text_only:
+            prompt = replace(prompt, entries=[without_images(entry) for entry in prompt.entries])
+        try:
+            completion = self._ask(route, prompt, on_text)
+        except NoImages as refusal:
+            if not prompt.images:
+                raise
+            self._text_only.add(route.name)
+            self._notice(f"{refusal}; it goes on without the images")
+            return self.ask(route, prompt, on_text)
+        except LimitTooHigh as refusal:
+            if not (lower := [limit for limit in refusal.named_limits if limit < prompt.room(route)]):
+                raise
+            self._most_output[route.name] = max(lower)
+            return self.ask(route, prompt, on_text)
+        self._truncation.check(route, prompt, completion.prompt_tokens)
+        return completion
+
+    def _ask(self, route: Route, prompt: Prompt, on_text: OnText) -> Completion:
         if self._last is None or self._last[0] != route:
             self._last = route, _connect(route, ChannelTransport(self._channel, route.name))
         try:
@@ -42,11 +67,8 @@ def preload(api: str) -> None:
 
     It starts no thread and opens no connection, so the process can fork afterwards.
     """
-    if api not in ("anthropic", "openai"):
-        raise ValueError(f"there is no model API named {api!r}")
-    known: Literal["anthropic", "openai"] = "anthropic" if api == "anthropic" else "openai"
-    route = Route(name="sample", api=known, model="sample", max_tokens=1, context=1, options={})
-    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, text=_sample_stream(known)))
+    route = Route.model_validate({"name": "a", "api": api, "model": "a", "max_tokens": 1, "context": 1, "options": {}})
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, text=_sample_stream(route.api)))
     completion = _connect(route, transport).ask(Prompt("sample", [Task(text="sample")], 1), unheard)
     stored = Stored(version=1, entry=Turn(blocks=completion.blocks, origin=""))
     Stored.model_validate_json(stored.model_dump_json())
@@ -60,17 +82,26 @@ def _connect(route: Route, transport: httpx2.BaseTransport) -> Api:
         from lockgate.workers.agent.anthropic_api import AnthropicApi
 
         return AnthropicApi(route, http)
+    if route.api == "openai-responses":
+        from lockgate.workers.agent.responses_api import ResponsesApi
+
+        return ResponsesApi(route, http)
     from lockgate.workers.agent.openai_api import OpenAIApi
 
     return OpenAIApi(route, http)
 
 
-def _sample_stream(api: Literal["anthropic", "openai"]) -> str:
+def _sample_stream(api: ModelApi) -> str:
     if api == "openai":
         call = {"index": 0, "id": "a", "type": "function", "function": {"name": "a", "arguments": "{}"}}
         choice = {"index": 0, "delta": {"content": "a", "tool_calls": [call]}, "finish_reason": "stop"}
         chunk = {"id": "a", "object": "chat.completion.chunk", "choices": [choice], "usage": {}}
         return f"data: {json.dumps(chunk)}\n\n"
+    if api == "openai-responses":
+        item = {"type": "function_call", "call_id": "a", "name": "a", "arguments": "{}"}
+        done = {"type": "response.output_item.done", "item": item}
+        end = {"type": "response.completed", "response": {"output": [item], "usage": {}}}
+        return "".join(f"data: {json.dumps(event)}\n\n" for event in (done, end))
     use = {"type": "tool_use", "id": "a", "name": "a", "input": {}}
     events: dict[str, dict[str, object]] = {
         "message_start": {"message": {"type": "message", "content": [], "usage": {}}},

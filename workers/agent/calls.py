@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from lockgate.capabilities.manifest import MAX_NESTING
 from lockgate.capabilities.relayed import MAX_CALLS_AT_ONCE, CallTools, Results, ToolCall
-from lockgate.workers.agent.entries import Block, Call, Outcomes, Result
+from lockgate.workers.agent.entries import Block, Call, Outcomes, Result, Sealed
 from lockgate.workers.agent.transcript import Transcript
 from lockgate.workers.channel import Channel
 
@@ -23,13 +23,18 @@ _QUOTED = 200
 def with_sound_ids(blocks: Iterable[Block], earlier: Container[str]) -> tuple[Block, ...]:
     """Local servers leave ids out, repeat them, or make ones that another API refuses."""
     taken: set[str] = set()
-    sound = []
+    sound, renamed = [], dict[object, str]()
     for block in blocks:
         if isinstance(block, Call):
             if block.id in earlier or block.id in taken or not re.fullmatch(_ID, block.id):
-                block = block.model_copy(update={"id": f"call_{secrets.token_hex(12)}"})
+                renamed[block.id] = f"call_{secrets.token_hex(12)}"
+                block = block.model_copy(update={"id": renamed[block.id]})
             taken.add(block.id)
         sound.append(block)
+    # OpenRouter ties a signature to its call by the call's id.
+    for at, block in enumerate(sound):
+        if isinstance(block, Sealed) and (id := block.content.get("id")) in renamed:
+            sound[at] = Sealed(content=block.content | {"id": renamed[id]})
     return tuple(sound)
 
 
@@ -59,7 +64,7 @@ def _run_together(channel: Channel, calls: Sequence[Call]) -> Outcomes:
     if requests:
         reply = channel.ask(CallTools(calls=tuple(requests.values())), Results)
         for call_id, result in zip(requests, reply.results, strict=True):
-            results[call_id] = Result(call=call_id, text=result.text, error=result.error)
+            results[call_id] = Result(call=call_id, text=result.text, error=result.error, images=result.images)
     return Outcomes(results=tuple(results[call.id] for call in calls))
 
 

@@ -1,4 +1,4 @@
-"""The history of a conversation, in terms of neither API. This is a stored format.
+"""The history of a conversation, in terms of no one API. This is a stored format.
 
 Each entry is one line of JSON that carries its version. A line written by any release must stay
 readable, so add fields only with defaults, and raise the version for any other change.
@@ -8,12 +8,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lockgate.capabilities.manifest import JsonObject
+from lockgate.capabilities.requests import Image
 from lockgate.capabilities.values import Value
 
 
 class Text(Value):
     kind: Literal["text"] = "text"
     text: str
+    phase: Literal["commentary", "final_answer"] | None = None
 
 
 class Thinking(Value):
@@ -35,15 +38,24 @@ class Reasoning(Value):
     text: str
 
 
+class Sealed(Value):
+    """Thinking that only its server can read: one of OpenRouter's details, or an item of the Responses API."""
+
+    kind: Literal["sealed"] = "sealed"
+    content: JsonObject
+
+
 class Call(Value):
     kind: Literal["call"] = "call"
     id: str
     tool: str
     arguments: str
     """As the model wrote them, which need not be valid JSON."""
+    signature: str | None = None
+    """Gemini's, for the thinking that led to it."""
 
 
-Block = Text | Thinking | RedactedThinking | Reasoning | Call
+Block = Text | Thinking | RedactedThinking | Reasoning | Sealed | Call
 
 
 class Task(Value):
@@ -52,6 +64,7 @@ class Task(Value):
     kind: Literal["task"] = "task"
     text: str
     attachment: str | None = None
+    images: tuple[Image, ...] = ()
 
 
 class Turn(Value):
@@ -81,6 +94,7 @@ class Result(Value):
     call: str
     text: str
     error: bool
+    images: tuple[Image, ...] = ()
 
 
 class Outcomes(Value):
@@ -106,6 +120,17 @@ class Summary(Value):
 
 
 Entry = Task | Turn | Outcomes | Note | Summary
+
+
+def images_in(entry: Entry) -> tuple[Image, ...]:
+    match entry:
+        case Task():
+            return entry.images
+        case Summary():
+            return entry.task.images
+        case Outcomes():
+            return tuple(image for result in entry.results for image in result.images)
+    return ()
 
 
 class Stored(Value):

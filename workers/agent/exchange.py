@@ -1,4 +1,4 @@
-"""One request to a model and its reply, in terms of neither API."""
+"""One request to a model and its reply, in terms of no one API."""
 
 import hashlib
 import json
@@ -9,8 +9,10 @@ from typing import Literal, Protocol
 from pydantic import JsonValue
 
 from lockgate.capabilities.replies import Route
+from lockgate.capabilities.requests import Image
 from lockgate.capabilities.specs import ToolSpec
-from lockgate.workers.agent.entries import Block, Entry, Text, Turn
+from lockgate.workers.agent.entries import Block, Entry, Text, Turn, images_in
+from lockgate.workers.agent.images import TOKENS_EACH, without_images
 
 BYTES_PER_TOKEN = 3
 """On the low side, since a guess of too few tokens costs a failed request."""
@@ -69,8 +71,18 @@ class Prompt:
         for entry in reversed(self.entries):
             if isinstance(entry, Turn) and entry.tokens:
                 return entry.tokens + added
-            added += len(entry.model_dump_json().encode()) // BYTES_PER_TOKEN
+            added += len(without_images(entry).model_dump_json().encode()) // BYTES_PER_TOKEN
+            added += len(images_in(entry)) * TOKENS_EACH
         return self.fixed_tokens() + added
+
+    def room(self, route: Route) -> int:
+        """The output to ask for, of a server that refuses a prompt and a limit that together are over its context."""
+        left = route.context - route.context // 20 - self.tokens()
+        return min(self.max_tokens, max(left, route.context // 8, 1))
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for entry in self.entries for image in images_in(entry)]
 
     def _preamble(self) -> str:
         return json.dumps([self.system, [[one.name, one.description, one.parameters] for one in self.tools]])
@@ -82,6 +94,7 @@ class Completion:
     stop: Stop
     tokens: int | None
     """Input and output together, where the server said."""
+    prompt_tokens: int | None = None
 
     @property
     def text(self) -> str:

@@ -14,6 +14,8 @@ _TOO_LONG = (
     r"prompt is too long|prompt too long|input is too long"
     r"|context[ _](length|window|size|limit)|maximum model length"
 )
+_NO_IMAGES = r"\bimages?\b|image_url|vision|multi-?modal"
+_LIMIT_TOO_HIGH = r"max_(completion_|output_)?tokens.*(too large|at most|valid range|maximum|less than)"
 
 
 class Failure(Exception):
@@ -24,11 +26,23 @@ class TooLong(Failure):
     """The request does not fit the model's context."""
 
 
+class NoImages(Failure):
+    """The model takes only text."""
+
+
+class LimitTooHigh(Failure):
+    def __init__(self, reason: str, named_limits: list[int]) -> None:
+        super().__init__(reason)
+        self.named_limits = named_limits
+
+
 class Transient(Failure):
     """Trying again may help."""
 
-    def __init__(self, reason: str, wait: float | None = None) -> None:
+    def __init__(self, reason: str, wait: float | None = None, *, busy: bool = False) -> None:
         super().__init__(reason)
+        self.busy = busy
+        """The server is there, and has too much to do. That can last for minutes."""
         self.wait = wait
         """The seconds that the server asked for."""
 
@@ -49,13 +63,24 @@ def from_status(route: Route, status: int, headers: Mapping[str, str], body: obj
     if status == 429 and "insufficient_quota" in str(body):
         return Failure(f"{name} is out of credit (HTTP 429: {detail})")
     if status == 429:
-        return Transient(f"{name} is rate limited (HTTP 429: {detail})", _retry_after(headers))
+        return Transient(f"{name} is rate limited (HTTP 429: {detail})", _retry_after(headers), busy=True)
     if status == 413 or re.search(_TOO_LONG, detail, re.IGNORECASE):
         return TooLong(f"the request is too long for {name} ({detail})")
     if status == 200:
-        return Transient(f"{name} failed in mid-reply ({detail})")
+        return Transient(f"{name} failed in mid-reply ({detail})", busy="overloaded" in str(body).lower())
+    if status in (400, 404, 415, 422, 500) and re.search(_NO_IMAGES, detail, re.IGNORECASE):
+        return NoImages(f"{name} refused an image (HTTP {status}: {detail})")
+    if status == 400 and re.search(_LIMIT_TOO_HIGH, detail, re.IGNORECASE):
+        limits = [int(number) for number in re.findall(r"(?<![\w-])\d{3,7}\b", detail)]
+        return LimitTooHigh(f"{name} refused the request (HTTP 400: {detail})", limits)
+    if route.api == "openai" and "/responses" in detail:
+        return Failure(f'{name} needs api = "openai-responses" in the policy (HTTP {status}: {detail})')
+    if "anthropic-workspace-id" in detail:
+        advice = "set ANTHROPIC_WORKSPACE_ID, or put anthropic-workspace-id in the route's `headers`"
+        return Failure(f"{name} refused the request (HTTP {status}: {detail}); {advice}")
     if status in (408, 409) or status >= 500:
-        return Transient(f"{name} is unavailable (HTTP {status}: {detail})", _retry_after(headers))
+        busy = status in (503, 529)
+        return Transient(f"{name} is unavailable (HTTP {status}: {detail})", _retry_after(headers), busy=busy)
     if status in (401, 403):
         return Failure(f"{name} did not accept the key (HTTP {status}: {detail})")
     if status == 404:
@@ -66,6 +91,8 @@ def from_status(route: Route, status: int, headers: Mapping[str, str], body: obj
 
 
 def _detail(body: object) -> str:
+    if isinstance(body, list) and body:  # as Gemini sends it
+        body = body[0]
     if isinstance(body, dict):
         body = body.get("error", body)
     if isinstance(body, dict):

@@ -35,8 +35,8 @@ def _take_up(transcript: Transcript, order: Converse) -> None:
     if calls := transcript.unanswered():
         unknown = (Result(call=call.id, text=prompts.OUTCOME_UNKNOWN, error=True) for call in calls)
         transcript.append(Outcomes(results=tuple(unknown)))
-    if order.task.strip() or order.attachment:
-        transcript.append(Task(text=order.task, attachment=order.attachment or None))
+    if order.task.strip() or order.attachment or order.images:
+        transcript.append(Task(text=order.task, attachment=order.attachment or None, images=order.images))
     elif not transcript.entries:
         raise Failure("there is no task, and nothing to carry on with")
     elif isinstance(transcript.entries[-1], Turn):
@@ -49,8 +49,8 @@ class _Loop:
         self._transcript = transcript
         self._system = prompts.system_prompt(order.briefing)
         self._tools = order.tools
-        self._models = Models(channel)
-        self._progress = Progress(channel)
+        self._progress = Progress(channel, unattended=order.unattended)
+        self._models = Models(channel, self._progress.notice)
         self._unfinished: list[str] = []
         """What each of the unfinished turns in a row has added to the answer."""
 

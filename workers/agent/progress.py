@@ -11,12 +11,15 @@ from lockgate.workers.channel import Channel
 BACKOFF = (0.25, 1.0, 2.0, 4.0)
 """Seconds before each further attempt, where the server names no time."""
 MAX_WAIT = 60.0
+PATIENT_BACKOFF = (*BACKOFF, 10.0, 20.0, 30.0, 60.0, 60.0, 120.0, 120.0, 180.0)
+PATIENT_WAIT = 600.0
+"""For a busy server, when nobody is there to resume the run."""
 MAX_LINE = 1_000
 
 
 class Progress:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, *, unattended: bool) -> None:
+        self._channel, self._unattended = channel, unattended
         self._retries = 0
         self._shown = False
 
@@ -39,12 +42,13 @@ class Progress:
 
     def wait_to_retry(self, failure: Transient) -> None:
         """Returns when it is time for another attempt. Raises `Failure` if there is to be none."""
-        if self._retries == len(BACKOFF):
+        backoff, longest = (PATIENT_BACKOFF, PATIENT_WAIT) if self._unattended and failure.busy else (BACKOFF, MAX_WAIT)
+        if self._retries >= len(backoff):
             raise Failure(f"{failure}; gave up after {self._retries + 1} attempts")
-        wait = BACKOFF[self._retries] if failure.wait is None else failure.wait
-        if wait > MAX_WAIT:
+        wait = backoff[self._retries] if failure.wait is None else failure.wait
+        if wait > longest:
             raise Failure(f"{failure}; it asks for a wait of {wait:,.0f} s, so resume the session later")
         self._retries += 1
         self.withdraw()
-        self.notice(f"{failure}; retrying in {wait:.2g} s")
+        self.notice(f"{failure}; retrying in {wait:.3g} s")
         sleep(wait)

@@ -12,6 +12,7 @@ from lockgate.workers.agent.apis import Models
 from lockgate.workers.agent.entries import Entry, Note, Outcomes, Summary, Task, Turn
 from lockgate.workers.agent.exchange import BYTES_PER_TOKEN, Prompt
 from lockgate.workers.agent.failures import Failure, TooLong, Transient, named
+from lockgate.workers.agent.images import MAX_BYTES_IN_A_REQUEST, MAX_IN_A_REQUEST
 from lockgate.workers.agent.progress import Progress
 from lockgate.workers.agent.transcript import Transcript
 
@@ -25,7 +26,9 @@ def is_due(route: Route, prompt: Prompt) -> bool:
     reserve = min(route.max_tokens, route.context // 4) + route.context // 20
     # Where the tools alone all but fill the context, a summary on every turn would gain nothing.
     worthwhile = used - prompt.fixed_tokens() > route.context // 8
-    return used > route.context - reserve and worthwhile and _can_shorten(prompt.entries)
+    images = prompt.images
+    too_many = len(images) > MAX_IN_A_REQUEST or sum(len(one.data) for one in images) > MAX_BYTES_IN_A_REQUEST
+    return (too_many or (used > route.context - reserve and worthwhile)) and _can_shorten(prompt.entries)
 
 
 def summarise(models: Models, route: Route, transcript: Transcript, progress: Progress) -> None:
@@ -71,7 +74,7 @@ def _summary_of(models: Models, route: Route, record: str) -> str:
 
 def _kept(task: Task, room: int) -> Task:
     """A long attachment lives on in the summary alone."""
-    return task if len((task.attachment or "").encode()) <= room else Task(text=task.text)
+    return task if len((task.attachment or "").encode()) <= room else Task(text=task.text, images=task.images)
 
 
 def _parts(entry: Entry) -> Iterator[str]:

@@ -8,6 +8,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.schema import Document, Model
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+MOST_OUTPUT = 32_000
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,18 @@ class _Provider:
     path: str
     variables: str
     """The prefix of the environment variables that the provider's own SDK reads."""
-    max_tokens: int
     context: int
+    output_share: int
+    """By default a turn may fill one part in this many of the context, up to `MOST_OUTPUT`."""
+    headers: dict[str, str]
 
 
+_ANTHROPIC = {"ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id", "ANTHROPIC_CUSTOM_HEADERS": ""}
+_OPENAI = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project", "OPENAI_CUSTOM_HEADERS": ""}
 _PROVIDERS = {
-    "anthropic": _Provider("https://api.anthropic.com", "/v1/messages", "ANTHROPIC", 32_000, 200_000),
-    "openai": _Provider("https://api.openai.com/v1", "/chat/completions", "OPENAI", 4_096, 32_000),
+    "anthropic": _Provider("https://api.anthropic.com", "/v1/messages", "ANTHROPIC", 200_000, 4, _ANTHROPIC),
+    "openai": _Provider("https://api.openai.com/v1", "/chat/completions", "OPENAI", 32_000, 2, _OPENAI),
+    "openai-responses": _Provider("https://api.openai.com/v1", "/responses", "OPENAI", 200_000, 2, _OPENAI),
 }
 
 
@@ -43,7 +49,8 @@ def _route(name: str, model: Model, clearance: str, environment: Mapping[str, st
             base = Url.parse(environment.get(variable) or provider.base_url)
         except ValueError as error:
             raise ValueError(f"{variable}: {error}") from None
-        key = key or Secret(env=f"{provider.variables}_API_KEY")
+        names = [f"{provider.variables}_API_KEY", f"{provider.variables}_AUTH_TOKEN"]
+        key = key or Secret(env=next((name for name in names if name in environment), names[0]))
     prefix = str(base).rstrip("/")
     if model.api == "anthropic":
         prefix = prefix.removesuffix("/v1")
@@ -55,7 +62,9 @@ def _route(name: str, model: Model, clearance: str, environment: Mapping[str, st
         url=Url.parse(prefix + provider.path),
         key=key,
         clearance=model.clearance or clearance,
-        max_tokens=model.max_tokens or min(provider.max_tokens, context // 4 + 1),
+        max_tokens=model.max_tokens or min(MOST_OUTPUT, context // provider.output_share + 1),
         context=context,
         options=model.options,
+        headers={name.lower(): value for name, value in model.headers.items()},
+        header_variables=provider.headers if model.base_url is None else {},
     )

@@ -8,6 +8,7 @@ from pydantic import (
     model_validator,
 )
 
+from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject, Plugin
 from lockgate.capabilities.relayed import Stage
@@ -47,7 +48,7 @@ class Owner(Section):
 
 
 class Model(Section):
-    api: Annotated[Literal["anthropic", "openai"], Folded]
+    api: Annotated[ModelApi, Folded]
     model: Annotated[str, Field(min_length=1)]
     base_url: BaseUrl | None = None
     key: Secret | None = None
@@ -55,6 +56,7 @@ class Model(Section):
     max_tokens: Count | None = None
     context: Count | None = None
     options: JsonObject = {}
+    headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
 
     @model_validator(mode="after")
     def _options_add_only(self) -> Self:
@@ -67,7 +69,10 @@ class Model(Section):
             "stream_options",
             "max_tokens",
             "max_completion_tokens",
+            *(("instructions", "input", "max_output_tokens", "store", "include") if "responses" in self.api else ()),
         )
+        if set(map(str.lower, self.headers)) & {"host", "content-length", "transfer-encoding", "authorization"}:
+            raise ValueError("the address, the length and `key` set their own headers")
         if taken := [name for name in self.options if name in own]:
             raise ValueError(f"{taken[0]!r} is set by Lockgate, and cannot be among the options")
         return self

@@ -35,7 +35,7 @@ class Doctor:
         for name, entry in table.resources.items():
             if (endpoint := entry.endpoint) and (entry.kind == "service" or (entry.kind == "mcp" and endpoint.key)):
                 area = "mcp" if entry.kind == "mcp" else "services"
-                found.append(await self._key(area, name, str(endpoint.url), endpoint.key))
+                found.append(await self._key(area, name, entry.identity or str(endpoint.url), endpoint.key))
         for name, entry in self._all("mailbox").items():
             found += [await self._mail(name, entry, "imap"), await self._mail(name, entry, "smtp")]
         found += [await self._calendar(name) for name in self._all("calendar")]

@@ -1,4 +1,4 @@
-"""A model server that follows a script, on loopback, speaking the Anthropic and the OpenAI API.
+"""A model server that follows a script, on loopback, speaking the Anthropic API and both of OpenAI's.
 
 It is no model: it says what the script says. It refuses a malformed history as the real APIs do, so a
 client that passes here keeps their rules on tool results and empty content.
@@ -14,7 +14,11 @@ from typing import Any, Self
 from lockgate.testing import streams
 from lockgate.testing.script import Api, Fault, ModelRequest, Move, Script, Turn, check
 
-_APIS: dict[str, Api] = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}
+_APIS: dict[str, Api] = {
+    "/v1/messages": "anthropic",
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "openai-responses",
+}
 
 
 class ScriptedModel:

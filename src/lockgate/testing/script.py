@@ -1,10 +1,11 @@
-"""What a scripted model is told to say, and what it was asked, in terms that fit both APIs."""
+"""What a scripted model is told to say, and what it was asked, in terms that fit every API."""
 
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Api = Literal["anthropic", "openai"]
+Api = Literal["anthropic", "openai", "openai-responses"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ModelRequest:
     def tool_results(self) -> list[str]:
         """The text of every tool result in the history, in order."""
         results = []
-        for message in self.body["messages"]:
+        for message in self._messages:
             if message["role"] == "tool":
                 results.append(_text(message["content"]))
             results += [_text(block.get("content")) for block in _blocks(message, "tool_result")]
@@ -73,14 +74,39 @@ class ModelRequest:
 
     @property
     def system(self) -> str:
-        messages = [message for message in self.body["messages"] if message["role"] == "system"]
+        messages = [message for message in self._messages if message["role"] == "system"]
         return _text(messages[0]["content"] if messages else self.body.get("system"))
 
     @property
     def text(self) -> str:
         """All the text of the system prompt, the messages and the tool results."""
-        contents = [self.body.get("system"), *(message.get("content") for message in self.body["messages"])]
+        contents = [self.body.get("system"), *(message.get("content") for message in self._messages)]
         return "\n".join(filter(None, map(_text, contents)))
+
+    @property
+    def images(self) -> list[bytes]:
+        """Every image in the history, in order."""
+        parts = [part for message in self._messages for part in _parts(message.get("content"))]
+        found = (part.get("source") or part.get("image_url") for part in parts if "image" in part["type"])
+        encoded = (one.get("data") or one["url"] if isinstance(one, dict) else str(one) for one in found)
+        return [base64.b64decode(text.rpartition(",")[2]) for text in encoded]
+
+    @property
+    def _messages(self) -> list[dict[str, Any]]:
+        """The items of the Responses API, as the messages of the others."""
+        if self.api != "openai-responses":
+            return list(self.body["messages"])
+        messages = [{"role": "system", "content": text} for text in [self.body.get("instructions")] if text]
+        for item in self.body["input"]:
+            if item["type"] == "function_call_output":
+                messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]})
+            elif item["type"] == "message":
+                messages.append(dict(item))
+            elif item["type"] == "function_call":
+                if not messages or messages[-1]["role"] != "assistant":
+                    messages.append({"role": "assistant"})
+                messages[-1].setdefault("tool_calls", []).append({"id": item["call_id"]})
+        return messages
 
 
 Move = str | Turn | Fault
@@ -92,10 +118,10 @@ def check(request: ModelRequest) -> None:
     """Raise ValueError for a request that the real API would answer with status 400."""
     if request.body.get("stream") is not True:
         raise ValueError("the scripted model only streams")
-    if not request.body["messages"]:
+    if not request._messages:
         raise ValueError("messages: at least one message is required")
     unanswered: set[str] = set()
-    for number, message in enumerate(request.body["messages"]):
+    for number, message in enumerate(request._messages):
         _check_content(number, message)
         for answered in _result_ids(message):
             if answered not in unanswered:
@@ -129,6 +155,11 @@ def _result_ids(message: dict[str, Any]) -> list[str]:
 def _blocks(message: dict[str, Any], kind: str) -> list[dict[str, Any]]:
     content = message.get("content")
     return [block for block in content if block["type"] == kind] if isinstance(content, list) else []
+
+
+def _parts(content: object) -> list[dict[str, Any]]:
+    blocks = content if isinstance(content, list) else []
+    return [part for block in blocks for part in (block, *_parts(block.get("content")))]
 
 
 def _text(content: str | list[dict[str, Any]] | None) -> str:

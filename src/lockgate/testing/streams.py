@@ -1,4 +1,4 @@
-"""A scripted turn as the server-sent events of either API, in small pieces."""
+"""A scripted turn as the server-sent events of any API, in small pieces."""
 
 import hashlib
 import json
@@ -39,7 +39,7 @@ class Events:
 
 def events(request: ModelRequest, turn: Turn, number: int) -> Events:
     """`number` counts the server's requests, which keeps made-up ids apart."""
-    render = _messages_events if request.api == "anthropic" else _chat_events
+    render = {"anthropic": _messages_events, "openai": _chat_events, "openai-responses": _response_events}[request.api]
     rendered = list(render(request, turn, number))
     whole = [_encode(request.api, event) for event in rendered]
     if request.api == "openai":
@@ -59,14 +59,14 @@ def error_event(api: Api, status: int, message: str) -> bytes:
 
 
 def _encode(api: Api, event: Json) -> bytes:
-    name = f"event: {event['type']}\n" if api == "anthropic" else ""
+    name = f"event: {event['type']}\n" if api != "openai" and "type" in event else ""
     return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
 def _is_piece(event: Json) -> bool:
     if "choices" in event:
         return any(choice["delta"] and "role" not in choice["delta"] for choice in event["choices"])
-    return bool(event["type"] == "content_block_delta")
+    return bool(event["type"].endswith("delta") and event["type"] != "message_delta")
 
 
 def _pieces(text: str) -> list[str]:
@@ -174,3 +174,40 @@ def _chat_deltas(turn: Turn, number: int) -> Iterator[Json]:
         yield {"tool_calls": [start | _id_field(call, f"call_{number}_{index}")]}
         for piece in _pieces(_arguments(call)):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+
+
+def _response_events(request: ModelRequest, turn: Turn, number: int) -> Iterator[Json]:
+    response: Json = {"id": f"resp_{number}", "object": "response", "model": request.body.get("model"), "output": []}
+    yield {"type": "response.created", "response": response | {"status": "in_progress"}}
+    items = list(_output_items(request, turn, number))
+    for index, (item, kind, text) in enumerate(items):
+        yield {"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"]}}
+        yield from ({"type": f"response.{kind}.delta", "output_index": index, "delta": one} for one in _pieces(text))
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    response |= {"output": [item for item, _, _ in items], "status": "completed"}
+    if (finish := _FINISH_REASONS.get(_stop(turn), _stop(turn))) not in ("stop", "tool_calls"):
+        reason = "max_output_tokens" if finish == "length" else finish
+        response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    if turn.usage:
+        input_tokens, output_tokens = _tokens(request, turn)
+        usage: Json = {"input_tokens": input_tokens + turn.cached_tokens, "output_tokens": output_tokens}
+        response["usage"] = usage | {"input_tokens_details": {"cached_tokens": turn.cached_tokens}}
+    yield {"type": f"response.{response['status']}", "response": response}
+
+
+def _output_items(request: ModelRequest, turn: Turn, number: int) -> Iterator[tuple[Json, str, str]]:
+    """Each with the name of its delta events, and what they carry."""
+    if turn.thinking:
+        item: Json = {"type": "reasoning", "id": f"rs_{number}"}
+        item["summary"] = [{"type": "summary_text", "text": turn.thinking}]
+        if "reasoning.encrypted_content" in request.body.get("include", ()):
+            item["encrypted_content"] = hashlib.sha256(turn.thinking.encode()).hexdigest()
+        yield item, "reasoning_summary_text", turn.thinking
+    if turn.text:
+        item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
+        item["phase"] = "commentary" if turn.calls else "final_answer"
+        yield item | {"content": [{"type": "output_text", "text": turn.text}]}, "output_text", turn.text
+    for index, call in enumerate(turn.calls):
+        item = {"type": "function_call", "id": f"fc_{number}_{index}", "name": call.tool, "arguments": _arguments(call)}
+        item["call_id"] = f"call_{number}_{index}" if call.id is None else call.id
+        yield item, "function_call_arguments", item["arguments"]

@@ -20,7 +20,7 @@ from lockgate.workers.agent import progress
 from lockgate.workers.agent.loop import converse
 from lockgate.workers.channel import Channel
 
-PATHS = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions"}
+PATHS = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions", "openai-responses": "/v1/responses"}
 READ_FILE = ToolSpec(
     name="read_file",
     description="Read a file.",
@@ -33,6 +33,7 @@ class StandIn:
         self.url = url
         self.route = replies.Route(name="main", api=api, model="m", max_tokens=1_000, context=100_000, options={})
         self.tool = lambda call: f"text of {call.arguments.get('path')}"
+        self.images = ()
         self.intercept = lambda request: None
         """May return a reply to send in place of the usual one."""
         self.canned = []
@@ -52,8 +53,10 @@ class StandIn:
         self._thread.join()
         self._http.close()
 
-    def run(self, task="Read a.md", attachment=None, briefing="It is Monday.", tools=(READ_FILE,)):
-        report = converse(self.channel, Converse(task=task, attachment=attachment, briefing=briefing, tools=tools))
+    def run(self, task="Read a.md", attachment=None, briefing="It is Monday.", tools=(READ_FILE,), **more):
+        report = converse(
+            self.channel, Converse(task=task, attachment=attachment, briefing=briefing, tools=tools, **more)
+        )
         assert not self.streams
         return report
 
@@ -105,7 +108,8 @@ class StandIn:
             case requests.Read():
                 return self._read(request.stream)
             case relayed.CallTools():
-                results = (relayed.ToolResult(text=self.tool(call), error=False) for call in request.calls)
+                texts = map(self.tool, request.calls)
+                results = (relayed.ToolResult(text=text, error=False, images=self.images) for text in texts)
                 return relayed.Results(results=tuple(results))
             case blobs.ListBlobs():
                 listed = (
@@ -149,7 +153,7 @@ class StandIn:
         return replies.Response(url=self.url, status=response.status_code, headers=headers, stream=stream)
 
 
-@pytest.fixture(params=["anthropic", "openai"])
+@pytest.fixture(params=PATHS)
 def api(request):
     return request.param
 

@@ -104,9 +104,10 @@ def test_one_question_leaves_no_trace(start, api):
     kernel.reroute(options={"thinking": {"type": "enabled", "budget_tokens": 500}, "tool_choice": "auto"})
     assert ask_once(kernel.channel, "Judge.", "May it?", 50) == "Allow."
     (request,) = model.requests
-    assert (request.text, request.tools, request.body["max_tokens"]) == ("Judge.\nMay it?", [], 50)
+    limit = request.body.get("max_tokens") or request.body["max_output_tokens"]
+    assert (request.text, request.tools, limit) == ("Judge.\nMay it?", [], 50)
     assert "tool_choice" not in request.body
-    assert api == "openai" or "thinking" not in request.body
+    assert api != "anthropic" or "thinking" not in request.body
     assert not kernel.of("say") + kernel.of("put")
 
 

@@ -51,7 +51,8 @@ def test_a_run_killed_after_any_entry_resumes_without_running_a_call_again(start
         resumed.lines = kernel.lines[:kept]
         assert resumed.run("") == DONE
         assert resumed.calls == []
-        assert model.requests[0].body["messages"][-1]["role"] != "assistant"
+        body = model.requests[0].body
+        assert (body.get("messages") or body["input"])[-1].get("role") != "assistant"
         unknown.append(sum("is unknown" in result for result in model.requests[0].tool_results))
     assert unknown == [0, 65, 1, 0, 0]
 

@@ -21,7 +21,7 @@ from lockgate.workers.channel import Channel
 
 assert not {"anthropic", "openai"} & set(sys.modules)
 preload(api)
-assert {"anthropic", "openai"} & set(sys.modules) == {api}
+assert {"anthropic", "openai"} & set(sys.modules) == {api.partition("-")[0]}
 assert len(os.listdir("/proc/self/task")) == 1
 sys.addaudithook(lambda event, details: event == "open" and acts.append(details[0]))
 print(converse(Channel(connection), Converse(task="Read", briefing="", tools=())).answer, acts)

@@ -112,7 +112,14 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
     if rose := context.receive(*described_from(context, tools)):
         await context.tell(rose)
     specs = tuple(tool.spec for tool in tools)
-    return Converse(task=task, attachment=attachment or None, briefing=_briefing(context), tools=specs), said
+    order = Converse(
+        task=task,
+        attachment=attachment or None,
+        briefing=_briefing(context),
+        tools=specs,
+        unattended=not context.attended,
+    )
+    return order, said
 
 
 def _as_typed(screened: str, typed: str) -> str:
