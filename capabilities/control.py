@@ -14,7 +14,19 @@ Verdict = Literal["allow", "ask", "deny"]
 Status = Literal["new", "running", "done", "held", "withheld", "failed", "interrupted"]
 Choice = Literal["no", "once", "session", "timed", "always", "mine"]
 Trial = Literal[
-    "policy", "confinement", "worker", "program", "secret", "plugin", "screen", "imap", "smtp", "calendar", "notes"
+    "policy",
+    "confinement",
+    "worker",
+    "program",
+    "secret",
+    "plugin",
+    "screen",
+    "imap",
+    "smtp",
+    "calendar",
+    "notes",
+    "route",
+    "tool",
 ]
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
 

@@ -67,6 +67,12 @@ class Converse(Value):
     unattended: bool = False
 
 
+class TryRoute(Value):
+    """Ask the model for one tool call. Ends with `Judged`, which says whether it made one."""
+
+    kind: Literal["try_route"] = "try_route"
+
+
 class Probe(Value):
     """Test the confinement from inside. Ends with `Probed`."""
 
@@ -154,7 +160,7 @@ def images_fit(images: Sequence[Image]) -> bool:
     return len(images) <= MAX_IMAGES and sum(len(image.data) for image in images) <= MAX_IMAGE_BYTES
 
 
-Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | Probe
+Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | TryRoute | Probe
 ORDERS: Codec[Order] = Codec(Annotated[Order, Field(discriminator="kind")])
 Relayed = CallTools | Say | Screened | Named | Judged | Described | Answered | Probed
 RELAYED: Codec[Relayed | Failed] = Codec(Annotated[Relayed | Failed, Field(discriminator="kind")])

@@ -30,7 +30,7 @@ async def perform(asked: Asking, request: Perform) -> bytes | None:
     try:
         if not all(_syncs_later(loan.scope) for loan in request.loans):
             context.kernel.store.database.sync()
-        report = await (call_server(call) if request.source.of == "server" else _in_a_worker(call, cost))
+        report = await (call_server(call) if request.source.of == "server" else in_a_worker(call, cost))
     except BaseException:
         context.session.finish(call.id, "interrupted")
         raise
@@ -53,7 +53,7 @@ def _syncs_later(scope: Scope) -> bool:
     return scope.kind == "shell" or (scope.kind in ("file", "folder") and only_reads(scope))
 
 
-async def _in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
+async def in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
     context, order = call.context, call.order
     recipe, seconds = recipe_of(context, order.source), context.table.limits.tool_seconds
     if any(loan.scope.kind == "shell" for loan in order.loans) and (shell := context.table.resource("shell", "shell")):
@@ -68,8 +68,11 @@ async def _in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
             handles=call.lend(seconds, worker.number),
             drop_security_messages=order.drop_security_messages,
         )
-        with trio.move_on_after(seconds):
-            report = await converse(worker, invoke, Returned, functools.partial(monitor.answer, monitor.TOOL, call))
+        try:
+            with trio.move_on_after(seconds):
+                report = await converse(worker, invoke, Returned, functools.partial(monitor.answer, monitor.TOOL, call))
+        finally:
+            await call.close_all()
         cost |= {"seconds": round(clock.now() - started, 3), "cpu": worker.processor_seconds()}
     return report
 

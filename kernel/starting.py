@@ -78,14 +78,14 @@ async def start(asked: Asking, request: gating.Start) -> bytes:
     """The gate keeps the time of all but a screen."""
     context, order = asked.context, asked.body
     if request.worker == "screen":
-        return await _struck(context, run_screen(context.kernel, context.table, request.screen, order))
+        return await struck(context, run_screen(context.kernel, context.table, request.screen, order))
     if request.worker == "names":
         return await start_reading(asked, request)
     if context.session.record.gateway:
         raise Misuse("nothing of a gateway's session goes to a model")
     if request.worker == "judge":
-        return await _struck(context, _with_a_model(JudgeJob(context), order, monitor.MODEL))
-    return await _struck(context, _with_a_model(ModelJob(context), order, _agents_table(asked)))
+        return await struck(context, with_a_model(JudgeJob(context), order, monitor.MODEL))
+    return await struck(context, with_a_model(ModelJob(context), order, _agents_table(asked)))
 
 
 async def start_reading(asked: Asking, request: gating.Start) -> bytes:
@@ -98,7 +98,7 @@ async def start_reading(asked: Asking, request: gating.Start) -> bytes:
         job.add(files.open_file(permit)[0])
         async with context.kernel.supervisor.worker(Recipe.tool(context.table, None)) as worker:
             answer = functools.partial(monitor.answer, monitor.STREAMS, job)
-            return await _struck(context, converse(worker, asked.body, Unread, answer))
+            return await struck(context, converse(worker, asked.body, Unread, answer))
     finally:
         await job.close_all()
 
@@ -117,7 +117,7 @@ def _agents_table(asked: Asking) -> monitor.Table:
     return {**monitor.MODEL, **blob_requests, ForGate: to_the_gate}
 
 
-async def _with_a_model(job: ModelJob, order: bytes, table: monitor.Table) -> Value:
+async def with_a_model(job: ModelJob, order: bytes, table: monitor.Table) -> Value:
     kernel, route = job.context.kernel, job.route()
     try:
         await prepare_route(kernel.http, route, job.context.table.folder)
@@ -127,5 +127,5 @@ async def _with_a_model(job: ModelJob, order: bytes, table: monitor.Table) -> Va
         await job.close_all()
 
 
-async def _struck(context: Context, report: Awaitable[Value]) -> bytes:
+async def struck(context: Context, report: Awaitable[Value]) -> bytes:
     return context.kernel.secrets.strike_json((await report).model_dump_json().encode())

@@ -33,6 +33,11 @@ def _fail_a_skip_in_ci(report):
     return report
 
 
+# With a developer's own key, the built-in route would reach a real provider.
+for _name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
+    del os.environ[_name]
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport():
     return _fail_a_skip_in_ci((yield))

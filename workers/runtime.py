@@ -23,6 +23,7 @@ from lockgate.capabilities.relayed import (
     Probed,
     Relayed,
     Screen,
+    TryRoute,
 )
 from lockgate.capabilities.replies import REPLIES
 from lockgate.capabilities.requests import Failed, Item, Report, Request
@@ -106,6 +107,10 @@ def _obey(order: Order, channel: Channel, loaded: plugins.Loaded | None) -> Repo
             from lockgate.workers.agent.loop import converse
 
             return converse(channel, order)
+        case TryRoute():
+            from lockgate.workers.agent.trial import try_route
+
+            return try_route(channel)
         case Probe():
             checks = sandbox.self_test(order.canary_file, order.other_pid)
             return Probed(checks=tuple(Check(**dataclasses.asdict(check)) for check in checks))

@@ -1,4 +1,4 @@
-"""Tries one thing for `lockgate doctor`, whose order and wording are the client's. Nothing is changed or recorded."""
+"""Tries one thing for `lockgate doctor`, whose order and wording are the client's. Nothing is changed."""
 
 import json
 
@@ -6,20 +6,24 @@ import trio
 
 from lockgate.capabilities.control import Reported, Try
 from lockgate.capabilities.failures import Failure, Misuse
+from lockgate.capabilities.gating import Perform
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.requests import Failed, Unread
 from lockgate.capabilities.scopes import CalendarScope, MailScope
+from lockgate.kernel import monitor
 from lockgate.kernel.brokers.mail.login import log_in
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
 from lockgate.kernel.front import Front
 from lockgate.kernel.owners import OwnersCall, owners_call
+from lockgate.kernel.performing import in_a_worker
 from lockgate.kernel.programs.launch import launch
 from lockgate.kernel.requests import calendars, imap
+from lockgate.kernel.requests.models import TrialJob
 from lockgate.kernel.secrets import SHORTEST_STRUCK
-from lockgate.kernel.starting import read_manifest, run_screen
+from lockgate.kernel.starting import read_manifest, run_screen, struck, with_a_model
 from lockgate.kernel.supervisor import Recipe
 
 SECONDS = 30
@@ -50,6 +54,14 @@ async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
             result = ""
         case "notes":
             result = str(len(kernel.store.blobs.list("note")))
+        case "route":
+            with owners_call(kernel, front) as call:
+                job = TrialJob(call.context, about)
+                result = (await struck(call.context, with_a_model(job, command.order.encode(), monitor.MODEL))).decode()
+        case "tool":
+            with owners_call(kernel, front) as call:
+                call.order = Perform.model_validate_json(command.order)
+                result = (await struck(call.context, in_a_worker(call, {}))).decode()
         case "imap" | "smtp" | "calendar":
             with owners_call(kernel, front) as call:
                 result = await _reach(call, command)

@@ -13,6 +13,7 @@ from lockgate.capabilities.stored.record import label_facts, new_id
 from lockgate.kernel.brokers.http import Body, Http
 from lockgate.kernel.brokers.model_body import checked_body
 from lockgate.kernel.brokers.model_usage import Meter
+from lockgate.kernel.context import Context
 from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
@@ -46,6 +47,17 @@ class JudgeJob(ModelJob):
 
     async def before_turn(self, route: Route) -> None:
         """The judge's turns are not the agent's, and are not shown."""
+
+
+class TrialJob(JudgeJob):
+    """For doctor, whose session has read nothing."""
+
+    def __init__(self, context: Context, name: str) -> None:
+        super().__init__(context)
+        self._route = next(route for route in context.table.routes if route.name == name)
+
+    def route(self) -> Route:
+        return self._route
 
 
 async def choose_route(job: ModelJob, request: ChooseRoute) -> replies.Route:

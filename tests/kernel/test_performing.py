@@ -32,7 +32,7 @@ async def test_a_call_that_can_send_or_write_starts_only_once_its_intent_is_sync
         seen.append(asked.context.kernel.store.database.sync.called)
         raise InterruptedError
 
-    monkeypatch.setattr(performing, "_in_a_worker", start_worker)
+    monkeypatch.setattr(performing, "in_a_worker", start_worker)
     loans = tuple(Loan(parameter="p", name="n", scope=one) for one in (READ, scope))
     order = {"tool": "t", "digest": "", "arguments": {}, "drop_security_messages": "never"}
     with pytest.raises(InterruptedError):

@@ -38,8 +38,7 @@ class TruncationCheck:
             raise Failure(
                 f"{named(route)} read only {counted:,} tokens of a prompt of more than {int(least):,}, so it may not "
                 f"have seen the task. Give its server a context of {route.context:,} (for Ollama, start it with "
-                f"OLLAMA_CONTEXT_LENGTH={route.context}), or set the route's `context` to what the server has; "
-                "then resume the session"
+                f"OLLAMA_CONTEXT_LENGTH={route.context}), or set the route's `context` to what the server has"
             )
 
 

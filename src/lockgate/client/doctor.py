@@ -1,5 +1,6 @@
 """What `Kernel.doctor` checks, and how it says so. The kernel only tries one thing at a time."""
 
+import contextlib
 import json
 import os
 import socket
@@ -7,17 +8,26 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from lockgate import sandbox
+from lockgate.capabilities.control import Trial
 from lockgate.capabilities.events import Finding
 from lockgate.capabilities.frames import ProtocolError, codec_of
+from lockgate.capabilities.gating import Loan, Perform, Source
 from lockgate.capabilities.memory import MAX_NOTES
 from lockgate.capabilities.orders import Confinement
-from lockgate.capabilities.policy import Resource, Secret, Table
+from lockgate.capabilities.policy import Resource, Route, Secret, Table
 from lockgate.capabilities.programs import Program
-from lockgate.capabilities.relayed import Described, Probe, Probed, Screen
+from lockgate.capabilities.relayed import Described, Judged, Probe, Probed, Screen, TryRoute
+from lockgate.capabilities.requests import Failed, Returned
+from lockgate.capabilities.scopes import ContactsScope, ServiceScope
+from lockgate.capabilities.values import Value
 from lockgate.client.connection import Connection, LockgateError, decoded
+
+_NOTHING_FOUND = ("No results.", "No contact matches.")
+
+Wanted = TypeVar("Wanted", bound=Value)
 
 
 class Doctor:
@@ -29,17 +39,16 @@ class Doctor:
         found = [*await self._workers(), *_places(table, self._state)]
         found += [await self._plugin(name) for name in self._all("plugin")]
         found += [await self._screen(name) for name in table.screens]
-        for route in table.routes:
-            about = f"{route.model} at {route.url.origin}, cleared for {route.clearance}"
-            found.append(await self._key("models", route.name, about, route.key))
+        found += [await self._route(route) for route in table.routes]
         for name, entry in table.resources.items():
             if (endpoint := entry.endpoint) and (entry.kind == "service" or (entry.kind == "mcp" and endpoint.key)):
                 area = "mcp" if entry.kind == "mcp" else "services"
                 found.append(await self._key(area, name, entry.identity or str(endpoint.url), endpoint.key))
+        found += await self._search()
         for name, entry in self._all("mailbox").items():
             found += [await self._mail(name, entry, "imap"), await self._mail(name, entry, "smtp")]
         found += [await self._calendar(name) for name in self._all("calendar")]
-        found += [*_contacts(table), *await self._memory()]
+        found += [*await self._contacts(), *await self._memory()]
         if any(one.program for one in table.resources.values()):
             found += await self._programs()
         return [*found, *_exceptions(table)]
@@ -101,6 +110,68 @@ class Doctor:
             detail = f"{about}; its key is too short to strike from text"
             return Finding(area=area, name=name, grade="note", detail=detail)
         return Finding(area=area, name=name, grade="ok", detail=f"{about}, with a key from {secret.origin}")
+
+    async def _route(self, route: Route) -> Finding:
+        about = f"{route.model} at {route.url.origin}, cleared for {route.clearance}"
+        key = await self._key("models", route.name, about, route.key)
+        if route.key is not None and not await self._has(route.key):
+            return key
+        try:
+            called = (await self._report("route", route.name, TryRoute(), Judged)).yes
+        except LockgateError as error:
+            return Finding(area="models", name=route.name, grade="fail", detail=f"{about}; {error}")
+        result = "it made a tool call" if called else "it answered, but did not call the tool that it was asked to"
+        return key.model_copy(update={"detail": f"{key.detail}; {result}", "grade": key.grade if called else "note"})
+
+    async def _has(self, secret: Secret) -> bool:
+        with contextlib.suppress(LockgateError):
+            return bool(await self._connection.attempt("secret", secret.model_dump_json()))
+        return False
+
+    async def _search(self) -> list[Finding]:
+        if (service := self._table.resource("service", "search")) is None or service.endpoint is None:
+            return []
+        loan = Loan(parameter="api", name="search", scope=ServiceScope(name="search", allow=service.endpoint.allow))
+        try:
+            count = await self._count("search", "web_search", "weather", loan)
+        except LockgateError as error:
+            return [Finding(area="search", name="a query", grade="fail", detail=str(error))]
+        detail = "it gave results" if count else 'it gave no result for "weather"'
+        return [Finding(area="search", name="a query", grade="ok" if count else "note", detail=detail)]
+
+    async def _contacts(self) -> list[Finding]:
+        if (book := self._table.resource("contacts", "contacts")) is None:
+            return []
+        loan = Loan(parameter="book", name="contacts", scope=ContactsScope())
+        try:
+            count = await self._count("contacts", "find_contact", "@", loan)
+        except LockgateError as error:
+            return [Finding(area="contacts", name="address book", grade="fail", detail=f"{book.path}: {error}")]
+        detail = f"{book.path} has {'contacts' if count else 'no contact'} with a mail address"
+        return [Finding(area="contacts", name="address book", grade="ok" if count else "note", detail=detail)]
+
+    async def _count(self, module: str, tool: str, query: str, loan: Loan) -> int:
+        """How many things a bundled tool finds. They are not shown."""
+        source, arguments = Source(of="bundled", name=module), {"query": query}
+        order = Perform.model_validate(
+            {"call": "", "source": source, "tool": tool, "digest": "", "arguments": arguments, "loans": (loan,)}
+            | {"drop_security_messages": "never"}
+        )
+        report = await self._report("tool", tool, order, Returned)
+        if report.error:
+            raise LockgateError(" ".join(item.text for item in report.items))
+        return sum(item.text not in _NOTHING_FOUND for item in report.items)
+
+    async def _report(self, what: Trial, about: str, order: Value, wanted: type[Wanted]) -> Wanted:
+        try:
+            said = await self._connection.attempt(what, about, order.model_dump_json())
+            report = codec_of(wanted, Failed).decode(said.encode())
+        except ProtocolError as error:
+            raise LockgateError(f"the worker broke the protocol: {error}") from None
+        if isinstance(report, Failed):
+            raise LockgateError(report.reason)
+        assert isinstance(report, wanted)
+        return report
 
     async def _mail(self, account: str, entry: Resource, protocol: Literal["imap", "smtp"]) -> Finding:
         """It logs in, and neither reads a message nor sends one."""
@@ -173,13 +244,6 @@ def _places(table: Table, state: str) -> Iterator[Finding]:
             yield Finding(area="files", name=entry.name, grade="ok", detail=f"{entry.path} ({entry.access})")
         else:
             yield Finding(area="files", name=entry.name, grade="note", detail=f"{entry.path} does not exist")
-
-
-def _contacts(table: Table) -> Iterator[Finding]:
-    if (book := table.resource("contacts", "contacts")) is not None and book.path is not None:
-        found = os.path.isfile(book.path)
-        detail = book.path if found else f"{book.path} is not a file"
-        yield Finding(area="contacts", name="address book", grade="ok" if found else "fail", detail=detail)
 
 
 def _exceptions(table: Table) -> Iterator[Finding]:
