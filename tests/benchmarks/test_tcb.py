@@ -13,7 +13,7 @@ PACKAGES = {
 }
 SDKS = {"anthropic", "openai", "mcp"}
 PARSERS = {
-    *("beautifulsoup4", "markdownify", "lxml", "pypdf", "charset-normalizer"),
+    *("beautifulsoup4", "markdownify", "lxml", "pypdfium2", "chardet", "pillow", "mammoth", "openpyxl", "python-pptx"),
     *("icalendar", "recurring-ical-events", "vobject", "json5"),
 }
 

@@ -38,7 +38,7 @@ async def test_an_http_error_is_named(call, site):
     assert "HTTP 404 Not Found. It said: Gone away" in result.text
 
 
-async def test_an_image_is_refused_clearly(call, site):
+async def test_binary_content_is_refused_clearly(call, site):
     url = site.serve("/a", bytes(range(256)), headers={"Content-Type": "image/png; charset=utf-8"})
     assert "is binary (image/png, 256 bytes)" in (await call("fetch", url=url)).text
 

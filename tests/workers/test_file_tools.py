@@ -76,9 +76,8 @@ async def test_files_as_exports_and_servers_leave_them(call, folder):
 
 async def test_what_cannot_be_read_says_why(call, folder):
     files = {
-        "binary": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)),
+        "binary": b"\x7fELF" + bytes(range(256)),
         "encrypted": pdf("Hidden", password="word"),
-        "OCR": pdf("", ""),
         "damaged": b"%PDF-1.7\nnonsense",
     }
     for reason, content in files.items():

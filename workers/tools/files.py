@@ -1,15 +1,15 @@
 """The bundled file tools. Atomic writes, undo and the hiding of secrets are the kernel's work."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from pydantic import Field
 
-from lockgate.workers import Entry, Folder, NotText, ReadableFile, ToolError, WritableFile, as_text, tool
+from lockgate.workers import Entry, Folder, Item, NotText, ReadableFile, ToolError, WritableFile, as_text, tool
+from lockgate.workers.tools import documents
 from lockgate.workers.tools.editing import replace
-from lockgate.workers.tools.paging import PAGE, Page, PageNumber, page_of
-from lockgate.workers.tools.pdf import Pdf, is_pdf
+from lockgate.workers.tools.paging import PAGE, Page, PageNumber, Picture, Piece, page_of
 from lockgate.workers.tools.searching import Search, compiled
 from lockgate.workers.tools.survey import Survey
 
@@ -22,28 +22,33 @@ _HERE = Folder.default(".")
 def read_file(
     path: ReadableFile,
     page: PageNumber = 1,
-    line: Annotated[int, "Start at this line of a text file.", Field(ge=1)] = 1,
+    line: Annotated[int, "Start at this line.", Field(ge=1)] = 1,
     pdf_page: Annotated[int, "Start at this page of a PDF.", Field(ge=1)] = 1,
     encoding: Encoding = None,
-) -> str:
-    """Read a text file or a PDF.
+    pdf_images: Annotated[bool, "Also show each page of a PDF as an image."] = False,
+) -> Item:
+    """Read a text file, PDF, image, saved mail (.eml) or office document (DOCX, XLSX, PPTX, ODT, ODS).
 
-    A long one comes in pages of about 40,000 characters, each closed by a note in square brackets
+    A long one comes in pages of about 40,000 characters or 5 images, each closed by a note in square brackets
     that is not part of the file.
     """
     with path.open() as file:
-        if is_pdf(file.peek()):
-            return page_of(Pdf(file.read()).pieces(pdf_page), page).closed()
+        # With an encoding, a saved mail is read as the text that it is, which edit_file needs.
+        kind = documents.kind_of(file.peek(), "" if encoding else path.name)
         try:
+            if kind:
+                pieces = documents.read(kind, file.read(), pdf_page=pdf_page, pdf_images=pdf_images)
+                shown = page_of(_after_lines(pieces, line - 1), page)
+                return shown.item("" if shown.text.strip() else "The document has no text.")
             text = as_text(file, encoding)
         except NotText:
             raise ToolError(
-                f"{path.name} is binary, and only text and PDF can be read. Text looks so if it holds a NUL byte "
+                f"{path.name} is binary. {documents.READABLE} Text looks binary if it holds a NUL byte "
                 "or mixes encodings: to read it anyway, give its encoding, such as utf-8."
             ) from None
-        shown = page_of(_from_line(text, line), page)
+        shown = page_of(_after_lines(_chunks(text), line - 1), page)
     guessed = not encoding and not text.encoding.startswith("utf")
-    return shown.closed(
+    return shown.item(
         "" if shown.text else "The file is empty.",
         f"Not UTF-8: read as {text.encoding}. If that looks wrong, give the encoding." if guessed else "",
         _span(shown, line) if shown.more or page > 1 or line > 1 else "",
@@ -71,7 +76,7 @@ def search_files(
     case_sensitive: bool = False,
     page: PageNumber = 1,
 ) -> str:
-    """Find the lines that hold some text, in text files and PDFs. Each is given as path:line: text.
+    """Find the lines that hold some text, in text files and documents. Each is given as path:line: text.
 
     Version control data, node_modules, virtual environments and caches are entered only if named.
     """
@@ -100,24 +105,33 @@ def edit_file(
     if old == new:
         raise ToolError("`old` and `new` are the same, so there is nothing to change.")
     data = path.read_bytes()
-    if is_pdf(data):
-        raise ToolError(f"{path.name} is a PDF, and only text files can be edited.")
+    if kind := documents.kind_of(data):
+        raise ToolError(f"{path.name} is {kind.value}, and only text files can be edited.")
     edited, count = replace(data, old, new, everywhere=replace_all, encoding=encoding)
     path.write_bytes(edited)
     return f"Replaced {count:,} {'occurrence' if count == 1 else 'occurrences'} in {path.name}."
 
 
-def _from_line(text: io.TextIOWrapper, first: int) -> Iterator[str]:
-    """The text from the start of line `first`, in bounded pieces however long its lines are."""
-    number, piece = 1, ""
-    while number < first and (piece := text.readline(PAGE)):
-        number += piece.endswith("\n")
-    piece = text.read(PAGE)
-    if first > 1 and not piece:
-        raise ToolError(f"The file ends before line {first:,}.")
-    while piece:
-        yield piece
-        piece = text.read(PAGE)
+def _chunks(text: io.TextIOWrapper) -> Iterator[str]:
+    """Bounded pieces, however long its lines are."""
+    return iter(lambda: text.read(PAGE), "")
+
+
+def _after_lines(pieces: Iterable[Piece], count: int) -> Iterator[Piece]:
+    left, found = count, not count
+    for piece in pieces:
+        if left and isinstance(piece, Picture):
+            left -= 1
+            continue
+        if left and isinstance(piece, str):
+            *passed, rest = piece.split("\n", left)
+            left -= len(passed)
+            piece = "" if left else rest
+        if piece:
+            found = True
+            yield piece
+    if not found:
+        raise ToolError(f"The file ends before line {count + 1:,}.")
 
 
 def _span(page: Page, first: int) -> str:

@@ -1,12 +1,13 @@
 """A message as the model meets it: screened, labelled by the people on it, and written out as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from lockgate.workers import Item, RawMail, ToolError, is_security_message
+from lockgate.workers import Image, Item, NotText, RawMail, ToolError, is_security_message
+from lockgate.workers.tools import documents
 from lockgate.workers.tools.mime import Parsed, Part
-from lockgate.workers.tools.paging import one_line
+from lockgate.workers.tools.paging import one_line, page_of
 
 MAX_READERS = 1_000
 MAX_AUTHORS = 100
@@ -18,9 +19,10 @@ class Letter:
         self.raw = raw
         self._parsed = Parsed(raw.data)
 
-    def item(self, text: str) -> Item:
+    def item(self, text: str, images: Iterable[Image] = ()) -> Item:
         readers = self._others("from", "to", "cc")[:MAX_READERS]
-        return Item(text, readers=readers, authors=self._others("from", "sender", "reply-to")[:MAX_AUTHORS])
+        authors = self._others("from", "sender", "reply-to")[:MAX_AUTHORS]
+        return Item(text, readers=readers, authors=authors, images=images)
 
     def is_withheld(self) -> bool:
         """Each text part is judged under the subjects, since a code may be in only one of the alternatives."""
@@ -41,11 +43,16 @@ class Letter:
         return "\n".join(filter(None, lines))
 
     def pieces(self) -> Iterator[str]:
-        yield from (f"{line}\n" for line in self._headers(4_000))
-        for number, part in enumerate(self._parsed.attachments, 1):
-            yield f"Attachment {number}: {part.name or 'no name'} ({part.type}, {len(part.data):,} bytes)\n"
-        yield "\n"
-        yield from self._parsed.body()
+        yield f"Id: {self.raw.id}\n"
+        yield from self._parsed.pieces()
+
+    def read_attachment(self, number: int, page: int) -> Item:
+        part = self.attachment(number)
+        try:
+            shown = page_of(documents.attached(part), page).item()
+        except NotText:
+            return self.item(f"Attachment {number} is binary. {documents.READABLE}")
+        return self.item(shown.text or "It is empty.", shown.images)
 
     def attachment(self, number: int) -> Part:
         attachments = self._parsed.attachments
@@ -54,9 +61,7 @@ class Letter:
         return attachments[number - 1]
 
     def _headers(self, longest: int) -> list[str]:
-        people = {name: self._parsed.people(name) for name in ("From", "Reply-To", "To", "Cc")}
-        fields = people | {name: self._parsed.header(name) for name in ("Date", "Subject")}
-        return [f"Id: {self.raw.id}", *(f"{name}: {one_line(text, longest)}" for name, text in fields.items() if text)]
+        return [f"Id: {self.raw.id}", *self._parsed.heading(longest)]
 
     def _sources(self) -> Iterator[str]:
         for part in self._parsed.parts:

@@ -16,7 +16,6 @@ from lockgate.workers import (
     Mailbox,
     Message,
     MovableMessage,
-    NotText,
     Outbox,
     RawMail,
     ReadableFile,
@@ -94,17 +93,14 @@ def list_mail_folders(accounts: Accounts) -> str:
 def read_mail(
     id: Message,
     page: PageNumber = 1,
-    attachment: Annotated[int | None, "Read the text or PDF attachment with this number instead.", Field(ge=1)] = None,
+    attachment: Annotated[int | None, "Read the attachment with this number instead.", Field(ge=1)] = None,
 ) -> Item:
     """Read a message, with a list of its attachments. It is not marked as read."""
     if (letter := _opened(id)) is None:
         return Item.dropped()
     if attachment is None:
         return letter.item(page_of(letter.pieces(), page).closed().rstrip())
-    try:
-        return letter.item(page_of(letter.attachment(attachment).pieces(), page).closed() or "It is empty.")
-    except NotText:
-        return letter.item(f"Attachment {attachment} is binary, and only text and PDF can be read.")
+    return letter.read_attachment(attachment, page)
 
 
 @tool

@@ -7,7 +7,7 @@ closes what authors leave open and flattens deep nesting, and hands it one bound
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from html.parser import HTMLParser
 from urllib.parse import urljoin
@@ -18,15 +18,16 @@ _SECTION = 200_000
 _MAX_DEPTH = 60
 _MAX_OPEN = 100_000
 _MAX_LINK = 2_048
+_MAX_COLUMNS = 256
 
-_CLUTTER = {"script", "style", "template", "svg", "canvas", "iframe", "nav", "select", "dialog", "title"}
-_CLUTTER_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "dialog"}
+_CLUTTER = {"script", "style", "template", "svg", "canvas", "iframe", "select", "dialog", "title"}
+_SITE_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "dialog"}
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = {"p", "pre", "blockquote", "ul", "ol", "li", "dl", "dt", "dd", "table", "tr", "hr", *_HEADINGS}
 _INLINE = {"a", "b", "strong", "i", "em", "code", "kbd", "del", "s", "q", "br", "img"}
 _KEPT = {"caption", "thead", "tbody", "td", "th", *_BLOCKS, *_INLINE}
-_BOXES = {"div", "section", "article", "main", "header", "footer", "aside", "figure", "figcaption", "summary"}
+_BOXES = {"div", "section", "article", "main", "header", "footer", "nav", "aside", "figure", "figcaption", "summary"}
 """These only part paragraphs, so they are the first to go as the nesting deepens."""
 _ENDED_BY = {
     "p": _BLOCKS | _BOXES | {"td", "th"},
@@ -42,8 +43,8 @@ _ENDED_BY = {
 """Elements whose end tag may be left out, and the start tags that then end them."""
 
 
-def readable(html: str, url: str) -> Iterator[str]:
-    """The page's title and then its text, in pieces."""
+def readable(html: str, url: str = "") -> Iterator[str]:
+    """The title and then the text, in pieces. With a `url` it is a site's page, and loses its menus and footer."""
     for number, (title, section) in enumerate(_Pruner(url).sections(html)):
         if number == 0 and title:
             yield f"Title: {title}\n\n"
@@ -59,10 +60,39 @@ class _Element:
     kept: bool
 
 
+@dataclass
+class _Grid:
+    """Markdown has no merged cells, so the places that one covers are counted, to be filled with empty ones."""
+
+    row: int = 0
+    column: int = 0
+    covered: dict[int, int] = field(default_factory=dict)
+    """For each column, the last row that a cell reaches down to."""
+
+    def gap(self) -> int:
+        """Moves past the covered places that come next, and says how many they are."""
+        start = self.column
+        while self.covered.get(self.column, -1) >= self.row:
+            self.column += 1
+        return self.column - start
+
+    def place(self, attributes: dict[str, str]) -> None:
+        columns, rows = (_number(attributes.get(name, "")) for name in ("colspan", "rowspan"))
+        for column in range(self.column, min(self.column + columns, _MAX_COLUMNS)):
+            self.covered[column] = self.row + rows - 1
+        self.column += 1
+
+
+def _number(span: str) -> int:
+    return max(int(span), 1) if re.fullmatch(r"\s*[0-9]{1,9}\s*", span) else 1
+
+
 class _Pruner(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
         self._base = url
+        self._on_a_site = bool(url)
+        self._grids: list[_Grid] = []
         self._title: list[str] = []
         self._titled = False
         self._open: list[_Element] = []
@@ -105,7 +135,7 @@ class _Pruner(HTMLParser):
     def handle_data(self, data: str) -> None:
         if self._counts["title"] and not self._counts["svg"] and not self._titled:
             self._title.append(data)
-        self._emit(escape(data, quote=False))
+        self._emit(escape(data.replace("|", "\\|") if self._in_row() else data, quote=False))
 
     def parse_marked_section(self, i: int, report: int = 1) -> int:
         # The inherited method raises on an unknown `<![...`, which browsers take for a comment.
@@ -113,14 +143,37 @@ class _Pruner(HTMLParser):
         return end + 1 if end >= 0 else -1
 
     def _is_clutter(self, tag: str, attributes: dict[str, str]) -> bool:
-        if tag == "footer" and not self._counts["article"] and not self._counts["blockquote"]:
+        footer = tag == "footer" and not self._counts["article"] and not self._counts["blockquote"]
+        if self._on_a_site and footer:
             return True
         if tag in ("html", "body", "main"):
             return False  # Scripts often hide these until they have run.
         hidden = attributes.get("hidden", "until-found") != "until-found" or re.search(
             r"display\s*:\s*none", attributes.get("style", "")
         )
-        return tag in _CLUTTER or attributes.get("role") in _CLUTTER_ROLES or bool(hidden)
+        menu = tag == "nav" or attributes.get("role") in _SITE_ROLES
+        return tag in _CLUTTER or (self._on_a_site and menu) or bool(hidden)
+
+    def _in_row(self) -> bool:
+        return bool(self._grids) and self._grids[-1].column > 0
+
+    def _enter_grid(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "table":
+            self._grids.append(_Grid())
+        elif tag == "tr" and self._grids:
+            self._grids[-1].row, self._grids[-1].column = self._grids[-1].row + 1, 0
+            self._fill_gap()
+        elif tag in ("td", "th") and self._grids:
+            self._grids[-1].place(attributes)
+
+    def _leave_grid(self, tag: str) -> None:
+        if tag == "table":
+            self._grids.pop()
+        elif tag in ("td", "th") and self._grids:
+            self._fill_gap()
+
+    def _fill_gap(self) -> None:
+        self._emit("<td></td>" * self._grids[-1].gap())
 
     def _push(self, tag: str, attributes: dict[str, str], clutter: bool) -> None:
         self._muted += clutter
@@ -132,11 +185,15 @@ class _Pruner(HTMLParser):
             passed = "div" if tag in _BOXES else tag
             self._kept.append((passed, self._start_tag(passed, attributes)))
         self._emit(self._kept[-1][1] if kept else self._gap(tag))
+        if kept:
+            self._enter_grid(tag, attributes)
 
     def _pop(self) -> str:
         element = self._open.pop()
         self._counts[element.tag] -= 1
         self._emit(f"</{self._kept.pop()[0]}>" if element.kept else self._gap(element.tag))
+        if element.kept:
+            self._leave_grid(element.tag)
         self._muted -= element.clutter
         self._titled = self._titled or (element.tag == "title" and bool(self._title))
         return element.tag

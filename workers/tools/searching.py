@@ -1,12 +1,12 @@
 """Finds the lines that match a pattern, in bounded time and with each shown line bounded too."""
 
-import io
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from lockgate.workers import Folder, NotText, ToolError, as_text
-from lockgate.workers.tools.pdf import Pdf, is_pdf
+from lockgate.workers import Folder, NotText, ToolError, as_text, is_security_message
+from lockgate.workers.tools import documents
+from lockgate.workers.tools.paging import Heading, Picture, Piece
 from lockgate.workers.tools.survey import Survey, quoted
 
 SECONDS = 20
@@ -21,6 +21,7 @@ class Search:
         self._deadline = time.monotonic() + SECONDS
         self._stopped_at: str | None = None
         self._binaries = 0
+        self._pictured: dict[str, None] = {}
         self._unread: list[str] = []
         self._first_reason = ""
         self._survey: Survey | None
@@ -44,6 +45,9 @@ class Search:
     def notes(self) -> Iterator[str]:
         if self._stopped_at:
             yield f"Stopped after {SECONDS} seconds, at {self._stopped_at}: give a narrower path or a glob."
+        if self._pictured:
+            where = self._survey.some(list(self._pictured)) if self._survey else "the file"
+            yield f"Images and scanned pages are not searched, and read_file shows those in {where}."
         if self._survey is None:
             return
         yield from self._survey.notes()
@@ -63,11 +67,33 @@ class Search:
 
     def _matches(self, path: str, shown: str) -> Iterator[str]:
         with self._folder.open(path) as file:
-            for place, line in _lines(file):
+            kind = documents.kind_of(file.peek(), path or self._folder.name)
+            lines: Iterable[tuple[int | str, str]]
+            if kind is None:
+                lines = enumerate((line.removesuffix("\n") for line in as_text(file)), start=1)
+            elif kind is documents.Kind.PICTURE:
+                lines, self._pictured[path] = (), None
+            else:
+                lines = self._lines(path, _searchable(kind, file.read()))
+            for place, line in lines:
                 if self._out_of_time(shown):
                     return
                 if match := self._pattern.search(line):
                     yield f"{shown}:{place}: {_excerpt(line, match)}\n"
+
+    def _lines(self, path: str, pieces: Iterable[Piece]) -> Iterator[tuple[int | str, str]]:
+        """Each with its heading, or else with the number that read_file takes."""
+        place, number, held = "", 1, ""
+        for piece in pieces:
+            if isinstance(piece, Picture):
+                self._pictured[path] = None
+            elif isinstance(piece, Heading):
+                place = piece.place
+            *whole, held = (held + ("\n" if isinstance(piece, Picture | Heading) else piece)).split("\n")
+            yield from ((place or at, line) for at, line in enumerate(whole, number))
+            number += len(whole)
+        if held:
+            yield place or number, held
 
     def _out_of_time(self, shown: str) -> bool:
         if time.monotonic() > self._deadline:
@@ -84,13 +110,11 @@ def compiled(query: str, *, regex: bool, case_sensitive: bool) -> re.Pattern[str
         raise ToolError(f"The query is not a valid regular expression: {error}.") from None
 
 
-def _lines(file: io.BufferedReader) -> Iterator[tuple[int | str, str]]:
-    if is_pdf(file.peek()):
-        pdf = Pdf(file.read())
-        for number in range(1, pdf.length + 1):
-            yield from ((f"PDF page {number}", line) for line in pdf.text_of(number).splitlines())
-    else:
-        yield from enumerate((line.removesuffix("\n") for line in as_text(file)), start=1)
+def _searchable(kind: documents.Kind, data: bytes) -> Iterable[Piece]:
+    """One line of a mail is too little for the screen to know it by."""
+    if kind is documents.Kind.MAIL and is_security_message(data.decode(errors="replace")):
+        raise ToolError("An account-security message is not searched.")
+    return documents.read(kind, data)
 
 
 def _excerpt(line: str, match: re.Match[str]) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
 
-from lockgate.workers import NotText, Response, ToolError, Url, tool
-from lockgate.workers.tools.paging import PageNumber, page_of
-from lockgate.workers.tools.pdf import Pdf, is_pdf
+from lockgate.workers import Item, NotText, Response, ToolError, Url, tool
+from lockgate.workers.tools import documents
+from lockgate.workers.tools.paging import PageNumber, Piece, page_of
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _EXCERPT = 500
@@ -15,8 +15,8 @@ _LIKELY_IMPORTS = ("lockgate.workers.tools.markup",)
 
 
 @tool
-def fetch(url: Url, page: PageNumber = 1) -> str:
-    """Fetch a web page as readable text with its links. Plain text, JSON and PDF work too.
+def fetch(url: Url, page: PageNumber = 1) -> Item:
+    """Fetch a web page as readable text with its links. Text, JSON, PDF, office documents and images work too.
 
     A long one comes in pages of about 40,000 characters. Scripts are not run.
     """
@@ -24,24 +24,24 @@ def fetch(url: Url, page: PageNumber = 1) -> str:
     if not 200 <= response.status < 300:
         raise ToolError(_http_error(response))
     shown = page_of(_pieces(response), page)
-    return shown.closed(
+    return shown.item(
         "" if shown.text.strip() else "The response has no text. A page may need scripts to show any.",
         f"Redirected to {response.url}" if response.url != url.url else "",
     )
 
 
-def _pieces(response: Response) -> Iterable[str]:
+def _pieces(response: Response) -> Iterable[Piece]:
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if is_pdf(response.content):
-        return Pdf(response.content).pieces()
     with suppress(NotText):
+        if kind := documents.kind_of(response.content, media_type=media_type):
+            return documents.read(kind, response.content)
         if media_type in _HTML_TYPES or (not media_type and _looks_like_html(response.content)):
             return _from_html(response)
         # Some servers name a charset for everything, images included.
         if "\0" not in (text := response.text):
             return [text]
-    kind = f"{media_type or 'of no stated type'}, {len(response.content):,} bytes"
-    raise ToolError(f"{response.url} is binary ({kind}). Only HTML, text, JSON and PDF can be read.")
+    what = f"{media_type or 'of no stated type'}, {len(response.content):,} bytes"
+    raise ToolError(f"{response.url} is binary ({what}). {documents.READABLE}")
 
 
 def _looks_like_html(content: bytes) -> bool:
