@@ -30,6 +30,8 @@ from lockgate.capabilities.requests import MAX_RESULT
 from lockgate.capabilities.values import Value
 
 MAX_TASK = 100_000
+MAX_DOCUMENT = 11_000_000
+"""Encoded, it fits one frame."""
 
 
 class Run(Value):
@@ -37,6 +39,8 @@ class Run(Value):
     session: str
     task: Annotated[str, Field(max_length=MAX_TASK)]
     attachment: Annotated[str, Field(max_length=MAX_RESULT)] | None = None
+    document: Annotated[bytes, Field(max_length=MAX_DOCUMENT)] | None = None
+    """An attached file that a confined worker has yet to read."""
     attended: bool = False
 
 

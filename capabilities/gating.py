@@ -213,7 +213,7 @@ class Start(Value):
     """Give the order in the body to a worker that is lent no handle, and reply with its report."""
 
     kind: Literal["start"] = "start"
-    worker: Literal["agent", "judge", "screen", "names"]
+    worker: Literal["agent", "judge", "screen", "names", "document"]
     screen: str = ""
 
 

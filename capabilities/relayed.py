@@ -73,6 +73,13 @@ class TryRoute(Value):
     kind: Literal["try_route"] = "try_route"
 
 
+class ReadDocument(Value):
+    """Read a file that the person attached. Ends with `Document`."""
+
+    kind: Literal["read_document"] = "read_document"
+    data: bytes
+
+
 class Probe(Value):
     """Test the confinement from inside. Ends with `Probed`."""
 
@@ -144,6 +151,12 @@ class Answered(Value):
     answer: Text
 
 
+class Document(Value):
+    kind: Literal["document"] = "document"
+    text: Text
+    images: tuple[Image, ...]
+
+
 class Check(Value):
     name: Line
     holds: bool
@@ -160,7 +173,7 @@ def images_fit(images: Sequence[Image]) -> bool:
     return len(images) <= MAX_IMAGES and sum(len(image.data) for image in images) <= MAX_IMAGE_BYTES
 
 
-Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | TryRoute | Probe
+Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | TryRoute | ReadDocument | Probe
 ORDERS: Codec[Order] = Codec(Annotated[Order, Field(discriminator="kind")])
-Relayed = CallTools | Say | Screened | Named | Judged | Described | Answered | Probed
+Relayed = CallTools | Say | Screened | Named | Judged | Described | Answered | Document | Probed
 RELAYED: Codec[Relayed | Failed] = Codec(Annotated[Relayed | Failed, Field(discriminator="kind")])

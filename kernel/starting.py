@@ -68,17 +68,24 @@ async def read_manifest(kernel: Kernel, name: str | None, recipe: Recipe) -> byt
 async def run_screen(kernel: Kernel, table: Table, name: str, order: bytes) -> Unread | Failed:
     if name not in table.screens:
         return Failed(reason="the policy no longer has it")
-    async with kernel.supervisor.worker(Recipe.tool(table, table.screens[name]), spare=True) as worker:
+    return await run_alone(kernel, table, table.screens[name], order)
+
+
+async def run_alone(kernel: Kernel, table: Table, plugin: Plugin | None, order: bytes) -> Unread | Failed:
+    """A worker that may ask for nothing."""
+    async with kernel.supervisor.worker(Recipe.tool(table, plugin), spare=plugin is not None) as worker:
         with trio.move_on_after(table.limits.tool_seconds):
             return await converse(worker, order, Unread)
     return Failed(reason=f"it took longer than {table.limits.tool_seconds} s")
 
 
 async def start(asked: Asking, request: gating.Start) -> bytes:
-    """The gate keeps the time of all but a screen."""
+    """The gate keeps the time of an agent, a judge and the matching of names."""
     context, order = asked.context, asked.body
     if request.worker == "screen":
         return await struck(context, run_screen(context.kernel, context.table, request.screen, order))
+    if request.worker == "document":
+        return await struck(context, run_alone(context.kernel, context.table, None, order))
     if request.worker == "names":
         return await start_reading(asked, request)
     if context.session.record.gateway:

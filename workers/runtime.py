@@ -21,6 +21,7 @@ from lockgate.capabilities.relayed import (
     Order,
     Probe,
     Probed,
+    ReadDocument,
     Relayed,
     Screen,
     TryRoute,
@@ -111,6 +112,10 @@ def _obey(order: Order, channel: Channel, loaded: plugins.Loaded | None) -> Repo
             from lockgate.workers.agent.trial import try_route
 
             return try_route(channel)
+        case ReadDocument():
+            from lockgate.workers.attached import read_document
+
+            return read_document(order.data)
         case Probe():
             checks = sandbox.self_test(order.canary_file, order.other_pid)
             return Probed(checks=tuple(Check(**dataclasses.asdict(check)) for check in checks))

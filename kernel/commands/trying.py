@@ -9,11 +9,10 @@ from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.gating import Perform
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.programs import Program
-from lockgate.capabilities.requests import Failed, Unread
+from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.scopes import CalendarScope, MailScope
 from lockgate.kernel import monitor
 from lockgate.kernel.brokers.mail.login import log_in
-from lockgate.kernel.conversation import converse
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.drivers import Driving, answer_of
 from lockgate.kernel.front import Front
@@ -23,7 +22,7 @@ from lockgate.kernel.programs.launch import launch
 from lockgate.kernel.requests import calendars, imap
 from lockgate.kernel.requests.models import TrialJob
 from lockgate.kernel.secrets import SHORTEST_STRUCK
-from lockgate.kernel.starting import read_manifest, run_screen, struck, with_a_model
+from lockgate.kernel.starting import read_manifest, run_alone, run_screen, struck, with_a_model
 from lockgate.kernel.supervisor import Recipe
 
 SECONDS = 30
@@ -37,7 +36,7 @@ async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
         case "confinement":
             result = (await kernel.supervisor.confinement(table.sandbox)).model_dump_json()
         case "worker":
-            result = await _probe(kernel, command.order)
+            result = (await run_alone(kernel, table, None, command.order.encode())).model_dump_json()
         case "program":
             result = await _run(kernel, Program.model_validate_json(about))
         case "secret":
@@ -78,16 +77,6 @@ async def _reach(call: OwnersCall, command: Try) -> str:
     server = await log_in(await call.permit(call.claim(scope), scope), call.context.kernel.secrets, "smtp")
     server.connection.close()
     return json.dumps(server.authenticated)
-
-
-async def _probe(kernel: Kernel, order: str) -> str:
-    report: Unread | Failed = Failed(reason="the test did not end")
-    async with kernel.supervisor.worker(Recipe.tool(kernel.table, None)) as worker:
-        with trio.move_on_after(SECONDS):
-            report = await converse(worker, order.encode(), Unread)
-    if isinstance(report, Failed):
-        raise Failure(report.reason)
-    return report.model_dump_json()
 
 
 async def _run(kernel: Kernel, program: Program) -> str:

@@ -1,5 +1,8 @@
 """A route's headers, its API and images, through the real kernel. Scripted models stand in for real ones."""
 
+import io
+
+import PIL.Image
 import pytest
 
 import lockgate
@@ -46,3 +49,15 @@ async def test_an_image_is_labelled_like_any_result(configure, write_plugin, mod
     assert not any(event.images for event in events if event.event == "result")
     direct = await (await kernel.session(folder=folder)).call("photograph", level=level)
     assert (len(direct.images), direct.label.level) == (shown, "internal")
+
+
+async def test_an_attached_scan_or_text_in_another_encoding_is_read_confined_and_labelled(configure, model, folder):
+    scan, scripted = io.BytesIO(), model(["A blank page.", "Greetings."])
+    PIL.Image.new("RGB", (300, 400), "grey").save(scan, "PDF")
+    session = await configure(scripted.route()).session(folder=folder)
+    with pytest.raises(lockgate.UsageError, match="binary"):
+        await session.run("What is this?", attachment=bytes(range(256)))
+    outcome = await session.run("What is this?", attachment=scan.getvalue())
+    assert (len(scripted.requests[0].images), outcome.label.level, outcome.label.trusted) == (1, "internal", False)
+    await session.run("And this?", attachment="Grüße".encode("utf-16"))
+    assert "Grüße" in scripted.requests[1].text

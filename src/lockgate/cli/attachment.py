@@ -6,6 +6,7 @@ import select
 import sys
 from typing import BinaryIO
 
+from lockgate.capabilities.commands import MAX_DOCUMENT
 from lockgate.capabilities.requests import MAX_RESULT
 from lockgate.cli.screen import Aside
 from lockgate.client import UsageError
@@ -13,8 +14,8 @@ from lockgate.client import UsageError
 SECONDS_OF_SILENCE = 3
 
 
-def read_attachment(path: str | None) -> str | None:
-    """The text of `path`, where "-" is standard input; with no path, whatever is being piped in."""
+def read_attachment(path: str | None) -> str | bytes | None:
+    """From `path`, where "-" is standard input; with no path, whatever is being piped in. Bytes are not plain UTF-8."""
     if path is None and not _piped():
         return None
     name = "standard input" if path is None or path == "-" else path
@@ -43,12 +44,13 @@ def _readable() -> bool:
     return fcntl.fcntl(sys.stdin, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
 
 
-def _read(file: BinaryIO, name: str) -> str | None:
-    data = file.read(MAX_RESULT + 1)
-    if len(data) > MAX_RESULT:
-        raise UsageError(f"{name} is over the limit of {MAX_RESULT:,} bytes; use --grant read:FILE instead")
+def _read(file: BinaryIO, name: str) -> str | bytes | None:
+    data = file.read(MAX_DOCUMENT + 1)
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{name} is not UTF-8 text (at byte {error.start:,})") from None
-    return text if text.strip() else None
+        # A PDF can happen to be valid UTF-8, and so can text in UTF-16.
+        text = None if b"%PDF-" in data[:1_024] or b"\0" in data else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    if len(data) > (limit := MAX_DOCUMENT if text is None else MAX_RESULT):
+        raise UsageError(f"{name} is over the limit of {limit:,} bytes; use --grant read:FILE instead")
+    return data if text is None else text if text.strip() else None

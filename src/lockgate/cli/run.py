@@ -47,7 +47,8 @@ def run(
     duration: Duration = None,
     resume: Resume = None,
     attach: Annotated[
-        str | None, typer.Option(metavar="FILE", help='Attach this text; "-" waits for standard input.')
+        str | None,
+        typer.Option(metavar="FILE", help='Attach this text, image or document; "-" waits for standard input.'),
     ] = None,
     level: Level = None,
     audience: Audience = None,
@@ -60,7 +61,7 @@ def run(
     policy: Policy = None,
     state: State = None,
 ) -> int:
-    """Give the agent a task. Piped input is attached to it as untrusted text.
+    """Give the agent a task. Piped input is attached to it as untrusted material.
 
     Exit status: 0 done, 1 failed, 2 bad usage or policy, 3 done with calls held, 4 answer withheld,
     130 interrupted.
@@ -118,7 +119,7 @@ def _listener(*, as_json: bool, deliver: bool, attended: bool) -> OnEvent | None
 class _Run:
     places: Places
     task: str
-    attachment: str | None
+    attachment: str | bytes | None
     grants: list[str] | None
     as_json: bool
     interrupts: Interrupts

@@ -61,8 +61,7 @@ class Doctor:
             confinement = Confinement.model_validate_json(await self._connection.attempt("confinement"))
             with tempfile.TemporaryDirectory(dir=self._state) as folder:
                 Path(canary := f"{folder}/canary").write_text("canary")
-                order = Probe(canary_file=canary, other_pid=self._kernel_pid).model_dump_json()
-                probed = Probed.model_validate_json(await self._connection.attempt("worker", order=order))
+                probed = await self._report("worker", "", Probe(canary_file=canary, other_pid=self._kernel_pid), Probed)
         except LockgateError as error:
             return [unconfined(str(error))]
         namespaces = Finding(area="sandbox", name="namespaces", grade="ok", detail="on")

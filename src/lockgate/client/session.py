@@ -41,10 +41,11 @@ class Session:
         command = commands.Call(session=self.id, call=call, attended=self._on_ask is not None)
         return await self._follow(command, Result)
 
-    async def run(self, task: str = "", *, attachment: str | None = None) -> Outcome:
+    async def run(self, task: str = "", *, attachment: str | bytes | None = None) -> Outcome:
         """Give the agent the person's own words. An empty task carries on an interrupted run."""
         attended = self._on_ask is not None
-        command = build(commands.Run, session=self.id, task=task, attachment=attachment, attended=attended)
+        text, document = (None, attachment) if isinstance(attachment, bytes) else (attachment, None)
+        command = build(commands.Run, session=self.id, task=task, attachment=text, document=document, attended=attended)
         return await self._follow(command, Outcome)
 
     async def tools(self) -> list[Offer]:

@@ -12,7 +12,18 @@ from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
 from lockgate.capabilities.link import Frame
-from lockgate.capabilities.relayed import RELAYED, Answered, CallTools, Converse, Results, Say, ToolResult, images_fit
+from lockgate.capabilities.relayed import (
+    RELAYED,
+    Answered,
+    CallTools,
+    Converse,
+    Document,
+    ReadDocument,
+    Results,
+    Say,
+    ToolResult,
+    images_fit,
+)
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.requests import MAX_RESULT, Failed, Image
 from lockgate.capabilities.stored.record import new_id
@@ -21,7 +32,7 @@ from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
-from lockgate.workers.gate.calls.screening import screen
+from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context, nameless
 from lockgate.workers.gate.runs.names import named_contacts
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
@@ -101,12 +112,14 @@ async def perform_run(context: Context, command: commands.Run, delegate: Delegat
 
 async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, Said | None]:
     """Find out all that can be found out before the session is changed."""
-    grant = context.grant()
-    if command.attachment and grant.policy.route_for(grant.policy.usual) is None:
+    grant, given, images = context.grant(), command.attachment, tuple[Image, ...]()
+    if command.document:
+        given, images = await _read_document(context, command.document)
+    if given and grant.policy.route_for(grant.policy.usual) is None:
         raise Misuse(f"attached input is {grant.policy.usual}, and no model route is cleared for that")
     await discover_servers(context, set(grant.uses))
     tools = offered(await tools_of(context, grant), grant)
-    task, attachment = await _screened(context, command.task.strip()), await _screened(context, command.attachment)
+    task, attachment = await _screened(context, command.task.strip()), await _screened(context, given)
     typed = "" if context.delegated else _as_typed(task, command.task)
     said = Said(typed, await named_contacts(context, typed)) if typed else None
     if rose := context.receive(*described_from(context, tools)):
@@ -117,9 +130,20 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         attachment=attachment or None,
         briefing=_briefing(context),
         tools=specs,
+        images=images,
         unattended=not context.attended,
     )
     return order, said
+
+
+async def _read_document(context: Context, data: bytes) -> tuple[str, tuple[Image, ...]]:
+    """Each image has a line in the text, so it is labelled with that."""
+    report = await context.kernel.start(Start(worker="document"), ReadDocument(data=data), Document)
+    if isinstance(report, Failed):
+        raise Misuse(f"cannot attach that: {report.reason}")
+    if report.images and screens_for(context.policy, "input"):
+        raise Misuse("cannot attach that: it holds images, which your screens on input cannot check")
+    return report.text if report.text.strip() else "(The file has no text.)", report.images
 
 
 def _as_typed(screened: str, typed: str) -> str:
