@@ -64,6 +64,8 @@ class Surveyed(Value):
     """Of the program that the scope runs."""
     stamp: tuple[int, int, int] | None
     """Changes whenever the file that it names does."""
+    similar: tuple[str, ...] = ()
+    """For a missing path, those with the same letters and digits, if a listing would show them."""
 
 
 class Use(Value):

@@ -1,7 +1,9 @@
 """A gate's small requests: what it is to decide on, its blobs, and the front end."""
 
 import json
+import os
 import time
+import unicodedata
 from dataclasses import dataclass
 
 import trio
@@ -21,8 +23,10 @@ from lockgate.capabilities.values import Value, first_fault
 from lockgate.kernel.context import Context
 from lockgate.kernel.jobs import Job
 from lockgate.kernel.programs.watch import measured
+from lockgate.kernel.requests.files import MAX_ENTRIES, visible
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.surveying import survey
+from lockgate.sandbox import disk
 
 POLL_SECONDS = 0.2
 _KEPT = ("held", "waiting", "answer", "classification")
@@ -63,10 +67,21 @@ async def locate_path(asked: Asking, request: gating.Locate) -> gating.Surveyed:
         scope = FileScope(path=locate(request.name, grant.folder), write=request.use == "write")
     except ValueError as error:
         raise Refuse("failed", first_fault(error) if isinstance(error, ValidationError) else str(error)) from None
-    if request.use != "folder":
-        return survey(context, scope, request.name)
-    level = file_label(grant, scope.path, context.kernel.store.file_labels.get(scope.path)).level
-    return survey(context, FolderScope(path=scope.path, level=level), request.name)
+    labels, path = context.kernel.store.file_labels, scope.path
+
+    def folder_at(path: str) -> FolderScope:
+        return FolderScope(path=path, level=file_label(grant, path, labels.get(path)).level)
+
+    found = survey(context, folder_at(path) if request.use == "folder" else scope, request.name)
+    folder, name = os.path.split(missing := (*disk.missing_folders(path), path)[0])
+    if os.path.lexists(path) or not os.access(f"{folder}/.", os.R_OK):
+        return found
+    entries = dict(disk.entries_of(disk.open_folder(folder), MAX_ENTRIES))
+    letters = {one: [*filter(str.isalnum, unicodedata.normalize("NFKD", one))] for one in (name, *entries)}
+    alike = [(one, entries[one]) for one in entries if letters[one] == letters[name]][:100]
+    shown, _ = visible(grant, folder_at(folder), folder, alike, labels.inside(folder))
+    similar = (context.kernel.secrets.strike(os.path.join(folder, one) + path[len(missing) :]) for one, _ in shown)
+    return found.model_copy(update={"similar": tuple(similar)})
 
 
 async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed:

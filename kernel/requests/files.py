@@ -92,7 +92,7 @@ async def list_folder(call: Call, request: ListFolder) -> Listing:
     # A program may have begun to write here meanwhile.
     grant = (await _permit_read(call, claims, path)).grant
     stored = call.context.kernel.store.file_labels.inside(path)
-    shown, label = await trio.to_thread.run_sync(_visible, grant, scope, path, found[:MAX_ENTRIES], stored)
+    shown, label = await trio.to_thread.run_sync(visible, grant, scope, path, found[:MAX_ENTRIES], stored)
     call.has_read(label)
     call.read_own_writing |= bool(stored)
     strike = call.context.kernel.secrets.strike
@@ -154,7 +154,7 @@ def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> b
     return grant.table.levels.above(label.level, scope.level) or grant.bars_file(path, write=False) is not None
 
 
-def _visible(
+def visible(
     grant: Grant,
     scope: FolderScope,
     folder: str,

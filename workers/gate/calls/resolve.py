@@ -35,6 +35,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.gate.calls.accounts import account_scope, accounts_for
 from lockgate.workers.gate.calls.catalog import Tool, required
+from lockgate.workers.gate.calls.lookalikes import as_meant
 from lockgate.workers.gate.calls.reach import Reach, as_argument_of
 from lockgate.workers.gate.calls.sources import own_label
 from lockgate.workers.gate.calls.survey import reach_of, survey
@@ -224,7 +225,7 @@ def _scope(grant: Grant, need: Need, name: str) -> Scope:
 def _located(context: Context, need: Need, name: str) -> Surveyed:
     if len(name) > MAX_PATH:
         raise ValueError(f"a path may have at most {MAX_PATH} characters")
-    return context.kernel.ask(Locate(name=name, use=_USES[need.kind]), Surveyed)
+    return as_meant(context, Locate(name=name, use=_USES[need.kind]))
 
 
 def _plugin_bar(tool: Tool, grant: Grant) -> str | None:
