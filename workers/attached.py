@@ -1,5 +1,6 @@
 """Reads a file that the person attached to a task: all of it, or none."""
 
+import codecs
 import io
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from lockgate.workers.text import as_text
 from lockgate.workers.tools import documents
 from lockgate.workers.tools.paging import Picture, Piece
 
+_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TOO_LONG = (
     f"it is over the limit of {MAX_RESULT:,} characters, {MAX_IMAGES} images or {MAX_IMAGE_BYTES:,} bytes of them; "
     "use --grant read:FILE instead"
@@ -20,7 +22,8 @@ def read_document(data: bytes) -> Document | Failed:
     try:
         if kind := documents.kind_of(data):
             return _whole(documents.read(kind, data))
-        if not (text := as_text(io.BytesIO(data))).encoding.startswith("utf"):
+        text = as_text(io.BytesIO(data))
+        if data.decode(errors="replace").encode() != data and not data.startswith(_MARKS):
             return failed("it is not UTF-8 text, and its encoding would be a guess; use --grant read:FILE instead")
         return _whole([text.read()])
     except NotText:

@@ -46,11 +46,14 @@ def _readable() -> bool:
 
 def _read(file: BinaryIO, name: str) -> str | bytes | None:
     data = file.read(MAX_DOCUMENT + 1)
-    try:
-        # A PDF can happen to be valid UTF-8, and so can text in UTF-16.
-        text = None if b"%PDF-" in data[:1_024] or b"\0" in data else data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
-    if len(data) > (limit := MAX_DOCUMENT if text is None else MAX_RESULT):
+    # Every image and document that can be read holds a NUL, but for a plain PDF. So does text in UTF-16.
+    binary = b"\0" in data or data.lstrip().startswith(b"%PDF-")
+    if len(data) > (limit := MAX_DOCUMENT if binary else MAX_RESULT):
         raise UsageError(f"{name} is over the limit of {limit:,} bytes; use --grant read:FILE instead")
-    return data if text is None else text if text.strip() else None
+    if binary:
+        return data
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{name} is not UTF-8 text (at byte {error.start:,})") from None
+    return text if text.strip() else None

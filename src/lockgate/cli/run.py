@@ -48,7 +48,7 @@ def run(
     resume: Resume = None,
     attach: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help='Attach this text, image or document; "-" waits for standard input.'),
+        typer.Option(metavar="FILE", help='Attach this file; "-" waits for standard input.'),
     ] = None,
     level: Level = None,
     audience: Audience = None,
