@@ -14,7 +14,7 @@ from lockgate.capabilities.relayed import MAX_IMAGE_BYTES, MAX_IMAGES, images_fi
 from lockgate.capabilities.requests import MAX_ITEMS, MAX_RESULT, MAX_VALUES, Returned
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.errors import ToolError, well_formed
-from lockgate.workers.screens import is_security_message
+from lockgate.workers.screens import has_security_wording
 
 _Screening = Literal["never", "mail", "any"]
 
@@ -111,8 +111,8 @@ def _must_drop(text: str, screening: _Screening) -> bool:
     if screening == "mail":
         from lockgate.workers.screens.readable import is_mail
 
-        return is_mail(text) and is_security_message(text)
-    return is_security_message(text)
+        return is_mail(text) and has_security_wording(text)
+    return has_security_wording(text)
 
 
 def _refuse_oversize(items: list[Item]) -> None:

@@ -7,3 +7,10 @@ def is_security_message(text: str) -> bool:
     from lockgate.workers.screens import account_security
 
     return account_security.is_security_message(text)
+
+
+def has_security_wording(text: str) -> bool:
+    """The same by wording alone, for text that may be no message and that nobody could release."""
+    from lockgate.workers.screens import account_security
+
+    return account_security.has_security_wording(text)

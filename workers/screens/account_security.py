@@ -1,16 +1,18 @@
-"""Recognises password resets, one-time codes, sign-in links and security alerts, in sixteen languages.
+"""Recognises password resets, one-time codes, sign-in links and security alerts, by their wording or their shape.
 
-A topic is never enough. A message must also carry a code or a link, or speak to its reader as such
-messages do, so that mail about passwords gets through. This is a heuristic and misses some wordings.
-Of a long message it reads the first `HEAD` and the last `TAIL` characters of text.
+The wording is known in sixteen languages, and a topic is never enough. A message must also carry a code or a link, or
+speak to its reader as such messages do, so that mail about passwords gets through. Both are heuristics.
+Of a long message they read the first `HEAD` and the last `TAIL` characters of text.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lockgate.workers.screens.links import URL, has_token, is_for_an_account, opens_an_account
 from lockgate.workers.screens.phrases import Kind, fold, languages_in, phrase, visible
 from lockgate.workers.screens.readable import readable
+from lockgate.workers.screens.shapes import has_security_shape
 
 HEAD = 50_000
 TAIL = 20_000
@@ -22,9 +24,6 @@ _SUBJECT_EXTRAS = 30
 
 # A link shrinks to one private-use character, so that its length and its digits count for nothing.
 _PLAIN_LINK, _TOKEN_LINK, _ACCOUNT_LINK = "\ue000", "\ue001", "\ue002"
-_URL = r"""(?i)https?://[^\s<>"']+"""
-_ACCOUNT_PATH = r"(?i)reset|recover|magic|log-?in|sign[-_]?in|passw|verif|auth(?!or)|token"
-_TAKEOVER_PATH = r"(?i)reset[-_/]?password|password[-_/s]{0,2}reset|magic[-_]?link|oobcode="
 
 _DIGITS = r"(?!(?:19|20)\d\d(?:-\d\d-\d\d)?(?![ -]?\d))\d(?:[ -]?\d){3,9}"
 _MIXED = r"(?=[a-z-]{0,9}\d)(?=[\d-]{0,9}[a-z])(?:[a-z\d]{5,10}|[a-z\d]{3,5}-[a-z\d]{3,5})"
@@ -57,15 +56,33 @@ class _Message:
 
 def is_security_message(text: str) -> bool:
     """Whether this message, as plain text, HTML, JSON or raw mail, could give away or guard an account."""
+    text = _prepared(text)
+    messages = _in_each_language(text)
+    return _is_worded_so(text, messages) or any(one.is_titled("alert") for one in messages) or has_security_shape(text)
+
+
+def has_security_wording(text: str) -> bool:
+    """For text that may be no message at all: a command's output or a table can have the shape of one."""
+    text = _prepared(text)
+    return _is_worded_so(text, _in_each_language(text))
+
+
+def _prepared(text: str) -> str:
     text = readable(text)
-    text = visible(text if len(text) <= HEAD + TAIL else f"{text[:HEAD]}\n{text[-TAIL:]}")
-    if any(_has_token(url) and re.search(_TAKEOVER_PATH, url) for url in re.findall(_URL, text)):
-        return True
-    lines = fold(re.sub(_URL, _link_mark, text))
+    return visible(text if len(text) <= HEAD + TAIL else f"{text[:HEAD]}\n{text[-TAIL:]}")
+
+
+def _in_each_language(text: str) -> list[_Message]:
+    lines = fold(re.sub(URL, _link_mark, text))
     subjects = _subjects(lines)
     words = re.sub(_REFERENCE, "", " ".join(word for word in lines.split() if word.strip(">")))
-    messages = (_Message(words, subjects, language) for language in languages_in(words))
-    return any(_gives_code(one) or _gives_link(one) or _raises_alert(one) for one in messages)
+    return [_Message(words, subjects, language) for language in languages_in(words)]
+
+
+def _is_worded_so(text: str, messages: list[_Message]) -> bool:
+    return any(map(opens_an_account, re.findall(URL, text))) or any(
+        _gives_code(one) or _gives_link(one) or _raises_alert(one) for one in messages
+    )
 
 
 def _gives_code(message: _Message) -> bool:
@@ -74,6 +91,8 @@ def _gives_code(message: _Message) -> bool:
             continue
         if re.search(_CODE, beside) or (re.search(_CODE, near) and _is_addressed(message, "code", near)):
             return True
+    if any(message.says("other_use", subject) for subject in message.subjects):
+        return False
     return any(
         re.search(_CODE, beside) and message.says("caution", near) and not message.says("other_use", near)
         for beside, near in message.around("any_code", _BESIDE, _NEAR // 2)
@@ -104,12 +123,6 @@ def _subjects(lines: str) -> tuple[str, ...]:
 
 
 def _link_mark(url: re.Match[str]) -> str:
-    if not _has_token(url[0]):
+    if not has_token(url[0]):
         return _PLAIN_LINK
-    return _ACCOUNT_LINK if re.search(_ACCOUNT_PATH, url[0]) else _TOKEN_LINK
-
-
-def _has_token(url: str) -> bool:
-    """A long run that goes back and forth between letters and digits, as words and dates do not."""
-    runs = re.findall(r"[A-Za-z0-9_-]{16,}", url)
-    return any(len(re.findall(r"[A-Za-z]\d|[a-z][A-Z]", run)) >= 3 for run in runs)
+    return _ACCOUNT_LINK if is_for_an_account(url[0]) else _TOKEN_LINK

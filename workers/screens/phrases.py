@@ -16,7 +16,7 @@ _IGNORED = (
 )
 _LOOK_ALIKES = (("[\u2010-\u2015\u2212]", "-"), ("[\u2018\u2019]", "'"), ("\u0131", "i"), ("\u0142", "l"))
 # Only these scripts can be relied on to put spaces around words.
-_LETTER = "[a-z\u0430-\u044f]"
+LETTER = "[a-z\u0430-\u044f]"
 
 
 def visible(text: str) -> str:
@@ -42,10 +42,15 @@ def languages_in(folded: str) -> list[str]:
 def phrase(language: str, kind: Kind) -> re.Pattern[str]:
     choices = "|".join(_tables()[language][kind].splitlines())
     choices = choices.replace("(", "(?:").replace("*", r"[^\W\d]{0,12}").replace("~", ".{0,40}?")
-    return re.compile(f"(?<!{_LETTER})(?:{choices})(?!{_LETTER})")
+    return re.compile(f"(?<!{LETTER})(?:{choices})(?!{LETTER})")
 
 
 @cache
 def _tables() -> dict[str, dict[str, str]]:
     tables = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
-    return {name: {kind: fold(choices) for kind, choices in table.items()} for name, table in tables.items()}
+    return {name: {kind: _folded(kind, choices) for kind, choices in table.items()} for name, table in tables.items()}
+
+
+def _folded(kind: str, choices: str) -> str:
+    """An umlaut is often spelled with an e after the vowel. Hints are plain strings, and cannot allow for that."""
+    return fold(choices if kind == "hints" else re.sub("[äöü]", r"\g<0>e?", choices))

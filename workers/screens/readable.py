@@ -15,6 +15,7 @@ MAX_READ = 1_000_000
 _HEADER = r"([!-9;-~]{1,76}):[^\n]*+\n?(?>(?:[ \t][^\n]*+\n?)*)"
 _MAIL_HEADERS = frozenset({"to", "subject", "date", "received", "message-id", "mime-version"})
 _TAG = r"<(?:/?[a-zA-Z][a-zA-Z0-9]*+(?:[\s/][^<>]*+)?)>"
+_BLOCK = r"(?i)</?(?:p|div|br|t[dhr]|h[1-6]|li|pre|center)\b"
 _STYLE = r"(?i)<style[^<>]*+>[^<]*+"
 
 
@@ -30,6 +31,15 @@ def readable(text: str) -> str:
         text = _decoded(_from_headers_on(text))
     text = re.sub(r"\\[nrt]", "\n", text).replace('\\"', '"')
     return html.unescape(re.sub(_TAG, _link_in, re.sub(_STYLE, "", text)))
+
+
+def subject_and_body(text: str) -> tuple[str, str]:
+    """Without the other headers that it may begin with."""
+    if not is_mail(text):
+        subject = re.match(r"(?i)subject:([^\n]*)", text)
+        return (subject[1].strip(), text[subject.end() :]) if subject else ("", text)
+    headers, *body = re.split(r"\n\r?\n", _from_headers_on(text), maxsplit=1)
+    return " ".join(re.findall(r"(?im)^subject:([^\n]*)", headers)).strip(), "".join(body)
 
 
 def _from_headers_on(text: str) -> str:
@@ -74,4 +84,4 @@ def _body(part: "Message") -> str:
 
 def _link_in(tag: re.Match[str]) -> str:
     link = re.search(r"""(?i)href=["']?([^\s"'>]+)""", tag[0])
-    return f" {link[1]} " if link else " "
+    return f" {link[1]} " if link else "\n" if re.match(_BLOCK, tag[0]) else " "

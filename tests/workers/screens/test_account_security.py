@@ -14,7 +14,10 @@ from lockgate.workers.channel import Channel
 from lockgate.workers.declare import Tool
 from lockgate.workers.screens.readable import is_mail
 
-SECOND_SET = tomllib.loads(Path(__file__).with_name("second_set.toml").read_text(encoding="utf-8"))
+SECOND_SET, TUNING_SET, HELD_OUT = (
+    tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
+    for name in ("second_set", "tuning_set", "held_out")
+)
 TOKEN = "Zq81Lm40Xv72Kd93Bt5n"
 CODE = "Your verification code is 482913."
 HEADERS = "From: a@mail.example\nSubject: Hello\n\n"
@@ -50,12 +53,12 @@ ORDINARY = [
 ]
 
 
-@pytest.mark.parametrize("text", SECURITY + SECOND_SET["security"], ids=lambda text: text[:30])
+@pytest.mark.parametrize("text", SECURITY + SECOND_SET["security"] + TUNING_SET["security"], ids=lambda text: text[:30])
 def test_a_security_message_is_recognised(text):
     assert is_security_message(text)
 
 
-@pytest.mark.parametrize("text", ORDINARY + SECOND_SET["ordinary"], ids=lambda text: text[:30])
+@pytest.mark.parametrize("text", ORDINARY + SECOND_SET["ordinary"] + TUNING_SET["ordinary"], ids=lambda text: text[:30])
 def test_ordinary_mail_gets_through(text):
     assert not is_security_message(text)
 
@@ -99,6 +102,13 @@ def invoke(value, mode):
 )
 def test_items_are_dropped_as_ordered_and_counted(mode, kept):
     assert invoke([Item(HEADERS + CODE), Item(CODE), Item("Lunch?")], mode) == (kept, 3 - len(kept))
+
+
+@pytest.mark.parametrize("text", ["Ihr Bestaetigungscode lautet 481516", "Ihr Zugangscode lautet 481516"])
+def test_any_result_is_dropped_for_its_wording_and_none_for_its_shape(text):
+    output = "481516\n"
+    assert is_security_message(output)
+    assert invoke([Item(text), Item(output)], "any") == ([output], 1)
 
 
 def test_a_lone_message_leaves_no_items():
