@@ -5,6 +5,7 @@ import json
 import mimetypes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
 from pydantic import ValidationError
@@ -36,6 +37,11 @@ class RawMail:
     """A search gives only the start of a long message."""
     unread: bool = False
     flagged: bool = False
+    arrived: datetime | None = None
+    withheld_id: str = ""
+    """To show in place of `id` if the message is withheld. Only `release_mail` and a search's `before` take it."""
+    approximate: bool = False
+    """It may not match the search's texts, which the server could not search for."""
 
 
 @dataclass(frozen=True)
@@ -88,17 +94,30 @@ class Mailbox(_MailHandle):
         return mail.MailFolders.model_validate_json(self._answer(mail.ListMailFolders())).names
 
     def search(
-        self, folder: str = "INBOX", *, before: str | None = None, batch: int = mail.MAX_FOUND, **criteria: Any
+        self, folder: str | None = "INBOX", *, before: str | None = None, batch: int = mail.MAX_FOUND, **criteria: Any
     ) -> Iterator[RawMail]:
-        """The start of each message that meets `mail.Criteria`, newest first, fetched `batch` at a time."""
+        """The start of each message that meets `mail.Criteria`, newest first, fetched `batch` at a time.
+
+        With no `folder`, every folder is searched in turn.
+        """
         wanted, limit = _checked(mail.Criteria, **criteria), min(batch, mail.MAX_FOUND)
         while True:
             request = _checked(mail.SearchMail, folder=folder, criteria=wanted, before=before, limit=limit)
             found = mail.FoundMail.model_validate_json(self._answer(request))
-            owner, screened = found.reading.owner, found.reading.screened
             for one in found.messages:
-                whole = one.size < mail.PREVIEW
-                yield RawMail(one.id, one.start, one.size, owner, screened, whole, one.unread, one.flagged)
+                yield RawMail(
+                    one.id,
+                    one.start,
+                    one.size,
+                    found.reading.owner,
+                    found.reading.screened,
+                    whole=one.size < mail.PREVIEW,
+                    unread=one.unread,
+                    flagged=one.flagged,
+                    arrived=one.arrived,
+                    withheld_id=one.withheld_id,
+                    approximate=found.approximate,
+                )
             if not found.more or not found.messages:
                 return
             before, limit = found.messages[-1].id, mail.MAX_FOUND
@@ -111,8 +130,11 @@ class Message(_MailHandle):
     def read(self) -> RawMail:
         """All of it. It stays unread."""
         with self._ask(mail.OpenMail()) as answer:
-            reading, data = mail.Reading.model_validate_json(answer.readline()), answer.read()
-        return RawMail(self.name.strip(), data, len(data), reading.owner, reading.screened)
+            opened, data = mail.OpenedMail.model_validate_json(answer.readline()), answer.read()
+        owner, screened = opened.reading.owner, opened.reading.screened
+        return RawMail(
+            self.name.strip(), data, len(data), owner, screened, arrived=opened.arrived, withheld_id=opened.withheld_id
+        )
 
 
 class ReplyTo(_MailHandle):

@@ -4,7 +4,7 @@ No request carries an address or a header, and no string that reaches a command 
 control character.
 """
 
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,6 +19,7 @@ MAX_FOUND = 25
 """Messages in one reply to a search."""
 PREVIEW = 256 * 1024
 """Bytes from the start of each."""
+MAX_WORDS = 20
 MAX_ATTACHMENTS = 20
 MAX_HANDLES = 100
 """Messages changed at once, or addresses in one of To, Cc and Bcc."""
@@ -50,6 +51,8 @@ class Criteria(Value):
     """A message must meet all that are given."""
 
     text: Words = ""
+    words: Annotated[tuple[Words, ...], Field(max_length=MAX_WORDS)] = ()
+    """More texts, each anywhere in the message."""
     subject: Words = ""
     sender: Words = ""
     recipient: Words = ""
@@ -58,13 +61,16 @@ class Criteria(Value):
     """The first day that is left out."""
     unread: bool = False
     flagged: bool = False
+    approximate: bool = False
+    """If the server cannot search for letters beyond ASCII, find more than matches, and do not fail."""
 
 
 class SearchMail(Value):
     """The newest messages of a folder that meet the criteria. Reply: `FoundMail`."""
 
     kind: Literal["search_mail"] = "search_mail"
-    folder: Words
+    folder: Words | None
+    """None for all of them, one after another."""
     criteria: Criteria
     before: Annotated[str, Field(max_length=2_048)] | None = None
     """The id of a message: go on from it, in its folder."""
@@ -72,7 +78,7 @@ class SearchMail(Value):
 
 
 class OpenMail(Value):
-    """Read a handle's message, which stays unread. Reply: `Reading` on one line, then the raw message."""
+    """Read a handle's message, which stays unread. Reply: `OpenedMail` on one line, then the raw message."""
 
     kind: Literal["open_mail"] = "open_mail"
 
@@ -143,11 +149,19 @@ class Reading(Value):
 
     owner: tuple[str, ...]
     screened: bool
-    """Account-security messages are to be left out."""
+    """Account-security messages are to be withheld."""
+
+
+class OpenedMail(Value):
+    reading: Reading
+    withheld_id: str
+    arrived: datetime | None
 
 
 class Found(Value):
     id: str
+    withheld_id: str
+    arrived: datetime | None
     size: int
     unread: bool
     flagged: bool
@@ -159,3 +173,4 @@ class FoundMail(Value):
     messages: tuple[Found, ...]
     more: bool
     reading: Reading
+    approximate: bool

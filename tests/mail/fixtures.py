@@ -16,7 +16,17 @@ from imapclient import IMAPClient
 
 from tests.mail.servers import DOVECOT, PASSWORD, Aiosmtpd, Certificate, Dovecot, Loop, Post, Pymap
 
-__all__ = ["certificate", "dovecot", "each_home", "home", "mail_loop", "pymap", "smtpd"]
+__all__ = [
+    "certificate",
+    "dovecot",
+    "dovecot_home",
+    "each_home",
+    "home",
+    "mail_loop",
+    "plain_dovecot",
+    "pymap",
+    "smtpd",
+]
 
 ME, ANN, BOB, EVE = "me@example.com", "ann@example.com", "bob@example.com", "eve@outside.example"
 
@@ -124,9 +134,24 @@ def dovecot(certificate):
         yield server
 
 
+@pytest.fixture(scope="session")
+def plain_dovecot(dovecot, certificate):
+    """It offers UIDPLUS, and neither MOVE nor LITERAL+."""
+    with contextlib.closing(Dovecot(certificate, "IMAP4rev1 SASL-IR NAMESPACE UIDPLUS")) as server:
+        yield server
+
+
 @pytest.fixture
 def home(pymap, smtpd, certificate, tmp_path):
     with contextlib.closing(Home(pymap, smtpd, certificate, tmp_path / "password")) as account:
+        yield account
+
+
+@pytest.fixture
+def dovecot_home(request, smtpd, certificate, tmp_path):
+    """Its parameter, if any, names the server's fixture."""
+    imap = request.getfixturevalue(getattr(request, "param", "dovecot"))
+    with contextlib.closing(Home(imap, smtpd, certificate, tmp_path / "password")) as account:
         yield account
 
 

@@ -89,7 +89,7 @@ class _Config(Config):
 
 
 class Pymap:
-    """`port` offers STARTTLS, `tls_port` starts with TLS, and `bare_port` has neither TLS nor MOVE."""
+    """`port` offers STARTTLS, `tls_port` starts with TLS, and `bare_port` has no TLS, MOVE or UIDPLUS."""
 
     name = "pymap"
 
@@ -97,7 +97,7 @@ class Pymap:
         self._loop, self._certificate = loop, certificate
         self.writers = []
         usual, bare = self._config(tls_enabled=True), self._config(tls_enabled=False)
-        bare.lacks = (b"MOVE",)
+        bare.lacks = (b"MOVE", b"UIDPLUS")
         self._login = Login(usual)
         self.port = loop.port_of(self._serve(usual))
         self.tls_port = loop.port_of(self._serve(usual, ssl=certificate.context))
@@ -195,7 +195,7 @@ class Dovecot:
 
     name = "dovecot"
 
-    def __init__(self, certificate):
+    def __init__(self, certificate, capabilities=""):
         # Dovecot refuses to touch mail as root, and pytest's own folders are private.
         self.home = Path(tempfile.mkdtemp(prefix="dovecot-"))
         self.home.chmod(0o755)
@@ -206,7 +206,7 @@ class Dovecot:
         self.port, self.tls_port = unused_port(), unused_port()
         names = {"user": self.owner.pw_name, "group": grp.getgrgid(self.owner.pw_gid).gr_name}
         config = _DOVECOT_CONFIG.format(certificate=certificate, **names, **vars(self))
-        (self.home / "dovecot.conf").write_text(config)
+        (self.home / "dovecot.conf").write_text(f"{config}imap_capability = {capabilities}\n")
         self._process = subprocess.Popen([DOVECOT, "-F", "-c", self.home / "dovecot.conf"])
         while not _listens(self.port):
             assert self._process.poll() is None, "Dovecot did not start; its configuration here is for version 2.3"
@@ -216,6 +216,24 @@ class Dovecot:
         self._process.terminate()
         self._process.wait()
         shutil.rmtree(self.home, ignore_errors=True)
+
+
+class AsciiOnly:
+    """Stands before Dovecot and misnames each search's charset, so that Dovecot itself answers BADCHARSET."""
+
+    def __init__(self, loop, dovecot):
+        self._behind, self.refusals = dovecot.port, 0
+        self.port = loop.port_of(asyncio.start_server(self._accept, "127.0.0.1", 0))
+
+    async def _accept(self, reader, writer):
+        answers, commands = await asyncio.open_connection("127.0.0.1", self._behind)
+        await asyncio.gather(self._relay(reader, commands), self._relay(answers, writer), return_exceptions=True)
+
+    async def _relay(self, reader, writer):
+        with contextlib.closing(writer):
+            while data := await reader.read(65536):
+                self.refusals += data.count(b"[BADCHARSET")
+                writer.write(data.replace(b"CHARSET UTF-8", b"CHARSET X-NONE"))
 
 
 def unused_port():

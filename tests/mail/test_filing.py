@@ -24,7 +24,7 @@ async def test_moves_flags_and_trash_are_all_undone(each_home, open_session, con
     assert each_home.subjects("Receipts") == each_home.subjects(each_home.trash) == []
 
 
-async def test_without_move_nothing_is_expunged(home, open_session, configure):
+async def test_without_move_or_uidplus_nothing_is_expunged(home, open_session, configure):
     home.deliver(letter(subject="Marked by its owner"), flags=[rb"\Deleted"])
     home.deliver(letter(subject="Junk"))
     policy = home.policy(imap=f"imap://{home.user}@127.0.0.1:{home.imap.bare_port}", ca_file=None)
@@ -34,6 +34,22 @@ async def test_without_move_nothing_is_expunged(home, open_session, configure):
     assert (len(home.messages()), home.subjects(), home.subjects("Trash")) == (2, [], ["Junk"])
     await configure(policy).undo(session.id)
     assert (home.subjects(), home.subjects("Trash")) == (["Junk"], [])
+
+
+@pytest.mark.parametrize("dovecot_home", ["plain_dovecot"], indirect=True)
+async def test_without_move_uidplus_expunges_those_messages_alone(dovecot_home, open_session, configure):
+    home = dovecot_home
+    assert not home.client.has_capability("MOVE")
+    for folder in ("INBOX", "Archive"):
+        home.deliver(letter(subject="Marked by its owner"), folder=folder, flags=[rb"\Deleted"])
+    home.deliver(*(letter(subject=f"Note {number}") for number in range(11)))
+    before, archived = home.messages(), home.messages("Archive")
+    session = await open_session(home.policy())
+    await session.call("move_mail", ids=ids_in((await session.call("list_mail", limit=3)).text), folder="archive")
+
+    assert (home.messages(), len(home.subjects("Archive"))) == (before[:9], 3)
+    await configure(home.policy()).undo(session.id)
+    assert (sorted(home.messages()), home.messages("Archive")) == (sorted(before), archived)
 
 
 async def test_one_missing_message_or_folder_changes_nothing(home, open_session, configure):

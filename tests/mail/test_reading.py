@@ -1,15 +1,14 @@
-import base64
-import contextlib
 import datetime
 import re
 
+import pytest
+
 from lockgate.workers.drivers.imap import reading
+from lockgate.workers.drivers.imap.criteria import Search
 from lockgate.workers.drivers.imap.folders import PIECE
 from lockgate.workers.mail_requests import PREVIEW, Criteria, SearchMail
-from tests.mail.fixtures import ANN, BOB, ME, Home, ids_in, letter
-from tests.mail.servers import PASSWORD
-
-CODE = "Your verification code is 481516. Do not share it with anyone."
+from tests.mail.fixtures import ANN, BOB, ME, ids_in, letter
+from tests.mail.servers import PASSWORD, AsciiOnly
 
 
 def pdf_saying(text):
@@ -76,6 +75,35 @@ async def test_search_takes_every_word_as_data(each_home, open_session):
     assert "should be one line" in (await call("search_mail", query="x\r\nA1 DELETE INBOX")).text
 
 
+def subjects_in(result):
+    return re.findall("Subject: (.*)", result.text)
+
+
+async def test_search_takes_words_in_any_order_and_goes_through_every_folder(each_home, open_session):
+    each_home.deliver(letter(subject="Binned", body="The roof invoice"), folder=each_home.trash)
+    each_home.deliver(first := letter(subject="Invoice", body="For the roof"), letter(subject="Roof alone"))
+    each_home.deliver(first, *(letter(subject=one, body="invoice: roof") for one in "AB"), folder="Work")
+    call = (await open_session(each_home.policy())).call
+
+    page = await call("search_mail", query="roof  invoice", limit=2)
+    rest = await call("search_mail", query="invoice roof", before=re.search(r'before="(.+)"', page.text)[1])
+    assert (subjects_in(page), subjects_in(rest)) == (["Invoice", "B"], ["A", "Invoice", "Binned"])
+    assert subjects_in(await call("search_mail", query='"the roof" invoice')) == ["Invoice", "Binned"]
+    assert subjects_in(await call("search_mail", query="roof invoice", folder="inbox")) == ["Invoice"]
+    assert "at most 20 words" in (await call("search_mail", query=" ".join(map(str, range(21))))).text
+
+
+@pytest.mark.parametrize("dovecot_home", ["dovecot", "plain_dovecot"], indirect=True)
+async def test_a_server_that_refuses_utf8_is_searched_again(dovecot_home, mail_loop, open_session):
+    home, front = dovecot_home, AsciiOnly(mail_loop, dovecot_home.imap)
+    home.deliver(letter(subject="Grüße", body="aus 東京"), letter(subject="Gruppe"), letter(subject="Größe"))
+    call = (await open_session(home.policy(imap=f"imap://{home.user}@127.0.0.1:{front.port}", ca_file=None))).call
+
+    assert subjects_in(await call("search_mail", subject="grüße")) == ["Grüße"]
+    assert subjects_in(await call("search_mail", query="東京 aus")) == ["Grüße"]
+    assert front.refusals == 2
+
+
 async def test_folders_with_encoded_names_and_a_renumbered_one(each_home, open_session):
     name = "Entwürfe & 100%"
     each_home.deliver(letter(subject="First"), folder=name)
@@ -133,55 +161,25 @@ async def test_attachments_are_listed_read_and_saved_across_pieces(each_home, op
     assert (folder / "a.png").read_bytes() == blob
 
 
-async def test_security_mail_is_only_counted_and_a_search_cannot_spell_it_out(each_home, open_session):
-    hidden = f"From: bank@example.com\nTo: {ME}\nSubject: Hello\nContent-Type: text/html\n"
-    hidden += "Content-Transfer-Encoding: base64\n\n" + base64.encodebytes(f"<p>{CODE}</p>".encode()).decode()
-    each_home.deliver(letter(subject="Lunch"), hidden.encode(), letter("bank@example.com", "481516", CODE))
-    session = await open_session(each_home.policy())
-    listing = await session.call("list_mail", limit=1)
-    right, wrong = [await session.call("search_mail", query=guess) for guess in ("4815", "4816")]
+async def test_a_message_longer_than_one_fetch_is_read_and_forwarded_whole(dovecot_home, open_session):
+    padding = (b"A" * 996 + b"\r\n") * (PIECE // 998 + 1)
+    data = b"Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\nContent-Type: image/png\r\n\r\n"
+    dovecot_home.client.append("INBOX", data := data + padding + b"--b\r\n\r\nThe end\r\n--b--\r\n")
+    call = (await open_session(dovecot_home.policy())).call
+    (id,) = ids_in((await call("list_mail")).text)
 
-    assert "481516" not in listing.text and "bank" not in listing.text and "There is more" not in listing.text
-    assert "Lunch" in listing.text and "[2 left out: account-security messages.]" in listing.text
-    assert right.text == wrong.text == (await session.call("search_mail", subject="4815")).text
-
-
-async def test_security_mail_is_out_of_reach_by_its_id_unless_the_screen_is_off(home, open_session, newest):
-    home.deliver(letter(subject="Lunch"), letter("bank@example.com", "481516", CODE))
-    off = "[screening]\naccount_security = false\n"
-    real, lunch = await newest(home, off)
-    assert CODE in (await (await open_session(off + home.policy())).call("read_mail", id=real)).text
-
-    call = (await open_session(home.policy())).call
-    guessed = real.rpartition("-")[0] + "-" + lunch.rpartition("-")[2]
-    assert (await call("read_mail", id=real)).text == "[1 left out: account-security messages.]"
-    assert (await call("forward_mail", id=real, to=ME)).text == "[1 left out: account-security messages.]"
-    assert "not the id of a message" in (await call("reply_mail", id=guessed, to=ME, body="?")).text
-    assert "not the id of a message" in (await call("trash_mail", ids=[guessed])).text
-    assert home.post.received == []
-
-
-async def test_a_message_longer_than_one_fetch_is_read_and_forwarded_whole(
-    dovecot, smtpd, certificate, open_session, tmp_path
-):
-    with contextlib.closing(Home(dovecot, smtpd, certificate, tmp_path / "password")) as home:
-        padding = (b"A" * 996 + b"\r\n") * (PIECE // 998 + 1)
-        data = b"Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\nContent-Type: image/png\r\n\r\n"
-        home.client.append("INBOX", data := data + padding + b"--b\r\n\r\nThe end\r\n--b--\r\n")
-        call = (await open_session(home.policy())).call
-        (id,) = ids_in((await call("list_mail")).text)
-
-        assert (await call("read_mail", id=id)).text.endswith("The end")
-        await call("forward_mail", id=id, to=ME)
-        assert data in home.post.received[0].data
+    assert (await call("read_mail", id=id)).text.endswith("The end")
+    await call("forward_mail", id=id, to=ME)
+    assert data in dovecot_home.post.received[0].data
 
 
 def test_a_large_folder_is_searched_a_window_at_a_time(each_home, monkeypatch):
     each_home.deliver(*(letter(subject=subject) for subject in "xyxxyyxy"))
     monkeypatch.setattr(reading, "WINDOW", 3)
     request = SearchMail(folder="INBOX", criteria=Criteria(subject="x"), limit=2)
-    first, more = reading._search(each_home.client, request, None)
-    second, still_more = reading._search(each_home.client, request, list(first)[-1])
+    search = Search(each_home.client, request.criteria)
+    first, more = reading._search(each_home.client, search, request, None)
+    second, still_more = reading._search(each_home.client, search, request, list(first)[-1])
 
     uids = sorted(each_home.client.search(["SUBJECT", "x"]), reverse=True)
     assert ([place.uid for place in (*first, *second)], more, still_more) == (uids, True, False)

@@ -145,6 +145,10 @@ def _answered(case: Case) -> Ruling | None:
     return None
 
 
+def _release(case: Case) -> Ruling | None:
+    return Ruling("ask", "withheld", reasons.RELEASE) if case.request.releases else None
+
+
 def _own_rule(case: Case) -> Ruling | None:
     if (rule := case.rule("allow", "ask")) is not None:
         return Ruling(rule.verdict, f"rule:{rule.name}", reasons.own_rule(rule, case.request.tool))
@@ -240,6 +244,7 @@ TABLE: tuple[Callable[[Case], Ruling | None], ...] = (
     _outside_the_grant,  # 1
     _above_clearance,  # 2: nothing below can lift this
     _answered,
+    _release,  # only the approval above lifts this
     _own_rule,  # 3
     _irreversible,  # 4
     _nothing_at_stake,  # 5

@@ -3,6 +3,11 @@
 from lockgate.capabilities.labels import Label
 from lockgate.workers.gate.values import Destination, Request, Rule
 
+RELEASE = (
+    "This message was withheld because it may hold a code or a link that opens an account; "
+    "look at it in your own mail program, and approve only if the agent may read it."
+)
+
 
 def has_read(label: Label) -> str:
     if source := label.source_of("level"):

@@ -77,6 +77,8 @@ class Request(Value):
     irreversible: bool = False
     values: tuple[tuple[str, str], ...] = ()
     """Each value of an irreversible call, with its parameter."""
+    releases: bool = False
+    """It would show a message that the account-security screen withheld."""
     under_way: bool = False
     """This is one use of a handle, by a call that has already been let through."""
     approved: bool = False

@@ -1,10 +1,14 @@
 """A message as the model meets it: screened, labelled by the people on it, and written out as text."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from datetime import UTC
+from itertools import chain, islice
 
 from lockgate.workers import Image, Item, NotText, RawMail, ToolError, is_security_message
+from lockgate.workers.screens import has_security_wording
 from lockgate.workers.tools import documents
 from lockgate.workers.tools.mime import Parsed, Part
 from lockgate.workers.tools.paging import one_line, page_of
@@ -12,6 +16,9 @@ from lockgate.workers.tools.paging import one_line, page_of
 MAX_READERS = 1_000
 MAX_AUTHORS = 100
 SNIPPET = 240
+
+_PLAIN_NAME = r"[a-z]{1,16}(?:[._-][a-z]{1,16}){0,3}"
+_NUMBERED_LABEL = r"(?<![^.])(?:[^.\d]*\d){4}[^.]*"
 
 
 class Letter:
@@ -29,11 +36,38 @@ class Letter:
         if not self.raw.screened:
             return False
         subjects = "".join(f"Subject: {subject}\n" for subject in self._parsed.subjects)
-        return any(is_security_message(f"{subjects}\n{text}") for text in list(self._sources()) or [""])
+        sources = list(self._sources())
+        bodies = [text for part, text in sources if part.is_body or part.type.startswith("multipart/")]
+        # An attached table or invitation is full of what has the shape of a code.
+        return any(is_security_message(f"{subjects}\n{text}") for text in bodies or [""]) or any(
+            has_security_wording(f"{subjects}\n{text}") for _, text in sources if text not in bodies
+        )
 
-    def mentions(self, words: str) -> bool:
-        headers = (self._parsed.header(name) for name in ("subject", "from", "to", "cc"))
-        return any(words.casefold() in text.casefold() for text in (*headers, *self._sources()))
+    def withheld(self) -> Item:
+        """What is shown in place of the message."""
+        return self.item(
+            f"Id: {self.raw.withheld_id}\nFrom: {self.shown_sender}\nDate: {self.shown_date}\n"
+            "[Withheld: it looks like an account-security message. If the task needs it, release_mail asks the person.]"
+        )
+
+    @property
+    def shown_sender(self) -> str:
+        """The address alone, less whatever in it could be a code or a token. A display name could be one too."""
+        if not (addresses := self._parsed.addresses("from")):
+            return "unknown"
+        name, _, domain = addresses[0].rpartition("@")
+        return f"{name if re.fullmatch(_PLAIN_NAME, name) else '*'}@{re.sub(_NUMBERED_LABEL, '*', domain)}"
+
+    @property
+    def shown_date(self) -> str:
+        """When it arrived. The Date header is the sender's own text."""
+        return f"{self.raw.arrived.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if self.raw.arrived else "unknown"
+
+    def mentions(self, words: str, header: str | None = None) -> bool:
+        """In one header, or else anywhere."""
+        headers = map(self._parsed.header, [header] if header else ["subject", "from", "to", "cc"])
+        sources = () if header else (text for _, text in self._sources())
+        return any(_folded(words) in _folded(text) for text in chain(headers, sources))
 
     def summary(self) -> str:
         states = ["unread"] * self.raw.unread + ["flagged"] * self.raw.flagged
@@ -63,29 +97,15 @@ class Letter:
     def _headers(self, longest: int) -> list[str]:
         return [f"Id: {self.raw.id}", *self._parsed.heading(longest)]
 
-    def _sources(self) -> Iterator[str]:
+    def _sources(self) -> Iterator[tuple[Part, str]]:
         for part in self._parsed.parts:
             if part.type.startswith(("text/", "multipart/")):
                 with suppress(ToolError):
-                    yield part.source()
+                    yield part, part.source()
 
     def _others(self, *headers: str) -> list[str]:
         return [address for address in self._parsed.addresses(*headers) if address not in self.raw.owner]
 
 
-def listed(raw: RawMail, words: str) -> Item | None:
-    """A message's entry in a listing, or None if it is withheld. `words` are those that it was found by."""
-    # The library meets damage with exceptions of every kind, and one message must not fail a listing.
-    try:
-        letter = Letter(raw)
-        if letter.is_withheld():
-            return None
-        # A match beyond the part that was screened could be a match in a code.
-        if raw.screened and words and not raw.whole and not letter.mentions(words):
-            return None
-        summary = letter.summary()
-        if raw.data:
-            return None if raw.screened and is_security_message(summary) else letter.item(summary)
-    except Exception:
-        pass
-    return None if raw.screened and words else Item(f"Id: {raw.id}\n[This message is damaged and cannot be read.]")
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

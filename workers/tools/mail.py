@@ -2,9 +2,11 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import date
-from typing import Annotated, Literal
+from itertools import islice
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -17,7 +19,6 @@ from lockgate.workers import (
     Message,
     MovableMessage,
     Outbox,
-    RawMail,
     ReadableFile,
     Recipients,
     ReplyTo,
@@ -25,7 +26,9 @@ from lockgate.workers import (
     WritableFile,
     tool,
 )
-from lockgate.workers.tools.letters import Letter, listed
+from lockgate.workers.screens import has_security_wording
+from lockgate.workers.tools import mail_listing as listing
+from lockgate.workers.tools.letters import Letter
 from lockgate.workers.tools.paging import PageNumber, page_of
 
 MAX_ATTACHED = 45 * 1024 * 1024
@@ -36,6 +39,7 @@ FolderName = Annotated[str, "A folder's name, or inbox, sent, drafts, archive, j
 Since = Annotated[date | None, "Only mail that arrived on or after this day, as YYYY-MM-DD."]
 Limit = Annotated[int, "How many messages at most.", Field(ge=1, le=100)]
 Before = Annotated[str | None, "For the next page: the id that the last page ended with."]
+AttachmentNumber = Annotated[int | None, "Read the attachment with this number instead.", Field(ge=1)]
 Files = Annotated[Sequence[ReadableFile], "Paths of files to attach."]
 Ids = Annotated[list[MovableMessage], Field(min_length=1)]
 
@@ -52,14 +56,15 @@ def list_mail(
     """List mail, newest first, each with its id and its first words. Nothing is marked as read."""
     items: list[Item] = []
     for box in _continuing(accounts, before):
-        items += _page(box.search(folder, before=before, batch=limit + 1, since=since, unread=unread), limit)
-    return _or_nothing(items, "There are no messages to list.")
+        found = box.search(folder, before=before, batch=limit + 1, since=since, unread=unread)
+        items += listing.page(found, limit, listing.Sought())
+    return items or [Item("There are no messages to list.", readers=())]
 
 
 @tool
 def search_mail(
     accounts: Accounts,
-    query: Annotated[str, "A word or exact phrase, anywhere in the message."] = "",
+    query: Annotated[str, 'Words that must all be in the message, in any order. Put a "phrase in quotes".'] = "",
     sender: Annotated[str, "Part of the sender's name or address."] = "",
     recipient: Annotated[str, "Part of a name or address that it was sent to."] = "",
     subject: Annotated[str, "Part of the subject."] = "",
@@ -67,20 +72,29 @@ def search_mail(
     until: Annotated[date | None, "Only mail that arrived before this day."] = None,
     unread: bool = False,
     flagged: bool = False,
-    folder: FolderName = "inbox",
+    folder: Annotated[str, "One folder to search, as list_mail takes it."] = "all",
     limit: Limit = 20,
     before: Before = None,
 ) -> list[Item]:
-    """Find the mail in one folder that meets all the conditions given, newest first.
+    """Find the mail that meets all the conditions given: folder by folder from the inbox on, and newest first in each.
 
-    Password resets and one-time codes are never found.
+    A message that is withheld as account-security mail is found only by its sender's address, its date and its flags.
     """
-    words = {"text": query, "subject": subject, "sender": sender, "recipient": recipient}
-    rest = {"since": since, "until": until, "unread": unread, "flagged": flagged}
+    sought, boxes = listing.Sought(listing.words_of(query), subject, sender, recipient), _continuing(accounts, before)
+    where = None if folder.strip().lower() in ("all", "*", "") else folder
+    rest: dict[str, Any] = {"before": before, "since": since, "until": until, "unread": unread, "flagged": flagged}
     items: list[Item] = []
-    for box in _continuing(accounts, before):
-        items += _page(box.search(folder, before=before, batch=limit + 1, **words, **rest), limit, query or subject)
-    return _or_nothing(items, "No messages match.", sender)
+    for box in boxes:
+        found = box.search(where, batch=limit + 1, approximate=True, **asdict(sought), **rest)
+        items += listing.page(found, limit, sought)
+    if items:
+        return items
+    address = _address_in(sender)
+    for box in boxes if sought else ():
+        items += islice(listing.recently_withheld(box.search(where, **rest), address), limit)
+    note = " The text of these recent ones is withheld, and was not searched:" if items else ""
+    # That someone has sent nothing is no news to them, so they stay a reader.
+    return [Item(f"No messages match.{note}", readers=[address] if address else []), *items]
 
 
 @tool
@@ -90,17 +104,29 @@ def list_mail_folders(accounts: Accounts) -> str:
 
 
 @tool
-def read_mail(
-    id: Message,
-    page: PageNumber = 1,
-    attachment: Annotated[int | None, "Read the attachment with this number instead.", Field(ge=1)] = None,
-) -> Item:
+def read_mail(id: Message, page: PageNumber = 1, attachment: AttachmentNumber = None) -> Item:
     """Read a message, with a list of its attachments. It is not marked as read."""
-    if (letter := _opened(id)) is None:
-        return Item.dropped()
-    if attachment is None:
-        return letter.item(page_of(letter.pieces(), page).closed().rstrip())
-    return letter.read_attachment(attachment, page)
+    if isinstance(letter := _opened(id), Item):
+        return letter
+    item = _read(letter, page, attachment)
+    return letter.withheld() if letter.raw.screened and has_security_wording(item.text) else item
+
+
+@tool
+def release_mail(
+    id: Message,
+    sender: Annotated[str, "Its From, exactly as it was shown."],
+    date: Annotated[str, "Its Date, exactly as it was shown."],
+    page: PageNumber = 1,
+    attachment: AttachmentNumber = None,
+) -> Item:
+    """Ask the person to let you read a withheld message. Each call asks, so use it only if the task needs it."""
+    # The person approved on seeing these two, so they must be true.
+    with _parsing():
+        letter = Letter(id.read())
+        if (sender.strip(), date.strip()) != (letter.shown_sender, letter.shown_date):
+            raise ToolError("That is not the sender and date of this message, so it was not released.")
+    return _read(letter, page, attachment)
 
 
 @tool
@@ -108,8 +134,8 @@ def save_attachment(
     id: Message, attachment: Annotated[int, "Its number, from read_mail.", Field(ge=1)], path: WritableFile
 ) -> Item:
     """Save one of a message's attachments as a file."""
-    if (letter := _opened(id)) is None:
-        return Item.dropped()
+    if isinstance(letter := _opened(id), Item):
+        return letter
     data = letter.attachment(attachment).data
     path.write_bytes(data)
     return letter.item(f"Wrote {len(data):,} bytes to {path.name}.")
@@ -153,8 +179,8 @@ def reply_mail(id: ReplyTo, to: Recipients, body: str, accounts: Senders, cc: Re
 @tool
 def forward_mail(id: Message, to: Recipients, accounts: Senders, note: str = "") -> Item:
     """Forward a whole message, with its attachments, below a note."""
-    if (letter := _opened(id)) is None:
-        return Item.dropped()
+    if isinstance(letter := _opened(id), Item):
+        return letter
     return letter.item(_sent(_sender(accounts, id.account).forward(id, to, note), to))
 
 
@@ -187,42 +213,32 @@ def _continuing(accounts: list[Mailbox], before: str | None) -> list[Mailbox]:
     return chosen
 
 
-def _page(found: Iterator[RawMail], limit: int, words: str = "") -> list[Item]:
-    """What is withheld takes no place on a page, and is counted only if the search was not by `words`.
-
-    A count, a short page or a promise of more would each tell whether the words are part of a code.
-    """
-    shown: list[Item] = []
-    withheld, last = 0, ""
-    for raw in found:
-        if (item := listed(raw, words)) is None:
-            withheld += len(shown) < limit
-        elif len(shown) == limit:
-            shown.append(Item(f'[There is more: call again with before="{last}".]', readers=shown[-1].readers))
-            break
-        else:
-            shown.append(item)
-            last = raw.id
-    return shown + [Item.dropped()] * (0 if words else withheld)
-
-
-def _or_nothing(items: list[Item], nothing: str, sender: str = "") -> list[Item]:
-    """That someone has sent nothing is no news to them, so they stay a reader."""
-    if any(item.text for item in items):
-        return items
-    readers = []
-    with suppress(ValueError):
-        readers.append(parse_address(sender))
-    return [Item(nothing, readers=readers), *items]
-
-
-def _opened(message: Message) -> Letter | None:
-    raw = message.read()
+def _address_in(text: str) -> str:
     try:
-        letter = Letter(raw)
-        return None if letter.is_withheld() else letter
+        return parse_address(text)
+    except ValueError:
+        return ""
+
+
+def _opened(message: Message) -> Letter | Item:
+    """The message, or what is shown in its place if it is withheld."""
+    with _parsing():
+        letter = Letter(message.read())
+        return letter.withheld() if letter.is_withheld() else letter
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
     except (RecursionError, ValueError, LookupError):
         raise ToolError("This message is damaged and cannot be read.") from None
+
+
+def _read(letter: Letter, page: int, attachment: int | None) -> Item:
+    if attachment is None:
+        return letter.item(page_of(letter.pieces(), page).closed().rstrip())
+    return letter.read_attachment(attachment, page)
 
 
 def _attached(files: Sequence[ReadableFile]) -> list[Attachment]:

@@ -27,6 +27,7 @@ _ROLES = {
     "junk": ((rb"\junk",), ("junk", "spam", "junk email", "junk e-mail", "bulk mail")),
     "archive": ((rb"\archive", rb"\all"), ("archive", "archives")),
 }
+_VIEWS = (rb"\all", rb"\flagged", rb"\important")
 
 Fetched = dict[bytes, Any]
 
@@ -57,6 +58,20 @@ def find_folder(client: Client, wanted: str, *, create: bool = False) -> str:
     name = f"{personal[0][0] if personal else ''}{role.title()}"
     client.create_folder(name)
     return name
+
+
+def in_search_order(client: Client) -> list[str]:
+    """Every folder: the inbox first, and last those that repeat other folders or hold what is unwanted."""
+    known = folders(client)
+
+    def has_role(name: str, role: str) -> bool:
+        flags, usual = _ROLES[role]
+        return not known[name].isdisjoint(flags) or _leaf(name) in usual
+
+    def rank(name: str) -> tuple[object, ...]:
+        return has_role(name, "junk"), has_role(name, "trash"), not known[name].isdisjoint(_VIEWS), name
+
+    return ["INBOX", *sorted((name for name in known if name.upper() != "INBOX"), key=rank)]
 
 
 def _leaf(name: str) -> str:
@@ -118,12 +133,14 @@ def with_message_id(client: Client, message_id: str) -> list[int]:
 
 
 def relocate(client: Client, uids: list[int], folder: str) -> None:
-    """Without MOVE the originals stay, marked as deleted: expunging could take other messages with them."""
+    """With neither MOVE nor UIDPLUS the originals stay, marked as deleted: EXPUNGE would take other messages too."""
     if client.has_capability("MOVE"):
         client.move(uids, folder)
     else:
         client.copy(uids, folder)
         client.add_flags(uids, [DELETED], silent=True)
+        if client.has_capability("UIDPLUS"):
+            client.uid_expunge(uids)
 
 
 def set_flag(client: Client, uids: list[int], flag: bytes, on: bool) -> None:

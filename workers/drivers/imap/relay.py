@@ -1,7 +1,7 @@
 """An IMAP client whose connection is the kernel's relay, already logged in.
 
 Every use selects its folder afresh, so nothing carries over from the connection's last driver. Nothing here or in
-its callers sends EXPUNGE or CLOSE.
+its callers sends CLOSE, or an EXPUNGE that names no UIDs.
 """
 
 import contextlib
@@ -66,6 +66,7 @@ class Client(IMAPClient):  # type: ignore[misc]
     def __init__(self, channel: Channel, server: str) -> None:
         self.channel, self.server = channel, server
         super().__init__(server, ssl=False)
+        self.normalise_times = False
 
     def _create_IMAP4(self) -> imaplib.IMAP4:
         self.channel.ask(LogIn(), Done)

@@ -19,6 +19,7 @@ from lockgate.workers.mail_requests import (
     FoundMail,
     ListMailFolders,
     MoveMail,
+    OpenedMail,
     OpenMail,
     Reading,
     SearchMail,
@@ -29,7 +30,7 @@ _REQUESTS = codec_of(ListMailFolders, SearchMail, OpenMail, CheckMail, MoveMail,
 
 def preload() -> None:
     _REQUESTS.build()
-    build_messages(*MESSAGES, Account, Reading, FoundMail)
+    build_messages(*MESSAGES, Account, Reading, FoundMail, OpenedMail)
 
 
 def main(channel: Channel) -> None:
@@ -53,8 +54,9 @@ def _answer(channel: Channel, order: Serve, data: bytes) -> Iterator[bytes]:
             case SearchMail():
                 yield reading.search(client, request, terms).model_dump_json().encode()
             case OpenMail():
-                yield terms.model_dump_json().encode() + b"\n"
-                yield from reading.pieces(client, place_of(channel, ids[0]))
+                place = place_of(channel, ids[0], or_withheld=True)
+                yield reading.opened(client, place, terms).model_dump_json().encode() + b"\n"
+                yield from reading.pieces(client, place)
             case MoveMail():
                 for messages in filing.by_folder(client, ids):
                     filing.move(client, messages, request.folder)

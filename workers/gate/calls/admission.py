@@ -18,6 +18,7 @@ from lockgate.workers.gate.calls import approvals
 from lockgate.workers.gate.calls.catalog import Tool, offered
 from lockgate.workers.gate.calls.judging import classify, judge_call
 from lockgate.workers.gate.calls.recording import Admitted, record_call
+from lockgate.workers.gate.calls.releases import with_release
 from lockgate.workers.gate.calls.remote_loads import RemoteLoads
 from lockgate.workers.gate.calls.resolve import BadArguments, Plan, resolve
 from lockgate.workers.gate.calls.screening import screen, screens_for
@@ -124,7 +125,7 @@ def rule_on(context: Context, tools: dict[str, Tool], call: ToolCall) -> tuple[P
         if call.tool not in tools:
             names = ", ".join(tool.spec.name for tool in offered(tools, context.grant())) or "none"
             return None, Ruling("deny", "unknown-tool", f"This task has no such tool; it has {names}.")
-        plan = resolve(context, tools[call.tool], call.arguments)
+        plan = with_release(resolve(context, tools[call.tool], call.arguments))
     except BadArguments as error:
         return None, Ruling("deny", "arguments", str(error))
     except Misuse as error:

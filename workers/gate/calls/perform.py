@@ -30,6 +30,8 @@ from lockgate.workers.gate.values import Ruling
 
 AT_ONCE = 8
 Delegate = Callable[[Context, Plan], Awaitable[Performed]]
+_WITHHOLDING = ("list_mail", "search_mail", "read_mail", "release_mail")
+"""These withhold messages themselves. A second screen would drop a released one, and count what a search matched."""
 _NOT_REPEATED = "That was left out. The rest of the call is not undone; write it in a call of its own, which will ask."
 
 
@@ -142,7 +144,8 @@ def _end(context: Context, step: _Step, performed: Performed) -> None:
 
 def _security_screen(context: Context, tool: Tool) -> Literal["never", "mail", "any"]:
     """A document or a web page about password resets is not one, so those are screened only if they are mail."""
-    if not context.policy.document.screening.account_security:
+    screens_itself = tool.plugin is None and tool.spec.name in _WITHHOLDING
+    if screens_itself or not context.policy.document.screening.account_security:
         return "never"
     documents = {need.kind for need in tool.spec.needs} & {"readable_file", "writable_file", "folder", "url"}
     return "mail" if documents else "any"
