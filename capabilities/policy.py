@@ -152,6 +152,15 @@ class Route(Value):
         return Endpoint(url=self.url, key=self.key, also_in=also_in, headers=tuple((headers | self.headers).items()))
 
 
+class Proxy(Value):
+    url: Url
+    user: str
+    key: Secret | None
+    direct: tuple[HostPattern, ...]
+    resolves: bool
+    """It is given the names of hosts that the policy names exactly, so their addresses go unchecked."""
+
+
 class Limits(Value):
     turns: int
     tokens: int
@@ -197,6 +206,7 @@ class Table(Value):
     limits: Limits
     keep_days: int | None
     sandbox: Sandbox
+    proxy: Proxy | None
 
     @property
     def folder(self) -> str:

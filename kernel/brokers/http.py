@@ -1,4 +1,4 @@
-"""One HTTP request to an endpoint of the policy, with no redirect, retry, cookie or proxy.
+"""One HTTP request to an endpoint of the policy, with no redirect, retry or cookie.
 
 This is the only place that adds a credential to a request. It goes only to its endpoint's origin, and only into the
 header or query parameter that is meant for it, since a server may store or repeat any other part.
@@ -107,7 +107,7 @@ class Http:
         with _reported(url), contextlib.ExitStack() as unless_answered:
             lines = [(name.encode(), value.encode()) for name, value in (usual | headers).items()]
             request = h11.Request(method=method, target=url.target, headers=lines)
-            unless_answered.callback((over := await self._pool.take(permit, url)).connection.close)
+            unless_answered.callback((over := await self._pool.take(permit, self._secrets, url)).connection.close)
             body = Body(url, await over.ask(request, data), over, self._pool, self._secrets)
             unless_answered.pop_all()
         return body

@@ -12,6 +12,7 @@ from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import DIAL_SECONDS, Connection, NotConnected, dial_endpoint
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.secrets import Secrets
 
 READ_SECONDS, WRITE_SECONDS, IDLE_SECONDS = 600, 60, 5
 MAX_IDLE, MAX_HEAD = 16, 100 * 1024
@@ -59,7 +60,7 @@ class Pool:
     def __init__(self) -> None:
         self._idle: list[HttpConnection] = []
 
-    async def take(self, permit: Permit, url: Url) -> HttpConnection:
+    async def take(self, permit: Permit, secrets: Secrets, url: Url) -> HttpConnection:
         for one in self._idle[::-1]:
             # An idle server has nothing to say, unless it is hanging up.
             if clock.now() - one.idle_since > IDLE_SECONDS or one.connection.tcp.socket.is_readable():
@@ -69,7 +70,7 @@ class Pool:
                 self._idle.remove(one)
                 return one
         with contextlib.ExitStack() as unless_secured:
-            unless_secured.callback((connection := await dial_endpoint(permit, url)).close)
+            unless_secured.callback((connection := await dial_endpoint(permit, secrets, url)).close)
             try:
                 with trio.fail_after(DIAL_SECONDS):
                     if url.scheme == "https":

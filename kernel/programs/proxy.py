@@ -180,7 +180,7 @@ class Proxying(Job):
         url = parsed(request.url)
         permit = await self._decide(ConnectionScope(self._proxy.name, url))
         try:
-            self._server = await dial(permit)
+            self._server = await dial(permit, self.context.kernel.secrets)
         except ForbiddenAddress as refusal:
             raise self._gate.refuse("address", f"{refusal}.", url.authority) from None
         return Done()

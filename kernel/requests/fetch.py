@@ -32,7 +32,7 @@ class Fetching(drivers.Driving):
         permit = await self.call.permit(self.claims, use, hop=hop)
         self.call.has_read(permit.bounds.label)
         try:
-            connection = await dial(permit)
+            connection = await dial(permit, self.context.kernel.secrets)
         except ForbiddenAddress as refusal:
             raise self.call.stop("address", f"{refusal}.", str(url)) from None
         self.afterwards.callback(connection.close)

@@ -11,6 +11,8 @@ from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers import dial
 
+DIRECT = Mock(**{"grant.table.proxy": None})
+
 
 def test_an_address_that_never_answers_costs_no_time_out(monkeypatch):
     async def resolve(host, port, **ignored):
@@ -20,7 +22,10 @@ def test_an_address_that_never_answers_costs_no_time_out(monkeypatch):
         return await trio.sleep_forever() if address == "127.0.0.2" else Mock(address=address)
 
     async def reach():
-        began, connection = trio.current_time(), await dial.dial_endpoint(Mock(), Url.parse("http://two.test:1"))
+        began, connection = (
+            trio.current_time(),
+            await dial.dial_endpoint(DIRECT, Mock(), Url.parse("http://two.test:1")),
+        )
         return connection.tcp.address, trio.current_time() - began
 
     monkeypatch.setattr(trio.socket, "getaddrinfo", resolve)
@@ -34,7 +39,7 @@ def test_a_name_in_the_policy_does_not_lead_to_a_dashboard(monkeypatch):
         return [(0, 0, 0, "", ("127.0.0.1", port))]
 
     async def reach(port):
-        (await dial.dial_endpoint(Mock(), Url.parse(f"http://other-name.test:{port}"))).close()
+        (await dial.dial_endpoint(DIRECT, Mock(), Url.parse(f"http://other-name.test:{port}"))).close()
 
     monkeypatch.setattr(trio.socket, "getaddrinfo", resolve)
     with socket.create_server(("127.0.0.1", 0)) as server:

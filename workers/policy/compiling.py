@@ -54,11 +54,13 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         limits=Limits(**dict(document.limits)),
         keep_days=document.ledger.keep_days,
         sandbox=Sandbox(**dict(document.sandbox)),
+        proxy=document.proxy.compiled() if document.proxy else None,
     )
 
 
 def _secrets(document: Document) -> Iterator[Secret]:
     yield from (service.key for service in document.services.values() if service.key)
+    yield from [document.proxy.password] if document.proxy and document.proxy.password else []
     for section in (document.mail, document.calendars, document.programs):
         for entry in section.values():
             yield from entry.secrets()

@@ -37,6 +37,7 @@ from lockgate.workers.policy.parts import (
     suggestion,
 )
 from lockgate.workers.policy.programs import Confined, Shell
+from lockgate.workers.policy.proxy import Proxy
 from lockgate.workers.policy.servers import Mcp
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -261,6 +262,7 @@ class Document(Section):
     files: dict[Name, Files] = {}
     web: Web = Field(default_factory=Web.model_construct)
     hosts: Annotated[dict[Hosts, Host], EachOnce] = {}
+    proxy: Proxy | None = None
     services: dict[Name, Service] = {}
     search: Search | None = None
     mail: dict[Name, Mail] = {}

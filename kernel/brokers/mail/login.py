@@ -90,7 +90,7 @@ async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server
         with contextlib.ExitStack() as unless_accepted:
             try:
                 credential = await secrets.get(login.key, table.folder) if login.key else None
-                server = Server(await dial_account(permit, protocol), login)
+                server = Server(await dial_account(permit, secrets, protocol), login)
             except Failure as error:
                 raise Refuse("failed", f"There is no credential for {section}: {error}.") from None
             except Refuse as error:
