@@ -106,10 +106,10 @@ class DecideAgain(Value):
 
 
 class Try(Value):
-    """Try one thing, and change nothing. It is answered with a `Reported`, or fails."""
+    """Try one thing and change nothing, or send a request for `lockgate login`. It gets a `Reported`, or fails."""
 
     kind: Literal["try"] = "try"
-    what: Trial
+    what: Trial | Literal["login"]
     about: str = ""
     order: str = ""
     """For the worker that is tried."""

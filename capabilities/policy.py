@@ -21,9 +21,13 @@ class Secret(Value):
     env: str | None = None
     file: str | None = None
     command: list[str] | None = None
+    login: tuple[str, str] | None = None
+    """The name that `lockgate login` takes, and the servers that get its token."""
 
     @property
     def origin(self) -> str:
+        if self.login is not None:
+            return f"`lockgate login {self.login[0]}`"
         if self.command is not None:
             return f"the output of {self.command[0]}"
         return f"the file {self.file}" if self.env is None else f"the environment variable {self.env}"
@@ -207,6 +211,7 @@ class Table(Value):
     keep_days: int | None
     sandbox: Sandbox
     proxy: Proxy | None
+    oauth: dict[str, JsonObject]
 
     @property
     def folder(self) -> str:

@@ -114,6 +114,7 @@ class Control:
             raise ProtocolError("boot is the first command, and only the first")
         if isinstance(command, control.Boot):
             policies = Policies(command.policy, command.state, Supervisor(self._background), Secrets())
+            policies.secrets.state = policies.state
             await policies.current()
             kernel = self._kernel = Kernel(policies, self._background)
             kernel.sessions.recover()

@@ -13,6 +13,7 @@ import trio
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Secret
+from lockgate.capabilities.stored.tokens import Tokens
 
 SHORTEST_STRUCK = 8
 """Anything shorter, such as the dummy key of a local server, is also an ordinary word."""
@@ -26,22 +27,34 @@ class Secrets:
         self._values: dict[str, str] = {}
         self._masks: dict[bytes, bytes] = {}
         self._struck: set[str] = set()
-        self._one_command = trio.Lock()
+        self._one_command, self.state = trio.Lock(), ""
 
     def learn(self, secrets: list[Secret]) -> None:
         """Read ahead of use those that need no command, so that they are struck from the start."""
         for secret in secrets:
             if secret.command is None:
                 with contextlib.suppress(Failure):
-                    self._keep(secret, _read(secret))
+                    self._keep(secret, self.tokens(*secret.login)[0].access_token if secret.login else _read(secret))
 
     async def get(self, secret: Secret, folder: str) -> str:
         if secret.command is None:
-            return self._keep(secret, _read(secret))
+            return self._keep(secret, self.tokens(*secret.login)[0].access_token if secret.login else _read(secret))
         if repr(secret) in self._values:
             return self._values[repr(secret)]
         async with self._one_command:
             return self._values.get(repr(secret)) or self._keep(secret, await _run(secret.command, folder))
+
+    def tokens(self, name: str, servers: str) -> tuple[Tokens, str]:
+        """As they are on disk now, since another kernel may have refreshed them, and their file."""
+        try:
+            tokens = Tokens.model_validate_json(Path(path := f"{self.state}/logins/{name}.json").read_bytes())
+        except (OSError, ValueError):
+            raise Failure(f"{name} is not logged in; run `lockgate login {name}`") from None
+        for value in (tokens.access_token, tokens.refresh_token, tokens.client_secret):
+            self.strike_also(value)
+        if tokens.servers != servers:
+            raise Failure(f"the login of {name} was for other servers or another user; run `lockgate login {name}`")
+        return tokens, path
 
     def expire(self, secret: Secret) -> None:
         """Run its command again next time, as after a token was rejected. The old value is still struck."""

@@ -1,4 +1,4 @@
-"""One HTTP request to an endpoint of the policy, with no redirect, retry or cookie.
+"""One HTTP request to an endpoint of the policy, with no redirect or cookie, and no retry but with a renewed token.
 
 This is the only place that adds a credential to a request. It goes only to its endpoint's origin, and only into the
 header or query parameter that is meant for it, since a server may store or repeat any other part.
@@ -6,10 +6,13 @@ header or query parameter that is meant for it, since a server may store or repe
 
 import base64
 import contextlib
+import fcntl
+import json
+import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, urlencode
 
 import h11
 import trio
@@ -18,14 +21,17 @@ from lockgate import __version__
 from lockgate.capabilities.dav import feed_url
 from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
-from lockgate.capabilities.policy import Endpoint
+from lockgate.capabilities.policy import Endpoint, Secret
 from lockgate.capabilities.replies import Response
+from lockgate.capabilities.stored.tokens import Tokens
 from lockgate.capabilities.urls import Url
 from lockgate.kernel.brokers.dial import NotConnected as NotConnected
 from lockgate.kernel.brokers.pool import HttpConnection, Pool, tls_context
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import SHORTEST_STRUCK, Secrets
+from lockgate.kernel.sources import Source
 
+LOGIN_SECONDS, MAX_LOGIN_ANSWER = 20, 1024 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 # A cookie could be a credential in its own right, and the others describe the body before it was inflated.
 _HIDDEN_HEADERS = ("set-cookie", "content-encoding", "content-length", "transfer-encoding")
@@ -91,6 +97,15 @@ class Http:
         if not endpoint.owns(url):
             raise NotConnected("denied", f"{url.origin} is not the origin that the policy names")
         headers = headers | {name.lower(): value for name, value in endpoint.headers}
+        if endpoint.key is not None and endpoint.key.login is not None:
+            token = None
+            for _ in range(2):
+                token = await self.token(permit, endpoint.key, rejected=token)
+                body = await self._send(permit, method, url, headers | {"authorization": f"Bearer {token}"}, data)
+                if body.status != 401:
+                    return body
+                await body.close()
+            raise Refuse("failed", f"{url.authority} rejected its token; run {endpoint.key.origin}")
         key = await self._key(endpoint, permit.grant.table.folder)
         if placeholder is not None:
             url, headers = self._with_key_for(placeholder, endpoint, key, url, headers)
@@ -100,6 +115,38 @@ class Http:
         if body.status == 401 and endpoint.key is not None:
             self._secrets.expire(endpoint.key)
         return body
+
+    async def token(self, permit: Permit, secret: Secret, rejected: str | None) -> str:
+        """It is refreshed if it is near its end or was `rejected`, by one kernel at a time."""
+        assert secret.login is not None
+        try:
+            with open(f"{self._secrets.tokens(*secret.login)[1]}.lock", "a") as lock:
+                await trio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
+                tokens, path = self._secrets.tokens(*secret.login)
+                if tokens.access_token == rejected or tokens.refresh_at < time.time():
+                    with trio.CancelScope(shield=True):  # The answer may hold the only refresh token that still works.
+                        (await self._refreshed(permit, tokens, secret.origin)).save(path)
+                return await self._secrets.get(secret, "")
+        except (Failure, Refuse) as error:
+            raise NotConnected(getattr(error, "cause", "failed"), str(error)) from None
+
+    async def plain(self, permit: Permit, method: str, url: str, headers: Headers, data: str) -> tuple[Body, str]:
+        with _reported(to := Url.parse(url)), trio.fail_after(LOGIN_SECONDS):
+            body = await self._send(permit, method, to, headers | {"connection": "close"}, data.encode())
+            return body, (await Source(body.read, body.close).whole(MAX_LOGIN_ANSWER)).decode("utf-8-sig", "replace")
+
+    async def _refreshed(self, permit: Permit, old: Tokens, command: str) -> Tokens:
+        if old.refresh_token:
+            form = urlencode(old.form | {"refresh_token": old.refresh_token})
+            body, text = await self.plain(permit, "POST", old.token_url, old.headers, form)
+            with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
+                new = {"access_token": (given := json.loads(text))["access_token"]}
+                new["refresh_token"] = given.get("refresh_token") or old.refresh_token
+                new["refresh_at"] = time.time() + 0.9 * float(given.get("expires_in") or 3_600)
+                return Tokens.model_validate(dict(old) | new)
+            if body.status not in (400, 401) and (body.status != 200 or '"error"' not in text):
+                raise Failure(f"the login cannot be refreshed just now (HTTP {body.status})")
+        raise Failure(f"the login has lapsed; run {command}")
 
     async def _send(self, permit: Permit, method: str, url: Url, headers: Headers, data: bytes) -> Body:
         usual = {"host": url.authority, "user-agent": f"Lockgate/{__version__}", "accept-encoding": "gzip"}

@@ -10,7 +10,7 @@ from lockgate.capabilities.gating import Perform
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.programs import Program
 from lockgate.capabilities.requests import Failed
-from lockgate.capabilities.scopes import CalendarScope, MailScope
+from lockgate.capabilities.scopes import CalendarScope, MailScope, UrlScope
 from lockgate.kernel import monitor
 from lockgate.kernel.brokers.mail.login import log_in
 from lockgate.kernel.core import Kernel
@@ -18,6 +18,7 @@ from lockgate.kernel.drivers import Driving, answer_of
 from lockgate.kernel.front import Front
 from lockgate.kernel.owners import OwnersCall, owners_call
 from lockgate.kernel.performing import in_a_worker
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.launch import launch
 from lockgate.kernel.requests import calendars, imap
 from lockgate.kernel.requests.models import TrialJob
@@ -61,6 +62,12 @@ async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
             with owners_call(kernel, front) as call:
                 call.order = Perform.model_validate_json(command.order)
                 result = (await struck(call.context, in_a_worker(call, {}))).decode()
+        case "login":
+            with owners_call(kernel, front) as call:
+                use, grant = UrlScope(url=about), call.context.grant()
+                permit = Permit.by_clearance(use, grant, call.read_so_far, table.default_level)
+                body, text = await kernel.http.plain(permit, url=about, **json.loads(command.order))
+            result = json.dumps([body.status, body.head(0).headers, text])
         case "imap" | "smtp" | "calendar":
             with owners_call(kernel, front) as call:
                 result = await _reach(call, command)

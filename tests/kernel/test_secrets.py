@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lockgate.capabilities.policy import Secret
 from lockgate.kernel.secrets import Secrets, Striker
-from lockgate.workers.policy.parts import Secret
 
 KEY = b"abab-abab-key"
 
@@ -12,7 +12,7 @@ def test_a_secret_is_struck_however_a_stream_is_cut(tmp_path_factory, parts, siz
     path = tmp_path_factory.getbasetemp() / "struck-key"
     path.write_bytes(KEY)
     secrets = Secrets()
-    secrets.learn([Secret.model_construct(file=str(path))])
+    secrets.learn([Secret(file=str(path))])
     data, striker = b"".join(parts), Striker(secrets)
     pieces = [striker.feed(data[at : at + size], last=False) for at in range(0, len(data), size)]
     assert b"".join(pieces) + striker.feed(b"", last=True) == data.replace(KEY, b"[lockgate:masked]")

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from pydantic import PlainValidator, model_validator
 
 from lockgate.capabilities.urls import parse_host
+from lockgate.workers.policy.oauth import AccountOAuth
 from lockgate.workers.policy.parts import Address, Declared, Level, Location, Secret, Section
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
@@ -54,6 +55,7 @@ class Mail(Section):
     password: Secret | None = None
     token: Secret | None = None
     """An OAuth access token, for XOAUTH2."""
+    oauth: AccountOAuth | None = None
     ca_file: Location | None = None
     """The certificates to trust in place of the system's."""
     label: Declared | None = None
@@ -63,6 +65,8 @@ class Mail(Section):
     def _one_credential(self) -> Self:
         if self.password and self.token:
             raise ValueError("give password or token, not both")
+        if self.oauth and (self.password or self.token):
+            raise ValueError("oauth takes the place of password and token")
         return self
 
     def secrets(self) -> list[Secret]:

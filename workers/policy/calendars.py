@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, mode
 
 from lockgate.capabilities.dav import encrypted, feed_url
 from lockgate.capabilities.urls import Url
+from lockgate.workers.policy.oauth import AccountOAuth
 from lockgate.workers.policy.parts import BaseUrl, Declared, Level, Location, Secret, Section, context_of
 
 
@@ -41,6 +42,7 @@ class Calendar(Section):
     user: Annotated[str, Field(pattern=r"^[^:\x00-\x1f]+$")] | None = None
     password: Secret | None = None
     token: Secret | None = None
+    oauth: AccountOAuth | None = None
     path: Location | None = None
     url: Annotated[Url | Secret, PlainValidator(_feed)] | None = None
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
@@ -51,12 +53,13 @@ class Calendar(Section):
     def _consistent(self) -> Self:
         self._one_of("caldav", "path", "url")
         if self.caldav is None:
-            if stray := [key for key in ("name", "user", "password", "token") if getattr(self, key) is not None]:
+            keys = ("name", "user", "password", "token", "oauth")
+            if stray := [key for key in keys if getattr(self, key) is not None]:
                 raise ValueError(f"{stray[0]} goes only with caldav")
             return self
         if (self.user is None) != (self.password is None):
             raise ValueError("user and password go together")
-        return self._one_of("password", "token")
+        return self._one_of("password", "token", "oauth")
 
     @property
     def writable(self) -> bool:

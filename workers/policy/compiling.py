@@ -15,6 +15,7 @@ from lockgate.workers.policy.calendars import Calendar, domain_of
 from lockgate.workers.policy.disk import Disk
 from lockgate.workers.policy.guarded import guards_of
 from lockgate.workers.policy.labelling import USUAL_TOPICS, default_level, label_of
+from lockgate.workers.policy.logins import calendar_login, login_settings, mail_login, server_login
 from lockgate.workers.policy.parts import Declared, Secret
 from lockgate.workers.policy.programs import WORKING_FOLDER, Confined
 from lockgate.workers.policy.routes import routes_of
@@ -27,6 +28,11 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
     default = default_level(levels)
     routes = routes_of(document, default, order.variables)
     secrets = (*(route.key for route in routes if route.key), *(one.source for one in _secrets(document)))
+    logins = (
+        *(mail_login(name, account) for name, account in document.mail.items()),
+        *(calendar_login(name, calendar) for name, calendar in document.calendars.items()),
+        *(server_login(name, server) for name, server in document.mcp.items()),
+    )
     # Of two entries that cover a host, the more specific one counts.
     patterns = sorted(document.hosts, key=lambda one: (one.exact, len(one.host), one.port is not None), reverse=True)
     hosts = [*((one, document.hosts[one]) for one in patterns), (HostPattern("*", None), schema.Host.model_construct())]
@@ -50,7 +56,8 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         judge_route=document.judge.route,
         audiences={name: entry.clearance or default for name, entry in document.audiences.items()},
         gateway_clearance=document.gateway.clearance or default,
-        secrets=secrets,
+        secrets=(*secrets, *filter(None, logins)),
+        oauth=login_settings(document),
         limits=Limits(**dict(document.limits)),
         keep_days=document.ledger.keep_days,
         sandbox=Sandbox(**dict(document.sandbox)),
@@ -166,7 +173,7 @@ def _mailbox(name: str, account: Mail, document: Document, levels: Levels) -> Re
         clearance=_store_clearance(account, label, levels),
         label=label,
         address=account.address,
-        logins={protocol: _login(account, server) for protocol, server in servers.items() if server},
+        logins={protocol: _login(name, account, server) for protocol, server in servers.items() if server},
         settings={
             "address": account.address,
             "imap": str(account.imap),
@@ -179,15 +186,15 @@ def _mailbox(name: str, account: Mail, document: Document, levels: Levels) -> Re
     )
 
 
-def _login(account: Mail, server: Server) -> Login:
+def _login(name: str, account: Mail, server: Server) -> Login:
     return Login(
         host=server.host,
         port=server.port,
         security=account.security(server),
         ca_file=account.ca_file,
         user=server.user or account.address,
-        key=_source(account.token or account.password),
-        oauth=account.token is not None,
+        key=mail_login(name, account) or _source(account.token or account.password),
+        oauth=bool(account.token or account.oauth),
     )
 
 
@@ -198,7 +205,7 @@ def _calendar(name: str, entry: Calendar, document: Document, levels: Levels) ->
     if (url := entry.caldav or entry.url) is not None:
         endpoint = Endpoint(
             url=url if isinstance(url, Url) else url.source,
-            key=_source(entry.password or entry.token),
+            key=calendar_login(name, entry) or _source(entry.password or entry.token),
             placement="basic" if entry.user else "bearer",
             name=entry.user or "",
             domain=domain_of(url) if isinstance(url, Url) else None,
@@ -220,11 +227,14 @@ def _mcp(name: str, server: Mcp, document: Document, levels: Levels) -> Resource
     def label(source: str, declared: Declared) -> Label:
         return label_of(levels, source, declared, level=default_level(levels), party=f"service:{name}")
 
+    endpoint = _endpoint(server.url, server, None, ()) if server.url else None
+    if endpoint is not None and server.oauth is not None:
+        endpoint = endpoint.model_copy(update={"key": server_login(name, server)})
     return Resource(
         kind="mcp",
         clearance=server.clearance or (default_level(levels) if server.has_network else levels.highest),
         label=label(f"the server {name}", server.label) if server.label else None,
-        endpoint=_endpoint(server.url, server, None, ()) if server.url else None,
+        endpoint=endpoint,
         program=_program(server, tuple(server.command), document) if server.command else None,
         seconds=server.seconds,
         identity=server.identity,

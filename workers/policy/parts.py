@@ -124,7 +124,7 @@ class Section(BaseModel):
         return self
 
 
-class Secret(Section, policy.Secret):
+class Secret(Section):
     env: str | None = None
     file: Location | None = None
     command: Command | None = None

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from lockgate.capabilities.specs import Parameter
+from lockgate.workers.policy.oauth import ServerOAuth
 from lockgate.workers.policy.parts import (
     BaseUrl,
     Command,
@@ -37,6 +38,7 @@ class Mcp(Confined):
     url: BaseUrl | None = None
     key: Secret | None = None
     key_header: HeaderName | None = None
+    oauth: ServerOAuth = None
     headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
     clearance: Level | None = None
     vouched: bool = False
@@ -49,9 +51,11 @@ class Mcp(Confined):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        misplaced = ("key", "key_header", "headers") if self.url is None else tuple(Confined.model_fields)
+        misplaced = ("key", "key_header", "headers", "oauth") if self.url is None else tuple(Confined.model_fields)
         if wrong := [name for name in misplaced if name in self.model_fields_set]:
             raise ValueError(f"{wrong[0]} goes with {'url' if self.url is None else 'command'}")
+        if self.oauth and (self.key or self.key_header or self.oauth.provider):
+            raise ValueError("oauth takes the place of key, and has an issuer here, not a provider")
         return self._one_of("command", "url")
 
     @property
@@ -60,7 +64,7 @@ class Mcp(Confined):
 
     @property
     def has_credential(self) -> bool:
-        return bool(self.key or self.credentials or self.real_secrets)
+        return bool(self.key or self.oauth or self.credentials or self.real_secrets)
 
     @property
     def identity(self) -> str:

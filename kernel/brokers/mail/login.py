@@ -13,6 +13,7 @@ from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.policy import Login
 from lockgate.kernel.brokers.dial import Connection, dial_account
+from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
@@ -81,7 +82,7 @@ class Server:
 
 async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server:
     """A token may have expired since it was fetched, so a rejected one is fetched once more."""
-    table, section = permit.grant.table, f"[mail.{permit.name}]"
+    table, section, credential = permit.grant.table, f"[mail.{permit.name}]", None
     if (login := permit.resource.logins.get(protocol)) is None:
         raise Refuse("denied", f"The policy has no {protocol} under {section}.")
     if login.key is None and protocol == "imap":
@@ -89,7 +90,10 @@ async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server
     for _ in range(2 if login.oauth else 1):
         with contextlib.ExitStack() as unless_accepted:
             try:
-                credential = await secrets.get(login.key, table.folder) if login.key else None
+                if login.key is not None and login.key.login is not None:
+                    credential = await Http(secrets).token(permit, login.key, rejected=credential)
+                else:
+                    credential = await secrets.get(login.key, table.folder) if login.key else None
                 server = Server(await dial_account(permit, secrets, protocol), login)
             except Failure as error:
                 raise Refuse("failed", f"There is no credential for {section}: {error}.") from None
@@ -103,6 +107,7 @@ async def log_in(permit: Permit, secrets: Secrets, protocol: Protocol) -> Server
         assert login.key is not None
         secrets.expire(login.key)
     what, advice = ("token", "") if login.oauth else ("password", " Many providers accept only an app password.")
+    advice = f" Run {login.key.origin}." if login.key and login.key.login else advice
     raise Refuse("failed", f"{login.authority} rejected the user name or {what} under {section}.{advice}")
 
 
