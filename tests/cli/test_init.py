@@ -1,4 +1,4 @@
-"""`lockgate init`. It connects to nothing, so the providers' hosts are only ever written down."""
+"""`lockgate init`. It tries only servers of the test's own, so the providers' hosts are only ever written down."""
 
 import os
 import re
@@ -9,9 +9,14 @@ from pathlib import Path
 import pytest
 
 from lockgate.cli.app import dispatch
+from lockgate.cli.options import Places
 from lockgate.cli.setup import policy_file
+from lockgate.cli.setup.additions import Additions
+from lockgate.cli.setup.interview import Interview
+from lockgate.cli.setup.trying import offer_to_try
 from lockgate.workers.policy.load import checked
 from lockgate.workers.policy.schema import Document
+from tests.mail.fixtures import *  # noqa: F403
 
 PASSWORD = ["--password-from", "env:MAIL_PASSWORD"]
 
@@ -156,6 +161,11 @@ def test_flags_add_to_a_policy_and_keep_what_was_there(init, policy, tmp_path, c
         ("", ["--mail", "me@gmail.com", "--password-from", "command:pass x | head"], "without a shell"),
         ("", ["--mail", "me@gmail.com", "--calendar", *PASSWORD], "--feed-from"),
         ("", ["--mail", "me@example.com", "--imap", "imaps://me:hunter2@example.com", *PASSWORD], "hold a password"),
+        ("", ["--mail", "me@outlook.com", *PASSWORD], "takes no password; give --client-id"),
+        ("", ["--mail", "me@fastmail.com", "--client-id", "a"], "Gmail or Outlook"),
+        ("", ["--mail", "me@gmail.com", "--client-id", "a", *PASSWORD], "takes the place"),
+        ("", ["--mail", "me@hotmail.com", "--client-id", "a", "--calendar"], "--feed-from"),
+        ('mail.a.address = "me@gmail.com"', ["--mail", "me@gmail.com"], "--password-from"),
         ("", ["--vouch-search"], "goes with --search"),
         ("", ["--search", "searxng"], "--search-url"),
         ("", ["--search", "searxng", "--search-url", "http://localhost/?q"], "nothing was written: search.url"),
@@ -175,7 +185,14 @@ def test_what_would_not_be_valid_is_one_line_and_changes_nothing(init, policy, b
 
 def test_on_a_terminal_it_asks_and_keeps_a_typed_password_out_of_sight(person):
     terminal = person.terminal("init")
+    (person.home / "people.vcf").write_text("")
     for question, answer in [
+        ("Whose model?", "ollama"),
+        ("base URL:", ""),
+        ("model's name:", "qwen3"),
+        ("in tokens:", "16,000"),
+        ("OLLAMA_CONTEXT_LENGTH=16000 ollama serve", None),
+        ("Number: [2]", "confidential"),
         ("mail account?", "y"),
         ("Its address:", "me"),
         ("not one mail address", "me@fastmail.com"),
@@ -184,11 +201,22 @@ def test_on_a_terminal_it_asks_and_keeps_a_typed_password_out_of_sight(person):
         ("Number: [1]", ""),
         ("(not shown):", "an-app-password"),
         ("calendar too?", ""),
+        ("time zone:", "Mars"),
+        ("not a time zone", "america/new york"),
+        ("address book?", "y"),
+        ("exported file", "~/nobody.vcf"),
+        ("nothing at", "'~/people.vcf'"),
+        ("folder of notes?", "y"),
+        ("The folder:", "~"),
+        ("already", ""),
+        ("write there too?", ""),
         ("web search?", "yes"),
         ("Which service?", "brave"),
         ("come from?", "3"),
         ("variable's name:", "BRAVE_KEY"),
         ("Vouch for it? [no]", ""),
+        ("Try mail now?", "n"),
+        ("Try calendar now?", "n"),
     ]:
         terminal.expect(question)
         terminal.type("" if answer is None else f"{answer}\n")
@@ -199,12 +227,101 @@ def test_on_a_terminal_it_asks_and_keeps_a_typed_password_out_of_sight(person):
         document["mail"]["mail"]["password"] == document["calendars"]["calendar"]["password"] == {"file": str(secret)}
     )
     assert document["search"] == {"provider": "brave", "key": {"env": "BRAVE_KEY"}, "vouched": False}
+    route = {"api": "openai", "base_url": "http://127.0.0.1:11434/v1", "model": "qwen3", "context": 16_000}
+    assert document["models"] == {"ollama": route | {"clearance": "confidential"}}
+    assert document["calendars"]["calendar"]["timezone"] == "America/New_York"
+    assert document["contacts"] == {"path": str(person.home / "people.vcf")}
+    assert document["files"]["notes"] == {"path": str(person.home / "notes"), "access": "write"}
+    assert (person.home / "notes").is_dir()
     assert (secret.read_text(), mode(secret), mode(secret.parent)) == ("an-app-password\n", 0o600, 0o700)
     assert "an-app-password" not in terminal.seen + person.policy.read_text()
 
 
+BROKEN = """\
+[mail.home]  # mine
+address = "Me@Outlook.com"
+imap = "imaps://outlook.office365.com"
+password.file = "old"
+label = { level = "confidential" }  # payslips
+
+# Later:
+#[calendars.work]
+[web]
+hosts = []
+"""
+LAYOUTS = {
+    "table": BROKEN,
+    "crlf": BROKEN.replace("\n", "\r\n"),
+    "dotted": 'mail.home.address = "me@outlook.com"\nmail.home.password.file = "old"\nweb.hosts = []\n',
+    "inline": '[mail]\nhome = { address = "me@outlook.com", password = { file = "old" } }\n',
+    "nested": '[mail.home]\naddress = "me@outlook.com"\n[mail.home.password]\nfile = "old"\n',
+}
+
+
+@pytest.mark.parametrize("text", LAYOUTS.values(), ids=LAYOUTS)
+def test_an_account_is_mended_in_place(mine, capsys, checked_here, text):
+    mine.write_bytes(text.encode())
+    assert dispatch(["init", "--mail", "me@outlook.com", "--client-id", "abc", "--policy", str(mine)]) == 0
+    wanted, said = tomllib.loads(text), capsys.readouterr().out
+    del wanted["mail"]["home"]["password"]
+    wanted["mail"]["home"] |= {"address": "me@outlook.com", "oauth": {"provider": "microsoft", "client_id": "abc"}}
+    assert tomllib.loads(after := mine.read_bytes().decode()) == wanted
+    assert re.findall("#.*", after) == re.findall("#.*", text) and "oauth" not in after.partition("# Later")[2]
+    assert "lockgate login home" in said and "old, which is no longer" in said
+
+
+def test_mending_changes_only_what_is_given_and_the_calendar_with_it(init, policy, checked_here):
+    account = ["--mail", "me@fastmail.com", "--calendar"]
+    assert init(*account, "--imap", "wrong.example.com", "--password-from", "env:OLD") == (0, "")
+    assert init(*account, *PASSWORD) == init("--mail", "me@fastmail.com", "--smtp", "smtp.example.com") == (0, "")
+    document = tomllib.loads(policy.read_text())
+    (mail,), (calendar,) = document["mail"].values(), document["calendars"].values()
+    assert (mail["imap"], mail["smtp"]) == ("imaps://wrong.example.com", "smtps://smtp.example.com")
+    assert mail["password"] == calendar["password"] == {"env": "MAIL_PASSWORD"}
+
+
+def test_a_client_id_opens_googles_calendar_too(init, policy, checked_here):
+    assert init("--mail", "me@gmail.com", "--client-id", "abc", "--calendar") == (0, "")
+    assert tomllib.loads(policy.read_text())["calendars"]["calendar"] == {
+        "caldav": "https://apidata.googleusercontent.com/caldav/v2/me@gmail.com/events/",
+        "oauth": {"provider": "google", "client_id": "abc"},
+    }
+
+
+def interviewed(text, answers, monkeypatch):
+    typed, additions = iter(answers), Additions(present=tomllib.loads(text))
+    monkeypatch.setattr("builtins.input", lambda: next(typed, ""))
+    Interview("/", additions, fresh=False).hold()
+    return checked(policy_file.extended(text, additions).encode(), "/policy.toml").document
+
+
+def test_outlook_is_offered_a_login_and_no_password(monkeypatch, capsys):
+    document = interviewed(BROKEN, ["n", "y", "", "", "abc"], monkeypatch)
+    assert (list(document.mail), document.mail["home"].oauth.provider) == (["home"], "microsoft")
+    assert "lockgate login" in (said := capsys.readouterr().out) and "come from" not in said
+
+
+@pytest.mark.parametrize(("before", "after"), [("confidential", "internal"), ("public", "public")])
+def test_another_model_takes_over_no_options_and_no_higher_clearance(monkeypatch, before, after):
+    text = '[models.a]\napi = "openai"\nmodel = "m"\nbase_url = "http://localhost"\noptions.a = 1\n'
+    text += f'clearance = "{before}"\n'
+    route = interviewed(text, ["y", "openai", "gpt"], monkeypatch).models["a"]
+    assert (route.api, route.base_url, route.options, route.clearance) == ("openai-responses", None, {}, after)
+    assert route.key.env == "OPENAI_API_KEY"
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_it_offers_to_try_a_login_and_says_how_to_mend_it(cli, home, monkeypatch, capsys, right):
+    home.password_file.write_text(home.password_file.read_text() if right else "not the password")
+    cli.configure(home.policy())
+    monkeypatch.setattr("builtins.input", lambda: "")
+    offer_to_try(Places(None, None), Additions({("mail", "home"): tomllib.loads(home.policy())["mail"]["home"]}))
+    said = capsys.readouterr().out
+    assert (said.count("took the login"), "lockgate init" in said) == ((2, False) if right else (0, True))
+
+
 def test_leaving_the_questions_writes_nothing(person):
     terminal = person.terminal("init")
-    terminal.expect("mail account?")
+    terminal.expect("Whose model?")
     terminal.type("\x04")
     assert (terminal.finish(), person.policy.parent.exists()) == (2, False)

@@ -1,4 +1,4 @@
-"""Real servers on loopback: Authlib's authorisation server, and a Dovecot and an MCP server that ask it about tokens."""
+"""Real servers on loopback: Authlib's authorisation server, and a Dovecot and an MCP server that trust it."""
 
 import logging
 import os
@@ -208,7 +208,9 @@ class Wiki:
                 known = issuer.access.get(token) == url
                 return AccessToken(token=token, client_id="any", scopes=["wiki"], resource=url) if known else None
 
-        settings = AuthSettings(issuer_url=issuer.url, resource_server_url=url, required_scopes=["wiki"], validate_token_resource=True)
+        settings = AuthSettings(
+            issuer_url=issuer.url, resource_server_url=url, required_scopes=["wiki"], validate_token_resource=True
+        )
         server = MCPServer("wiki", token_verifier=Verifier(), auth=settings, log_level="ERROR")
 
         @server.tool()

@@ -1,7 +1,8 @@
-"""`lockgate init`: writes a commented policy, or adds accounts and servers to one. It replaces nothing unasked."""
+"""`lockgate init`: writes a commented policy, or adds to one and mends it. It replaces nothing unasked."""
 
 import os
 import sys
+import tomllib
 from typing import Annotated, Literal
 
 import typer
@@ -14,6 +15,7 @@ from lockgate.cli.setup.additions import SOURCES, Additions
 from lockgate.cli.setup.flags import AccountFlags, SearchFlags
 from lockgate.cli.setup.importing import Imported, import_servers
 from lockgate.cli.setup.interview import Interview
+from lockgate.cli.setup.trying import offer_to_try
 from lockgate.client import LockgateError, UsageError
 
 app = new_app()
@@ -21,10 +23,10 @@ app = new_app()
 
 @app.command()
 def init(
-    mail: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Add this mail account.")] = None,
+    mail: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Add this mail account, or mend it.")] = None,
     provider: Annotated[
-        Literal["gmail", "fastmail", "icloud"] | None,
-        typer.Option(metavar="NAME", case_sensitive=False, help="gmail, fastmail or icloud. Default: by the address."),
+        Literal["gmail", "fastmail", "icloud", "outlook"] | None,
+        typer.Option(metavar="NAME", case_sensitive=False, help="gmail, fastmail, icloud or outlook."),
     ] = None,
     imap: Annotated[str | None, typer.Option(metavar="URL", help="Another IMAP server.")] = None,
     smtp: Annotated[str | None, typer.Option(metavar="URL", help="Another SMTP server.")] = None,
@@ -32,6 +34,9 @@ def init(
     caldav: Annotated[str | None, typer.Option(metavar="URL", help="Add this CalDAV calendar.")] = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="The calendar's user. Default: --mail.")] = None,
     password_from: Annotated[str | None, typer.Option(metavar="SOURCE", help=f"{SOURCES}.")] = None,
+    client_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Use `lockgate login` with this OAuth client, and no password.")
+    ] = None,
     feed_from: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="Add a read-only calendar by its secret iCal address.")
     ] = None,
@@ -53,7 +58,7 @@ def init(
     policy: Policy = None,
     state: State = None,
 ) -> None:
-    """Write a commented policy, or add mail, a calendar, search or MCP servers to the one that is there.
+    """Write a commented policy, or add accounts, search or MCP servers to the one that is there, or mend an account.
 
     On a terminal, and with none of the options that add something, it asks.
     """
@@ -61,20 +66,26 @@ def init(
     path = os.path.abspath(os.path.expanduser(policy or default_policy(os.environ)))
     found = policy_file.Found.at(path, force=force)
     text = found.text()
-    taken, additions = policy_file.names_in(text), Additions()
-    AccountFlags(mail, provider, imap, smtp, calendar, caldav, user, password_from, feed_from).add_to(additions, taken)
+    additions, asking = Additions(present=tomllib.loads(text)), False
+    AccountFlags(mail, provider, imap, smtp, calendar, caldav, user, password_from, feed_from, client_id).add_to(
+        additions
+    )
     SearchFlags(search, search_url, search_key_from, vouch_search).add_to(additions)
     imported = Imported(text)
     if source is not None:
         imported = import_servers(source, text, os.path.dirname(path), additions.names)
-    elif not additions.tables and not no_input and sys.stdin.isatty() and sys.stdout.isatty():
+    elif asking := not additions.tables and not no_input and sys.stdin.isatty() and sys.stdout.isatty():
         Screen(sys.stdout).say(f"{'Adding to' if found.adding else 'Starting a policy at'} {path}", "strong")
-        additions = Interview(os.path.dirname(path), taken).hold()
+        Interview(os.path.dirname(path), additions, fresh=not found.adding).hold()
+        if not found.adding:
+            imported = Imported(policy_file.template(*additions.given("models")))
     elif found.adding and not additions.tables:
         raise UsageError(
             f"{path} already exists; --mail, --caldav, --search and --import add to it, and --force replaces it"
         )
     _finish(places, found, imported, additions)
+    if asking:
+        offer_to_try(places, additions)
 
 
 def _finish(places: Places, found: policy_file.Found, imported: Imported, additions: Additions) -> None:
@@ -83,10 +94,11 @@ def _finish(places: Places, found: policy_file.Found, imported: Imported, additi
         imported.show(screen)
         screen.say("Nothing was changed.")
         return
-    everything = Additions(imported.tables | additions.tables, additions.secrets)
+    everything = Additions(imported.tables | additions.tables, additions.secrets, folders=additions.folders)
     state = os.path.abspath(os.path.expanduser(places.state or default_state(os.environ)))
+    text = policy_file.extended(imported.text, additions)
     try:
-        kept = policy_file.save(found, policy_file.extended(imported.text, additions), everything, state)
+        kept = policy_file.save(found, text, everything, state)
     except OSError as error:
         raise LockgateError(f"cannot write {error.filename or path}: {error.strerror}") from None
     except UnicodeEncodeError:
@@ -94,9 +106,17 @@ def _finish(places: Places, found: policy_file.Found, imported: Imported, additi
     screen.say(f"Wrote {path}")
     if kept is not None:
         screen.entry("kept", f"the version before it, as {kept}", "green")
-    for keys in additions.tables:
-        granted = f", which a task is given with --grant use:{keys[-1]}" if len(keys) > 1 else ""
-        screen.entry("added", f"[{'.'.join(keys)}]{granted}", "green")
+    for keys, table in additions.tables.items():
+        granted = f", which a task is given with --grant use:{keys[-1]}" if keys[0] in ("mail", "calendars") else ""
+        done = "changed" if found.adding and keys in additions.mended else "added"
+        screen.entry(done, f"[{'.'.join(keys)}]{granted}", "green")
+        if "oauth" in table:
+            screen.command("log in", places.command("login", keys[-1]), "yellow")
+    for place in additions.former_secret_files():
+        if f'{place}"' not in text and f"{place}'" not in text:
+            screen.entry(
+                "unused", f"{place}, which is no longer kept from tasks; delete it if nothing needs it", "yellow"
+            )
     for place in additions.secrets:
         screen.entry("kept", f"{place}, which only you can read", "green")
     imported.show(screen)

@@ -1,9 +1,10 @@
-"""What `lockgate init` can add to a policy. A table says how to fetch a secret, and never holds one."""
+"""What `lockgate init` can add to a policy, or mend in it. A table says how to fetch a secret, and never holds one."""
 
 import os
 import re
 import shlex
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from lockgate.capabilities.addresses import parse_address
@@ -11,9 +12,12 @@ from lockgate.client import UsageError
 
 Source = dict[str, str | list[str]]
 """A secret's place, as the policy spells it: one of `env`, `file` and `command`."""
-Table = dict[str, str | bool | list[str] | Source]
+Table = dict[str, str | int | list[str] | Source]
 
 SOURCES = "command:COMMAND, env:NAME or file:PATH"
+
+
+_LOGINS = ("user", "password", "token", "oauth")
 
 
 @dataclass
@@ -21,20 +25,78 @@ class Additions:
     tables: dict[tuple[str, ...], Table] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """Secrets that were typed, by the path of the private file that is to hold each."""
+    present: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The policy as it is, which may not be valid."""
+    mended: dict[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
+    """The `tables` that change an entry of `present`, each with the keys that the entry loses."""
+    folders: list[str] = field(default_factory=list)
+    """To be made, if they are not there."""
 
     @property
     def names(self) -> set[str]:
-        return {keys[-1] for keys in self.tables}
+        return {keys[-1] for keys in self.tables if keys[0] not in ("models", "files")}
 
-    def add_mail(self, name: str, address: str, imap: str, smtp: str | None, password: Source) -> None:
-        sending = {"smtp": smtp} if smtp else {}
-        self.tables["mail", name] = {"address": address, "imap": imap, **sending, "password": password}
+    @property
+    def taken(self) -> set[str]:
+        """The names that a new account may not take. "search" is among them if there is a search service."""
+        names = {name for kind in ("mail", "calendars", "services", "tools", "mcp") for name in self.entries(kind)}
+        return names | ({"search"} & set(self.present)) | self.names
 
-    def add_calendar(self, name: str, caldav: str, user: str, password: Source) -> None:
-        self.tables["calendars", name] = {"caldav": caldav, "user": user, "password": password}
+    def entries(self, kind: str) -> dict[str, dict[str, Any]]:
+        """Of the policy as it is."""
+        found = self.present.get(kind)
+        return {name: one for name, one in found.items() if isinstance(one, dict)} if isinstance(found, dict) else {}
 
-    def add_feed(self, name: str, url: Source) -> None:
-        self.tables["calendars", name] = {"url": url}
+    def given(self, kind: str) -> dict[str, Table]:
+        return {keys[-1]: table for keys, table in self.tables.items() if keys[0] == kind}
+
+    def mailbox(self, address: str) -> tuple[str, dict[str, Any]]:
+        """The name and the entry that have this address, or else a free name and nothing."""
+        for name, entry in self.entries("mail").items():
+            if str(entry.get("address")).strip().lower() == address.lower():
+                return name, entry
+        return free_name("mail", self.taken), {}
+
+    def set_mail(self, name: str, address: str, imap: str | None, smtp: str | None, login: Table) -> None:
+        """Of an account that is there, whatever is not given stays."""
+        servers = {key: url for key, url in (("imap", imap), ("smtp", smtp)) if url}
+        self._set("mail", name, {"address": address, **servers, **login}, _LOGINS if login else ())
+
+    def set_calendar(self, caldav: str, user: str, login: Table, name: str | None = None) -> None:
+        """Without a `name`, it mends the calendars that have this URL and no other user, or else adds one."""
+        entries = self.entries("calendars").items()
+        same = [
+            key
+            for key, one in entries
+            if str(one.get("caldav")).rstrip("/") == caldav.rstrip("/")
+            and str(one.get("user", user)).lower() == user.lower()
+        ]
+        for key in [name] if name else same or [free_name("calendar", self.taken)]:
+            self._set(
+                "calendars", key, {"caldav": caldav, **({} if "oauth" in login else {"user": user}), **login}, _LOGINS
+            )
+
+    def set_route(self, name: str, route: Table) -> None:
+        """Options and headers that were meant for another server do not stay."""
+        old = next(iter(self.entries("models").values()), {})
+        same = all(old.get(key) == route.get(key) for key in ("api", "base_url"))
+        self.tables["models", name] = route
+        if old:
+            self.mended["models", name] = ("key",) if same else tuple(old)
+
+    def add_feed(self, url: Source) -> None:
+        self.tables["calendars", free_name("calendar", self.taken)] = {"url": url}
+
+    def former_secret_files(self) -> list[str]:
+        """Those that the mended entries named."""
+        entries = [self.entries(kind).get(name, {}) for kind, name in self.mended]
+        sources = [entry.get(key) for entry in entries for key in ("key", "password", "token")]
+        return sorted({str(one["file"]) for one in sources if isinstance(one, dict) and "file" in one})
+
+    def _set(self, kind: str, name: str, table: Table, lost: tuple[str, ...]) -> None:
+        self.tables[kind, name] = table
+        if name in self.entries(kind):
+            self.mended[kind, name] = lost
 
     def add_search(self, provider: str, url: str | None, key: Source | None, *, vouched: bool) -> None:
         given: dict[str, str | Source | None] = {"provider": provider, "url": url, "key": key}
@@ -51,6 +113,12 @@ def address_in(text: str) -> str:
         return parse_address(text)
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def client_id_in(text: str) -> str:
+    if not re.fullmatch(r"[!-~]{1,512}", text.strip()):
+        raise UsageError("a client id is one word, of ASCII")
+    return text.strip()
 
 
 def server_in(text: str, protocol: str) -> str:

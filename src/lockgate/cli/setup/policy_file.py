@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import tempfile
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -19,8 +21,9 @@ from lockgate.cli.setup.additions import Additions, Table
 from lockgate.client import Kernel, UsageError
 
 
-def template() -> str:
-    return resources.files("lockgate.cli.setup").joinpath("policy.toml").read_text(encoding="utf-8")
+def template(route: str = "claude") -> str:
+    text = resources.files("lockgate.cli.setup").joinpath("policy.toml").read_text(encoding="utf-8")
+    return text.replace("[models.claude]", f"[models.{route}]").replace('route = "claude"', f'route = "{route}"')
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,15 @@ class Found:
 
 
 def names_in(text: str) -> set[str]:
-    """The names that a new account may not take. "search" is among them if there is a search service."""
-    document = tomllib.loads(text)
-    tables = [document.get(kind) for kind in ("mail", "calendars", "services", "tools", "mcp")]
-    return {name for table in tables if isinstance(table, dict) for name in table} | ({"search"} & set(document))
+    return Additions(present=tomllib.loads(text)).taken
 
 
 def extended(text: str, additions: Additions) -> str:
     for keys, table in additions.tables.items():
-        text = _with_table(text, keys, table)
+        if keys in additions.mended:
+            text = _mended(text, keys, table, additions.mended[keys])
+        else:
+            text = _with_table(text, keys, table)
     return text
 
 
@@ -77,6 +80,8 @@ def save(found: Found, text: str, additions: Additions, state: str) -> str | Non
             with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
                 undo.callback(os.remove, place)
                 file.write(f"{secret}\n")
+        for folder in additions.folders:
+            os.makedirs(folder, exist_ok=True)
         kept = replacing.replace(found.path, draft, found.data, state, force=found.force)
         undo.pop_all()
     return kept
@@ -97,6 +102,36 @@ def _with_table(text: str, keys: tuple[str, ...], table: Table) -> str:
         if tomllib.loads(changed) == wanted:
             return changed
     raise UsageError(f"[{name}] cannot be added, since `{keys[0]}` is written as an inline table; add it by hand")
+
+
+def _mended(text: str, keys: tuple[str, ...], table: Table, lost: tuple[str, ...]) -> str:
+    """Keys that stay the same keep their lines. The result is read back, as an addition's is."""
+    (kind, name), wanted = keys, tomllib.loads(text)
+    old = wanted[kind][name]
+    new = wanted[kind][name] = {key: value for key, value in old.items() if key not in lost} | table
+    changed: Table = {key: value for key, value in table.items() if old.get(key) != value}
+    with contextlib.suppress(TOMLKitError):
+        document: Any = tomlkit.parse(text)
+        for key in old:
+            if key not in new or key in changed:
+                del document[kind][name][key]
+        for candidate in _with_keys(document, keys, changed, "\r\n" if "\r\n" in text else "\n"):
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                if tomllib.loads(candidate) == wanted:
+                    return candidate
+    raise UsageError(f"[{kind}.{name}] is laid out in a way that cannot be mended here; change it by hand")
+
+
+def _with_keys(document: Any, keys: tuple[str, ...], added: Table, newline: str) -> Iterator[str]:
+    """tomlkit would put them after the comments that follow the table, which may be about another. So that is last."""
+    text, lines = tomlkit.dumps(document), _laid_out(added).as_string().replace("\n", newline)
+    header = rf"(?m)^[ \t]*\[{re.escape('.'.join(keys))}\].*\n"
+    for pattern in (header + r"([ \t]*[^\s#\[].*\n)*", header):
+        if found := re.search(pattern, text):
+            yield text[: found.end()] + lines + text[found.end() :]
+    for key, value in _laid_out(added).items():
+        document[keys[0]][keys[1]][key] = value
+    yield tomlkit.dumps(document)
 
 
 def _laid_out(table: Table) -> TomlTable:
