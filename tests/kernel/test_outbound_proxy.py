@@ -21,6 +21,7 @@ import trio
 from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url
+from lockgate.dashboard.settings.masking import Masked
 from lockgate.kernel.brokers import dial
 from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.secrets import Secrets
@@ -204,3 +205,8 @@ def test_a_proxy_that_could_not_be_used_is_refused(table):
     with pytest.raises(Misuse, match="proxy") as refusal:
         checked(f"[proxy]\n{table}".encode(), "/policy.toml")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_dashboard_hides_a_proxys_url_only_if_it_holds_a_login():
+    assert "hunter2" not in Masked.of('proxy.url = "http://ann:hunter2@p.test"').text
+    assert Masked.of(plain := 'proxy.url = "http://p.test:3128"').text == plain

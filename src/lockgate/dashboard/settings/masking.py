@@ -77,4 +77,6 @@ def _is_secret(path: tuple[str, ...], value: str) -> bool:
             return True
         case ("services" | "mcp", _, "headers", _) | ("shell", "env", _) | ("mcp", _, "env", _):
             return True
+        case ("proxy", "url"):
+            return "@" in value
     return holds_credential(value)
