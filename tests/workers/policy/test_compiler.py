@@ -49,6 +49,8 @@ EVERY_SECTION = """
     audiences.team = { clearance = "team", members = ["ann@example.com"] }
     gateway.clearance = "open"
     limits.turns = 5
+    proxy = { url = "http://proxy.example:3128", user = "me", password.file = "pass", direct = ["*.example"] }
+    mcp.wiki = { url = "https://wiki.example", oauth = true }
     ledger.keep_days = 30
     sandbox.namespaces = false
 """
@@ -83,7 +85,9 @@ async def test_every_section_is_compiled_as_the_kernel_sees_it_and_rebuilt_witho
     assert [entry.path for entry in table.paths] == [str(folder), str(here / "home/hr"), theirs]
     assert (table.routes[0].url.host, table.routes[0].key.env) == ("proxy.example", "ANTHROPIC_API_KEY")
     assert {str(here / name) for name in ("get", "bin/get", "get.sh", "venv")} <= set(table.guards.code)
-    assert {str(policy_file), str(state), str(here / "key"), str(here / "feed")} <= set(table.guards.private)
+    assert {str(policy_file), str(state), *(str(here / one) for one in ("key", "feed", "pass"))} <= set(
+        table.guards.private
+    )
     assert expected.document.model_fields_set == set(Document.model_fields)
     with monkeypatch.context() as patch:
         for name in ("os.stat", "os.lstat", "os.listdir", "os.scandir", "os.open", "builtins.open"):
