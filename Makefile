@@ -11,7 +11,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers help demo run test lint fuzz fuzz-live fuzz-kills bench tcb bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test lint fuzz fuzz-live fuzz-kills bench tcb bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -40,6 +40,11 @@ test: .venv/.installed-test
 # The reference MCP servers from npm. Without them, their tests are skipped.
 npm-servers: | $(BIN)/pip
 	npm install --silent --no-audit --no-fund --prefix .venv/npm @modelcontextprotocol/server-filesystem @modelcontextprotocol/server-memory
+
+# It needs the first MCP SDK, so it cannot share .venv's packages. That SDK also exits on the discovery probe.
+sqlite-server: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/sqlite
+	.venv/sqlite/bin/python -m pip install --quiet --disable-pip-version-check mcp-server-sqlite==2025.4.25 mcp==1.6.0 'pydantic<2.12'
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ class ConnectMcp(Value):
 
     kind: Literal["connect_mcp"] = "connect_mcp"
     transport: Literal["stdio", "http"]
+    probe: bool = True
+    """Ask which versions it speaks, before the older handshake."""
 
 
 class CallMcp(Value):

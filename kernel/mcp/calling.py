@@ -38,7 +38,7 @@ async def _watched_call(call: Call, scope: McpScope, slot: Slot) -> Returned | F
     async with watched(permit, call, extent, 2 * extent.seconds, call.order.read_only) as watch:
         if not isinstance(instance := slot.instance, Instance) or not instance.fits(extent, watch):
             await slot.empty()
-            await kernel.background.start((instance := Instance(kernel, extent, watch)).live)
+            await (instance := Instance(kernel, extent, watch)).start()
             slot.instance = instance
         async with instance.awake(watch):
             job = ServerJob(call.context, instance, lambda data: call.permit(claims, scope, payload=data))

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
+from urllib.parse import unquote
 
 import trio
 
@@ -35,6 +37,7 @@ MAX_OUTPUT = 32 * 1024 * 1024
 """What a server may send during one call."""
 LISTEN_SECONDS = 0.25
 _HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+_KEY_IN_QUERY = re.compile(r"(?i)[?&][^=&]*(?:key|token|secret|password|auth)=([^&]+)")
 
 Wanted = TypeVar("Wanted", Connected, Returned)
 
@@ -42,10 +45,13 @@ Wanted = TypeVar("Wanted", Connected, Returned)
 class Instance:
     def __init__(self, kernel: Kernel, extent: GrantedExtent, watch: Watch) -> None:
         self.name, self._kernel, self._extent, self._watch = extent.name, kernel, extent, watch
-        self.proxy, self.striker = Proxy(kernel, extent.name, extent.services), Striker(kernel.secrets)
         self.running: Running | None = None
         self.described: Connected | None = None
-        self._life, self._ended, self._complaint = trio.CancelScope(), trio.Event(), b""
+
+    async def start(self) -> None:
+        self.proxy, self.striker = Proxy(self._kernel, self.name, self._extent.services), Striker(self._kernel.secrets)
+        self._life, self._ended, self._complaint, self._exited = trio.CancelScope(), trio.Event(), b"", False
+        await self._kernel.background.start(self._live)
 
     def fits(self, extent: GrantedExtent, watch: Watch) -> bool:
         """Its confinement was fixed when it started, so it serves only while that is still the right one."""
@@ -53,7 +59,7 @@ class Instance:
         alive = not self._life.cancel_called and not self._ended.is_set() and self.proxy.usable
         return alive and then == now and watch.hidden.keys() <= self._watch.hidden.keys()
 
-    async def live(self, task_status: trio.TaskStatus[None]) -> None:
+    async def _live(self, task_status: trio.TaskStatus[None]) -> None:
         kernel, recipe = self._kernel, Recipe.agent(self._kernel.table, "mcp")
         kernel.supervisor.template(recipe.api, recipe.sandbox)
         with self._life:
@@ -85,6 +91,9 @@ class Instance:
         """What it says of itself later is never heard."""
         if self.described is None:
             report = await self.obey(job, ConnectMcp(transport="stdio" if self.running else "http"), Connected)
+            if isinstance(report, Failed) and self._exited:  # as some do when anything comes before `initialize`
+                await self.start()
+                report = await self.obey(job, ConnectMcp(transport="stdio", probe=False), Connected)
             if isinstance(report, Failed):
                 return report
             self.described = Connected.model_validate_json(self._kernel.secrets.strike(report.model_dump_json()))
@@ -114,6 +123,7 @@ class Instance:
         if self.running is not None:
             with trio.move_on_after(LISTEN_SECONDS):
                 ended = await self.running.wait()
+                self._exited = ended.offence is None
                 reason = f"it {ended.offence}" if ended.offence else f"it ended with status {ended.code}"
         said = " ".join(self._complaint.decode(errors="replace").split())[-500:]
         return f"{reason}; it last said: {said}" if said else reason
@@ -155,6 +165,8 @@ class ServerJob(Job):
         if server is None or (endpoint := server.endpoint) is None or not isinstance(endpoint.url, Url):
             raise Refuse("failed", "that server has no URL")
         self.check_room()
+        for key in _KEY_IN_QUERY.findall(endpoint.url.target):
+            kernel.secrets.strike_also(unquote(key))
         await kernel.http.prepare(endpoint, grant.table.folder)
         listing = Permit.by_clearance(McpScope(server=self._instance.name, tool=""), grant, Label(level=lowest), lowest)
         permit = await self._decide(data) if self._decide else listing

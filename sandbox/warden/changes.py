@@ -29,8 +29,10 @@ class _Call:
     def __init__(self, journal: int, layout: Layout, private: int) -> None:
         with open(journal, "rb", closefd=False) as file:
             file.seek(0)
-            terms = Terms.decode(file.readline())
+            terms, continued = Terms.decode(file.readline()), bool(file.read(1))
         self.recorder = Recorder(journal, copies=terms.copies)
+        if continued:  # a server was started again within its call, and this warden copies each path anew
+            self.recorder.write(Record("divide", ""))
         self.guard = Guard(Vetting(terms, layout), self.recorder, private)
         self.made: set[Identity] = set()
         """The files that the program has made. It can have no way to change one unnoticed."""

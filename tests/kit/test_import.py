@@ -159,3 +159,20 @@ def test_a_bad_file_gets_one_line(imported, source, complaint):
     with pytest.raises(UsageError, match=re.escape(complaint)) as raised:
         imported(source)
     assert "hush" not in str(raised.value)
+
+
+def test_an_escaped_pair_is_one_character_and_half_of_one_is_named(imported):
+    entry = {"command": "a", "args": ["\N{GRINNING FACE}"], "env": {"MOOD": "\N{GRINNING FACE}"}}
+    assert tomllib.loads(imported({"a": entry}).text)["mcp"]["a"] == {
+        "command": ["a", *entry["args"]],
+        "env": entry["env"],
+    }
+    with pytest.raises(UsageError, match="the server 'a' has an escape"):
+        imported({"a": {"command": "\ud83d"}})
+
+
+def test_a_urls_switches_are_kept_and_its_key_is_not(imported):
+    url = "https://db.example/mcp?read_only=true&v=2"
+    assert imported({"db": {"url": url}}).tables == {("mcp", "db"): {"url": url}}
+    text = imported({"db": {"url": f"{url}&apiKey=hush"}}).text
+    assert f'#url = "{url}"' in text and '#key_query = "apiKey"' in text and "hush" not in text

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.conftest import HOSTS
+
 BIN = Path(sys.prefix) / "bin"
 NPM = Path(sys.prefix) / "npm/node_modules/.bin"
+SQLITE = Path(sys.prefix) / "sqlite/bin/mcp-server-sqlite"
 NO_JUDGE = "judge.enabled = false\n"
 
 from_npm = pytest.mark.skipif(not NPM.exists(), reason="`make npm-servers` installs these")
@@ -64,3 +67,15 @@ async def test_time(open_session, server, name, host):
     zones = {"source_timezone": "UTC", "target_timezone": "Asia/Tokyo"}
     result = await session.call(f"{name}__convert_time", time="12:00", **zones)
     assert "T21:00" in result.text and (result.rule, result.label.level) == ("read", "public")
+
+
+@pytest.mark.skipif(not SQLITE.exists(), reason="`make sqlite-server` installs it")
+async def test_sqlite_is_pinned_before_it_has_a_database(open_session, server, name, folder):
+    """Without namespaces, since a /tmp of its own would give it somewhere to write."""
+    table = server([SQLITE, "--db-path", folder / "data/shop.db"], 'folders = ["work"]')
+    session = await open_session(NO_JUDGE + HOSTS["older"] + table)
+    assert f"{name}__create_table" in [offer.spec.name for offer in await session.tools()]
+    assert list(folder.iterdir()) == []
+    await session.call(f"{name}__create_table", query="CREATE TABLE herons (name)")
+    assert "herons" in (await session.call(f"{name}__list_tables")).text
+    assert b"herons" in (folder / "data/shop.db").read_bytes()

@@ -3,10 +3,8 @@
 The server is offered no sampling, elicitation or roots, and its annotations and instructions are not used.
 """
 
-import json
+import contextlib
 import logging
-import re
-from typing import Any
 
 import trio
 import trio.testing
@@ -16,39 +14,62 @@ from pydantic import ValidationError
 from lockgate import __version__
 from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.mcp import MAX_TOOLS, CallMcp, Connected, ConnectMcp, McpTool
-from lockgate.capabilities.requests import Failed, Returned
+from lockgate.capabilities.requests import MAX_ITEMS, Failed, Item, Returned
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.channel import Channel, Refusal
 from lockgate.workers.errors import ToolError, failed, well_formed
+from lockgate.workers.mcp.contents import classification, report_of
 from lockgate.workers.mcp.transports import Http, Stdio
-from lockgate.workers.results import Item, returned
+from lockgate.workers.results import returned
+
+_RENEWED = "[The server's session had expired, so this call was made in a new one.]"
 
 
 def serve(channel: Channel, order: ConnectMcp) -> Failed:
     """Returns only when the conversation with the server has broken down."""
     logging.disable()
     try:
-        trio.run(_serve, channel, Stdio(channel) if order.transport == "stdio" else Http(channel))
+        transport = Stdio(channel) if order.transport == "stdio" else Http(channel)
+        trio.run(lambda: _serve(channel, transport, probe=order.probe))
     except BaseException as error:
         return failed(_reason(error))
     return failed("the client was given an order that it does not know")
 
 
-async def _serve(channel: Channel, transport: Stdio | Http) -> None:
+async def _serve(channel: Channel, transport: Stdio | Http, *, probe: bool) -> None:
     about = types.Implementation(name="lockgate", version=__version__)
-    client = Client(transport.streams(), client_info=about, cache=None, validate_tool_results=False)
-    async with trio.open_nursery() as nursery:
+    mode = "auto" if probe else "legacy"
+
+    def connection() -> Client:
+        return Client(transport.streams(), mode=mode, client_info=about, cache=None, validate_tool_results=False)
+
+    async with trio.open_nursery() as nursery, contextlib.AsyncExitStack() as connected:
         # The pump runs only when all else waits, so it is silent from a result until the next order.
         nursery.start_soon(transport.pump)
-        async with client:
-            report: Connected | Returned = await _list(client)
-            while True:
-                await _settle(transport)
-                channel.report(report)
-                if not isinstance(order := channel.order(), CallMcp):
-                    break
-                report = await _call(client, order)
+        client = await connected.enter_async_context(connection())
+        report: Connected | Returned
+        report = described = await _list(client)
+        while True:
+            await _settle(transport)
+            channel.report(report)
+            if not isinstance(order := channel.order(), CallMcp):
+                break
+            report = await _call(client, order)
+            if isinstance(transport, Http) and transport.expired:
+                await connected.aclose()
+                client = await connected.enter_async_context(connection())
+                report = await _call_again(client, order, described)
+        await connected.aclose()
         nursery.cancel_scope.cancel()
+
+
+async def _call_again(client: Client, order: CallMcp, described: Connected) -> Returned:
+    """In a new session. The kernel compared only the first one's tools with the pin, so these must be the same."""
+    before, now = ({one.name: one for one in reversed(listed.tools)} for listed in (described, await _list(client)))
+    if now != before:
+        raise ToolError("its session expired, and it now describes its tools otherwise; the call was not made")
+    report = await _call(client, order)
+    return report.model_copy(update={"items": (*report.items[: MAX_ITEMS - 1], Item(text=_RENEWED))})
 
 
 async def _settle(transport: Stdio | Http) -> None:
@@ -79,8 +100,8 @@ async def _call(client: Client, order: CallMcp) -> Returned:
     level, error = None, True
     try:
         result = await client.call_tool(order.tool, order.arguments)
-        level, error = _classification(result.meta), result.is_error
-        report = returned(_items(result), order.drop_security_messages)
+        level, error = classification(result.meta), result.is_error
+        report = report_of(result, order)
     except MCPError as refusal:
         report = returned(f"The server refused the call: {refusal.message}"[:4_000], "never")
     except ValidationError:
@@ -88,37 +109,6 @@ async def _call(client: Client, order: CallMcp) -> Returned:
     except ToolError as fault:
         report, error = returned(str(fault), "never"), True
     return report.model_copy(update={"level": level, "error": error})
-
-
-def _items(result: types.CallToolResult) -> list[Item]:
-    items = [Item(_text(block), level=_classification(block.meta)) for block in result.content]
-    if items or result.structured_content is None:
-        return items or [Item("")]
-    return [Item(json.dumps(result.structured_content, ensure_ascii=False))]
-
-
-def _text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return resource.text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-    return f"[{block.type} content, which is not shown]"
-
-
-def _classification(meta: dict[str, Any] | None) -> str | None:
-    """One that cannot be a level's name ranks above them all, as any unknown level does."""
-    governance = (meta or {}).get("governance")
-    named = governance.get("classification") if isinstance(governance, dict) else governance
-    if named is None:
-        return None
-    return (
-        named.strip()
-        if isinstance(named, str) and re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", named.strip(), re.ASCII)
-        else "unknown"
-    )
 
 
 def _reason(error: BaseException) -> str:

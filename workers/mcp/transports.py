@@ -4,6 +4,8 @@ The channel is in lockstep, so nothing here reads until every other task has sai
 """
 
 import contextlib
+import json
+import math
 from collections.abc import AsyncIterator
 
 import anyio
@@ -22,6 +24,7 @@ from lockgate.workers.channel import Channel
 from lockgate.workers.errors import ToolError
 
 MAX_LINE = 16 * 1024 * 1024
+SECONDS_TO_NUDGE = 1.5
 
 
 class Stdio:
@@ -32,6 +35,7 @@ class Stdio:
         self._to_session, self._incoming = anyio.create_memory_object_stream[SessionMessage | Exception](1_024)
         self._outgoing, self._from_session = anyio.create_memory_object_stream[SessionMessage](1_024)
         self._line = bytearray()
+        self._nudge_at = math.inf
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[TransportStreams]:
@@ -43,16 +47,22 @@ class Stdio:
             with self._channel.lock:
                 chunk = self._channel.ask(ExchangeLines(data=self._channel.stage(self._unsent())), Chunk)
             for message in self._messages(chunk.data):
+                self._nudge_at = math.inf
                 await self._to_session.send(message)
             if chunk.last:
                 await trio.testing.wait_all_tasks_blocked()
                 raise ToolError("the server closed its output")
 
     def _unsent(self) -> bytes:
+        """A server on the first Python SDK fails on the probe, and then does not exit until it has read a line."""
         lines = []
+        if trio.current_time() > self._nudge_at:
+            lines, self._nudge_at = [b"\n"], trio.current_time() + SECONDS_TO_NUDGE
         with contextlib.suppress(anyio.WouldBlock, anyio.EndOfStream):
             while True:
                 message = self._from_session.receive_nowait().message
+                is_probe = getattr(message, "method", None) == "server/discover"
+                self._nudge_at = trio.current_time() + SECONDS_TO_NUDGE if is_probe else math.inf
                 lines.append(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
         return b"".join(lines)
 
@@ -75,11 +85,14 @@ class Stdio:
 class Http:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self.expired = False
+        """The last call was turned away, and so not made, because the server no longer knows its session."""
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[TransportStreams]:
+        hooks = {"response": [self._note_expiry]}
         async with (
-            httpx2.AsyncClient(transport=_Posts(self._channel), trust_env=False) as client,
+            httpx2.AsyncClient(transport=_Posts(self._channel), event_hooks=hooks, trust_env=False) as client,
             # The kernel knows the URL, and takes none from here.
             streamable_http_client("http://server.invalid/", http_client=client, terminate_on_close=False) as streams,
         ):
@@ -87,6 +100,13 @@ class Http:
 
     async def pump(self) -> None:
         await trio.sleep_forever()
+
+    async def _note_expiry(self, response: httpx2.Response) -> None:
+        """The specification says 404. Servers built on the SDKs' older examples say 400, and name the session."""
+        request, status = response.request, response.status_code
+        if request.method == "POST" and json.loads(request.content).get("method") == "tools/call":
+            unknown = status == 404 or (status == 400 and b"session" in (await response.aread()).lower())
+            self.expired = unknown and "mcp-session-id" in request.headers
 
 
 class _Posts(httpx2.AsyncBaseTransport):

@@ -227,7 +227,7 @@ def _mcp(name: str, server: Mcp, document: Document, levels: Levels) -> Resource
     def label(source: str, declared: Declared) -> Label:
         return label_of(levels, source, declared, level=default_level(levels), party=f"service:{name}")
 
-    endpoint = _endpoint(server.url, server, None, ()) if server.url else None
+    endpoint = _endpoint(server.url, server, server.key_query, ()) if server.url else None
     if endpoint is not None and server.oauth is not None:
         endpoint = endpoint.model_copy(update={"key": server_login(name, server)})
     return Resource(

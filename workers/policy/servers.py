@@ -1,14 +1,15 @@
 """The policy's tables for MCP servers."""
 
+import hashlib
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from lockgate.capabilities.specs import Parameter
+from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.oauth import ServerOAuth
 from lockgate.workers.policy.parts import (
-    BaseUrl,
     Command,
     Count,
     Declared,
@@ -24,6 +25,12 @@ from lockgate.workers.policy.programs import Confined
 Effect = Annotated[Literal["read", "fetch", "write", "send"], Folded]
 
 
+def _url(value: object) -> Url:
+    if not isinstance(value, str):
+        raise ValueError("should be a string")
+    return Url.parse(value)
+
+
 class McpTool(Section):
     enabled: bool = True
     effect: Effect | None = None
@@ -35,9 +42,10 @@ class McpTool(Section):
 
 class Mcp(Confined):
     command: Command | None = None
-    url: BaseUrl | None = None
+    url: Annotated[Url, PlainValidator(_url)] | None = None
     key: Secret | None = None
     key_header: HeaderName | None = None
+    key_query: Annotated[str, Field(min_length=1)] | None = None
     oauth: ServerOAuth = None
     headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
     clearance: Level | None = None
@@ -51,11 +59,14 @@ class Mcp(Confined):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        misplaced = ("key", "key_header", "headers", "oauth") if self.url is None else tuple(Confined.model_fields)
+        remote = ("key", "key_header", "key_query", "headers", "oauth")
+        misplaced = remote if self.url is None else tuple(Confined.model_fields)
         if wrong := [name for name in misplaced if name in self.model_fields_set]:
             raise ValueError(f"{wrong[0]} goes with {'url' if self.url is None else 'command'}")
         if self.oauth and (self.key or self.key_header or self.oauth.provider):
             raise ValueError("oauth takes the place of key, and has an issuer here, not a provider")
+        if self.key_query and (self.key_header or not self.key):
+            raise ValueError("key_query goes with key, and not with key_header")
         return self._one_of("command", "url")
 
     @property
@@ -64,12 +75,18 @@ class Mcp(Confined):
 
     @property
     def has_credential(self) -> bool:
-        return bool(self.key or self.oauth or self.credentials or self.real_secrets)
+        return bool(self.key or self.oauth or self.credentials or self.real_secrets) or "?" in str(self.url)
 
     @property
     def identity(self) -> str:
         """What is pinned of the server itself. Its environment can change what a command runs."""
-        return str(self.url) if self.url else json.dumps({"command": self.command, "env": self.env}, sort_keys=True)
+        return self.shown_url or json.dumps({"command": self.command, "env": self.env}, sort_keys=True)
+
+    @property
+    def shown_url(self) -> str:
+        """Its query may hold a key, so a digest stands for it."""
+        place, _, query = str(self.url or "").partition("?")
+        return f"{place}?[hidden {hashlib.sha256(query.encode()).hexdigest()[:12]}]" if query else place
 
     def secrets(self) -> list[Secret]:
         return [*super().secrets(), *([self.key] if self.key else [])]

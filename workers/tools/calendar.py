@@ -80,8 +80,8 @@ def free_slots(
     start: From = None,
     end: Until = None,
     minutes: Annotated[int, "The shortest slot wanted.", Field(ge=1, le=1_440)] = 30,
-    day_start: Annotated[str, Field(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")] = "09:00",
-    day_end: Annotated[str, Field(pattern=r"^(([01]\d|2[0-3]):[0-5]\d|24:00)$")] = "17:00",
+    day_start: Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")] = "09:00",
+    day_end: Annotated[str, Field(pattern=r"^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$")] = "17:00",
 ) -> str:
     """Find the times when the owner is free. It reveals nothing about any event, so prefer it for scheduling."""
     if day_end <= day_start:

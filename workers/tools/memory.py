@@ -9,10 +9,13 @@ from lockgate.workers import Item, Memory, ToolError, WritableMemory, tool
 
 
 @tool
-def remember(text: Annotated[str, Field(max_length=LONGEST_NOTE)], memory: WritableMemory) -> str:
+def remember(text: Annotated[str, f"At most {LONGEST_NOTE} characters."], memory: WritableMemory) -> str:
     """Keep one fact for later sessions. Write it so that it makes sense alone, in words you would search for."""
     if not text.strip():
         raise ToolError("The note is empty.")
+    # As a bound in the schema, this would be more than llama.cpp can make a grammar of.
+    if len(text) > LONGEST_NOTE:
+        raise ToolError(f"A note may have at most {LONGEST_NOTE} characters.")
     return f"Remembered as {NOTE_PREFIX}{memory.remember(text).id}"
 
 

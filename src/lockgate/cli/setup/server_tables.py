@@ -106,10 +106,36 @@ def _add_url(draft: Draft, url: str) -> None:
     draft.table["url"] = url
     if "${" in url:
         draft.obstacle = "Its URL holds a ${...} reference, which a policy does not expand. Write the value."
-    if may_hold_a_secret(url):
+    place, _, query = url.partition("?")
+    if may_hold_a_secret(place):
         draft.table["url"] = f"https://{next(_hosts_in(url), LEFT_OUT)}/{LEFT_OUT}"
         draft.withheld.append(url)
         draft.obstacle = f"Its URL may hold a secret, and is cut short at {LEFT_OUT}. Give the secret as `key`."
+    elif query:
+        _add_query(draft, place, query.split("&"))
+
+
+def _add_query(draft: Draft, place: str, pairs: list[str]) -> None:
+    """Only a switch or a small number is plainly no secret."""
+    kept, keys = [], list[str]()
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or may_hold_a_secret(name):
+            name, value = LEFT_OUT, pair
+        elif names_a_secret(name) and not keys:
+            keys.append(name)
+            variable = _variable_in(value) or _key_variable(draft)
+            draft.suggestions += [f"key = {_from_variable(variable)}", _line("key_query", name)]
+            draft.notes.append(f"Not copied, since it may be a secret: the value of {name} in its URL.")
+            draft.withheld.append(value)
+            draft.obstacle = "Its URL holds a key. Give that as `key`, with `key_query`."
+            continue
+        if name == LEFT_OUT or names_a_secret(name) or not re.fullmatch(r"(?i)true|false|[0-9]{0,3}", value):
+            draft.withheld.append(value)
+            draft.obstacle = f"Its URL may hold a secret, and has {LEFT_OUT} for each such value. Write in any other."
+            value = LEFT_OUT
+        kept.append(f"{name}={value}")
+    draft.table["url"] = f"{place}?{'&'.join(kept)}" if kept else place
 
 
 def _add_headers(draft: Draft, headers: dict[str, str]) -> None:
@@ -123,7 +149,7 @@ def _add_headers(draft: Draft, headers: dict[str, str]) -> None:
     draft.withheld += [value.rpartition(" ")[2] for value in secret.values()]
     draft.notes.append(f"Not copied, since they may be secrets: the values of {', '.join(secret)}.")
     header, value = next(iter(secret.items()))
-    variable = _variable_in(value) or f"{draft.name.upper().replace('-', '_')}_KEY"
+    variable = _variable_in(value) or _key_variable(draft)
     draft.suggestions.append(f"key = {_from_variable(variable)}")
     if header.lower() != "authorization" or not value.lower().startswith("bearer "):
         draft.suggestions.append(_line("key_header", header))
@@ -163,6 +189,10 @@ def _hosts_in(text: str) -> Iterator[str]:
 def _variable_in(value: str) -> str | None:
     reference = re.search(_REFERENCE, value)
     return reference[1] if reference else None
+
+
+def _key_variable(draft: Draft) -> str:
+    return f"{draft.name.upper().replace('-', '_')}_KEY"
 
 
 def _from_variable(name: str) -> str:

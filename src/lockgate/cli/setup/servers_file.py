@@ -50,7 +50,8 @@ def read_servers(path: str) -> list[Server]:
     if not text.strip():
         raise UsageError(f"{path} is empty")
     try:
-        document = json5.loads(text, allow_duplicate_keys=False)
+        # json5 leaves the halves of an escaped pair, such as \ud83d\ude00, apart. json joins them.
+        document = json.loads(json.dumps(json5.loads(text, allow_duplicate_keys=False)))
         comments = _comments(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} {_fault(error)}") from None
@@ -109,6 +110,8 @@ def _entry(path: str, name: str, value: object) -> Entry:
     where = f"{path}: the server {cut(name, 64)!r}"
     if not isinstance(value, dict):
         raise UsageError(f"{where} is not an object")
+    if re.search("[\ud800-\udfff]", json.dumps([name, value], ensure_ascii=False)):
+        raise UsageError(f"{where} has an escape from \\ud800 to \\udfff without the other half of its pair")
     try:
         entry = Entry.model_validate(value)
     except ValidationError as error:
