@@ -4,7 +4,9 @@ import re
 
 URL = r"""(?i)https?://[^\s<>"']+"""
 
-_ACCOUNT_PATH = r"(?i)reset|recover|magic|log-?in|sign[-_]?in(?!g)|passw|verif|auth(?!or)|token"
+_ACCOUNT_PATH = (
+    r"(?i)reset|recover|magic|log-?in|sign[-_]?in(?!g)|passw|verif|auth(?!or)|token|activat|confirm[-_/]?e?mail"
+)
 _TAKEOVER_PATH = r"(?i)reset[-_/]?password|password[-_/s]{0,2}reset|magic[-_]?link|oobcode="
 
 

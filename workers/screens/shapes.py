@@ -30,11 +30,12 @@ _NEAR = 250
 _LINK = "\ue000"
 _DIGITS = r"(?!(?:19|20)\d\d(?!\d))\d{4,8}|\d{3}[ -]\d{3}|\d{4} \d{4}|\d\d \d\d \d\d|\d(?: \d){3,7}"
 _MIXED = r"(?=[A-Z-]{0,14}\d)(?=[\d-]{0,14}[A-Z])(?:[A-Z\d]{5,10}|[A-Z\d]{3,5}(?:-[A-Z\d]{3,5}){1,2})"
-_BACKUP = r"(?m:^(?=[a-z-]{0,10}\d)[a-z\d]{4,5}-[a-z\d]{4,5}$)"
+_LOWER_CASE = r"(?m:^|(?<=: ))(?=[a-z-]{0,10}\d[\d-]{0,9}[a-z])(?:[a-z\d]{4,5}-[a-z\d]{4,5}|[a-z\d]{6,8})"
 _CURRENCY = r"[$€£¥₹₽₩₺円元원]|(?:USD|EUR|GBP|CHF|kr|zl|Kc)\b"
 # Not part of a word, an amount, a date, a telephone number or a numbered reference.
 _CODE = (
-    rf"(?<![A-Za-z\d#№$€£¥₹/+=_@&])(?<!\d[ .,:-])(?<!\) )(?:{_DIGITS}|{_MIXED}|{_BACKUP})"
+    rf"(?<![A-Za-z\d#№$€£¥₹/+=_@&])(?<!\d[ .,:-])(?<!\) )(?<![A-Z]{{2}}-)(?![A-Z]+-\d{{4}})"
+    rf"(?:{_DIGITS}|{_MIXED}|{_LOWER_CASE})"
     rf"(?![A-Za-z\d%/@_]|[.,:-]\d| \d{{3}}| ?(?:{_CURRENCY}))"
 )
 _DOMAIN = r"\b[a-z]++\.[a-z]{2,}"
@@ -67,7 +68,9 @@ def has_security_shape(text: str) -> bool:
     subject, body = subject_and_body(text)
     whole = f"{subject}\n{body}".replace(_LINK, "")
     lines = (" ".join(line.split()).strip(" >|*_`") for line in re.sub(URL, _LINK, whole).splitlines())
-    message = _Message(subject, re.sub(r"(?![0-9])\d", _ascii_digit, "\n".join(filter(None, lines))))
+    digits = re.sub(r"(?![0-9])\d", _ascii_digit, "\n".join(filter(None, lines)))
+    # HTML mail often gives each digit a box of its own.
+    message = _Message(subject, re.sub(r"(?m)(?<=^\d)\n(?=\d$)", " ", digits))
     return (
         _gives_code(message)
         or _gives_link(message, re.findall(URL, whole))
@@ -79,10 +82,10 @@ def has_security_shape(text: str) -> bool:
 def _gives_code(message: _Message) -> bool:
     codes = list(re.finditer(_CODE, message.text))
     count = len({code[0] for code in codes})
-    return any(_code_points(message, code, count) >= ENOUGH for code in codes[:_MOST_WEIGHED])
+    return any(_code_points(message, code, count, code is codes[0]) >= ENOUGH for code in codes[:_MOST_WEIGHED])
 
 
-def _code_points(message: _Message, code: re.Match[str], count: int) -> int:
+def _code_points(message: _Message, code: re.Match[str], count: int, first: bool) -> int:
     beside, near = message.around(code, _BESIDE), message.around(code, _NEAR)
     six_digits = re.fullmatch(r"(?:\d[ -]?){6}", code[0]) is not None
     stands_alone = f"\n{code[0]}\n" in f"\n{message.text[max(0, code.start() - 1) : code.end() + 1]}\n"
@@ -92,7 +95,7 @@ def _code_points(message: _Message, code: re.Match[str], count: int) -> int:
         + 2 * _is_urgent(near)
         + _has("sign_in", beside)
         + _has("sign_in", near)
-        + (count == 1)
+        + (count == 1 or (first and stands_alone))
         + six_digits * (1 + (count == 1 and message.is_short))
         - (re.search(_AMOUNT_OR_TIME, beside, re.IGNORECASE) is not None)
         - 4 * message.names_another_use(code)
@@ -103,7 +106,11 @@ def _gives_link(message: _Message, urls: list[str]) -> bool:
     marks = zip(urls, re.finditer(_LINK, message.text), strict=True)
     private = [(url, mark) for url, mark in marks if has_token(url)]
     count = len({url for url, _ in private})
-    return any(_link_points(message, url, mark, count) >= ENOUGH for url, mark in private[:_MOST_WEIGHED])
+    # The links of a footer are private too, where a sender counts clicks, so being the first is what stands out.
+    return any(
+        _link_points(message, url, mark, count) + (url == private[0][0]) >= ENOUGH
+        for url, mark in private[:_MOST_WEIGHED]
+    )
 
 
 def _link_points(message: _Message, url: str, mark: re.Match[str], count: int) -> int:
@@ -111,8 +118,7 @@ def _link_points(message: _Message, url: str, mark: re.Match[str], count: int) -
     return (
         2 * is_for_an_account(url)
         + max(2 * _names_access(fold(message.subject)), 2 * _names_access(clause), _names_access(near))
-        + 2 * _is_urgent(near)
-        + (count == 1)
+        + _is_urgent(near) * (1 + (count == 1))
         - (count > _FEW)
         - 3 * message.names_another_use(mark)
     )
