@@ -183,3 +183,9 @@ def test_a_large_folder_is_searched_a_window_at_a_time(each_home, monkeypatch):
 
     uids = sorted(each_home.client.search(["SUBJECT", "x"]), reverse=True)
     assert ([place.uid for place in (*first, *second)], more, still_more) == (uids, True, False)
+
+
+def test_a_folder_that_cannot_be_opened_does_not_end_a_search(dovecot_home, monkeypatch):
+    dovecot_home.deliver(letter(), folder="Work")
+    monkeypatch.setattr(reading.folders, "in_search_order", lambda client: ["INBOX", "Gone", "Work"])
+    assert [name for name, _ in reading._entered(dovecot_home.client, None, None)] == ["INBOX", "Work"]

@@ -1,6 +1,7 @@
 """The messages here are invented and model-labelled."""
 
 import json
+import re
 import socket
 import tomllib
 from email.message import EmailMessage
@@ -61,6 +62,13 @@ def test_a_security_message_is_recognised(text):
 @pytest.mark.parametrize("text", ORDINARY + SECOND_SET["ordinary"] + TUNING_SET["ordinary"], ids=lambda text: text[:30])
 def test_ordinary_mail_gets_through(text):
     assert not is_security_message(text)
+
+
+def test_the_manual_gives_the_error_rates_on_the_held_out_set():
+    missed = sum(not is_security_message(text) for text in HELD_OUT["security"])
+    withheld = sum(map(is_security_message, HELD_OUT["ordinary"]))
+    manual = (Path(__file__).parents[3] / "docs/mail.md").read_text(encoding="utf-8")
+    assert re.search(rf"\| Now \| {missed} of 80 \S+ \| {withheld} of 80 ", manual)
 
 
 @pytest.mark.parametrize("encoding", ["base64", "quoted-printable", "8bit"])
