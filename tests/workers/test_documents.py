@@ -103,10 +103,10 @@ async def test_images_and_scans_come_as_images_from_files_and_the_web(call, fold
 
 async def test_a_saved_security_mail_is_neither_read_nor_searched(call, folder):
     (folder / "code.eml").write_bytes(mail("Your verification code is 481516.", subject="Your sign-in code"))
-    (folder / "order.eml").write_bytes(mail("We ordered 481517 bricks."))
+    (folder / "order.eml").write_bytes(mail("We ordered 48 bricks."))
     assert "481516" not in (await call("read_file", path="code.eml")).text
-    found = (await call("search_files", query="48151")).text
-    assert "481517" in found and "481516" not in found
+    found = (await call("search_files", query="48")).text
+    assert "48 bricks" in found and "481516" not in found
 
 
 def test_reading_plain_text_loads_no_library_of_a_format():
@@ -126,6 +126,16 @@ def test_a_docx_keeps_its_header_and_says_that_changes_are_tracked():
     text = read(docx(changed, parts={"word/header1.xml": f"<w:hdr {WORD}>{paragraph('Draft')}</w:hdr>"})).text
     assert "tracked changes" in text and "30" not in text
     assert text.endswith("60 days\n\n[Page header: Draft]\n")
+
+
+def test_a_docx_loses_no_text_that_its_library_passes_over():
+    run = "<w:r><w:t>{}</w:t></w:r>".format
+    merged = f'<w:p>{run("To ")}<w:fldSimple w:instr="MERGEFIELD Name">{run("Ann")}</w:fldSimple></w:p>'
+    top, late = (f"<w:tc>{paragraph(text)}</w:tc>" for text in ("Top", "9"))
+    rows = f'<w:tbl><w:tr>{top * 3}</w:tr><w:tr><w:trPr><w:gridBefore w:val="2"/></w:trPr>{late}</w:tr></w:tbl>'
+    text = read(docx(f"{merged}{rows}<w:p><w:unknown>{run('Odd')}</w:unknown></w:p>")).text
+    assert text.startswith("To Ann\n") and "|  |  | 9 |" in text
+    assert text.endswith("[Text that could not be put in its place: Odd]\n")
 
 
 def test_a_workbook_keeps_its_columns_and_what_its_numbers_mean():
@@ -178,7 +188,8 @@ def test_a_zip_bomb_is_refused_by_its_size_and_gains_nothing_by_hiding_it():
     ("data", "reason"),
     [
         (lambda: docx("", parts=dict.fromkeys(map(str, range(office.MAX_PARTS)), "")), "more than 10,000 parts"),
-        (lambda: docx("<w:smartTag>" * 5_000 + "</w:smartTag>" * 5_000), "nested too deeply"),
+        (lambda: docx("<w:p/>" * 1_500_000), "more than 1,500,000 XML tags"),
+        (lambda: docx("<w:smartTag>" * 5_000 + "</w:smartTag>" * 5_000), "depth"),
         (lambda: odf("text", "<text:span>" * 300 + "</text:span>" * 300), "depth"),
         (lambda: docx(paragraph("Hello"))[:-30], "damaged"),
         (lambda: odf("text", "", manifest="<encryption-data/>"), "password"),

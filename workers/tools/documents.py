@@ -29,22 +29,26 @@ class Kind(enum.Enum):
     MAIL = "a saved mail"
 
 
-_STARTS = {
-    # Some servers put blank lines or a byte-order mark in front, and readers pass over them.
-    Kind.PDF: re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1024}%PDF-"),
-    Kind.PICTURE: re.compile(
-        rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,1024}\0|RIFF.{4}WEBPVP8|II[*+]\0|MM\0[*+]|BM.{4}\0{4}.{5}\0{3}"
-        rb"|\0.{3}ftyp(?:avi[fs]|hei[cx]|mif1)"
-    ),
-    Kind.PACKAGE: re.compile(rb"PK\x03\x04"),
-    Kind.COMPOUND: re.compile(rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
-}
+_PICTURE_STARTS = (b"\x89P", b"\xff\xd8", b"GIF", b"RIFF", b"II", b"MM", b"BM", b"\0")
+"""Checked first, so that a worker that reads text need not compile the pattern."""
+_PICTURE = (
+    rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,1024}\0|RIFF.{4}WEBPVP8|II[*+]\0|MM\0[*+]|BM.{4}\0{4}.{5}\0{3}"
+    rb"|\0.{3}ftyp(?:avi[fs]|hei[cx]|mif1)"
+)
 
 
 def kind_of(start: bytes, name: str = "", media_type: str = "") -> Kind | None:
     """None for text, and for what has no reader."""
-    kind = next((kind for kind, pattern in _STARTS.items() if pattern.match(start)), None)
-    return kind or (Kind.MAIL if name.lower().endswith(".eml") or media_type == "message/rfc822" else None)
+    # Some servers put blank lines or a byte-order mark in front, and readers pass over them.
+    if start[:1_032].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"%PDF-"):
+        return Kind.PDF
+    if start.startswith(_PICTURE_STARTS) and re.match(_PICTURE, start):
+        return Kind.PICTURE
+    if start.startswith(b"PK\x03\x04"):
+        return Kind.PACKAGE
+    if start.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"):
+        return Kind.COMPOUND
+    return Kind.MAIL if name.lower().endswith(".eml") or media_type == "message/rfc822" else None
 
 
 def read(kind: Kind, data: bytes, *, pdf_page: int = 1, pdf_images: bool = False, depth: int = 0) -> Iterator[Piece]:

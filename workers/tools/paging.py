@@ -19,11 +19,11 @@ PICTURES = 5
 PageNumber = Annotated[int, "Which page of a long result.", Field(ge=1)]
 
 
-@dataclass(frozen=True)
 class Picture:
-    caption: str
-    """Stands in the text, where the picture belongs."""
-    draw: Callable[[], Image]
+    """Its caption stands in the text, where it belongs."""
+
+    def __init__(self, caption: str, draw: Callable[[], Image]) -> None:
+        self.caption, self.draw = caption, draw
 
 
 class Heading(str):

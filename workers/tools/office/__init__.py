@@ -31,7 +31,7 @@ def pieces(data: bytes) -> Iterator[str]:
     if "word" in folders:
         from lockgate.workers.tools.office import word
 
-        return word.pieces(data, _checked(archive))
+        return word.pieces(_checked(archive))
     if "xl" in folders:
         from lockgate.workers.tools.office import excel
 
