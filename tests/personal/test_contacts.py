@@ -166,3 +166,60 @@ async def test_a_typed_name_vouches_unless_that_person_wrote(open_session, write
     await session.run("Tell Ann what Bob sent me")
     verdicts = [event.verdict for event in events if event.event == "decision" and event.tool == "send"]
     assert verdicts == ["allow", "ask", "ask", "ask"]
+
+
+# Written for these tests, with each program's headings.
+EXPORTS = {
+    "google": """First Name,Middle Name,Last Name,Nickname,Organization Name,Organization Title,Notes,\
+E-mail 1 - Label,E-mail 1 - Value,Phone 1 - Label,Phone 1 - Value
+Jörg,,Müller,Jo,"Roe, Poe",Lawyer,"two
+lines",* Work,j@example.com ::: J@home.example,Mobile,+49 30 1234
+""",
+    "older google": """Name,Given Name,Family Name,Nickname,E-mail 1 - Value,E-mail 2 - Value,Phone 1 - Value,\
+Organization 1 - Name,Organization 1 - Title
+Jörg Müller,Jörg,Müller,Jo,j@example.com,j@home.example,+49 30 1234,"Roe, Poe",Lawyer
+""",
+    "outlook": """"Title","First Name","Last Name","Nickname","Company","Job Title","Business Fax","Mobile Phone",\
+"Assistant's Phone","E-mail Address","E-mail Display Name","E-mail 2 Address","Notes"
+"Dr.","Jörg","Müller","Jo","Roe, Poe","Lawyer","1","+49 30 1234","2","j@example.com","Jörg (j@home.example)",\
+"/o=ExchangeLabs/cn=j","BEGIN:VCARD
+FN:Eve"
+""",
+    "vcard": """BEGIN:VCARD
+N:Müller;Jörg
+NICKNAME:Jo
+ORG:Roe\\, Poe;
+TITLE:Lawyer
+EMAIL:j@example.com
+EMAIL:j@home.example
+TEL:+49 30 1234
+END:VCARD
+""",
+}
+JOERG = ("j@example.com", "j@home.example")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("export", EXPORTS)
+def test_each_export_gives_the_same_contact_whose_name_alone_vouches(export, encoding):
+    found = read_contacts(io.BytesIO(EXPORTS[export].replace("\n", "\r\n").encode(encoding)))
+    assert found == [Contact(("Jörg Müller",), JOERG, "Jörg", ("Jo",), ("+49 30 1234",), ("Roe, Poe",), ("Lawyer",))]
+    assert (named_in("Tell Jörg", found), named_in("Tell the Lawyer at 'Roe, Poe'", found)) == ((JOERG,), ())
+
+
+def test_a_spreadsheets_separator_and_title_row_change_nothing():
+    text = "My contacts;;\n\nLast Name;First Name;E-mail Address\nLee;Ann;ann@example.com\n;;\n"
+    assert read_contacts(io.BytesIO(text.encode())) == [Contact(("Ann Lee",), ANN, "Ann")]
+
+
+@pytest.mark.parametrize("row", ['"Bob,bob@example.com\nEve,eve@example.com', "Ray, Bob,bob@example.com"])
+def test_a_row_whose_cells_may_have_slipped_is_named(row):
+    with pytest.raises(ToolError, match="row at line 3"):
+        read_contacts(io.BytesIO(f"Name,E-mail Address\nAnn,ann@example.com\n{row}\n".encode()))
+
+
+async def test_a_contact_is_found_by_organisation_and_title(open_session, tmp_path):
+    (tmp_path / "contacts.csv").write_text(EXPORTS["google"])
+    session = await open_session(f'[contacts]\npath = "{tmp_path}/contacts.csv"')
+    result = await session.call("find_contact", query="lawyer poe")
+    assert result.text.endswith("Organisation: Roe, Poe\nTitle: Lawyer") and result.label.readers == JOERG

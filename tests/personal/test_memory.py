@@ -47,6 +47,13 @@ async def recalled(session, **arguments):
     return re.findall(r"note:\w+", (await session.call("recall", **arguments)).text)
 
 
+async def test_a_word_is_found_in_its_other_forms(open_session):
+    session = await open_session()
+    note = await remember(session, "Ann has allergies: no peanuts when booking a table")
+    assert [await recalled(session, query=words) for words in ("Peanut allergy", "booked tables")] == [[note]] * 2
+    assert await recalled(session, query="pea") == []
+
+
 async def test_notes_are_found_by_whole_words_newest_first(open_session):
     writer, reader = await open_session(), await open_session()
     tea, more = await remember(writer, "Zoë drinks green tea"), await remember(writer, "Tea is at four, 会議室で")

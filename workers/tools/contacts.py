@@ -13,7 +13,8 @@ _MAX_SHOWN = 32
 
 @tool
 def find_contact(
-    query: Annotated[str, "Part of a name, nickname or address.", Field(max_length=200)], book: Contacts
+    query: Annotated[str, "Part of a name, nickname, address, organisation or job title.", Field(max_length=200)],
+    book: Contacts,
 ) -> list[Item] | str:
     """Look up someone's mail addresses and phone numbers in the person's address book."""
     if not (words := _folded(query).split()):
@@ -26,7 +27,8 @@ def find_contact(
 
 
 def _matches(contact: Contact, words: list[str]) -> bool:
-    text = _folded(" ".join((*contact.names, *contact.nicknames, *contact.addresses)))
+    searched = (*contact.names, *contact.nicknames, *contact.addresses, *contact.organisations, *contact.titles)
+    text = _folded(" ".join(searched))
     return all(word in text for word in words)
 
 
@@ -34,6 +36,7 @@ def _item(contact: Contact) -> Item:
     """A nickname is the owner's own word for them, so it is searched and never shown."""
     addresses = contact.addresses[:_MAX_SHOWN]
     fields = {"Name": contact.names[:1], "Mail": addresses, "Phone": contact.phones[:_MAX_SHOWN]}
+    fields |= {"Organisation": contact.organisations[:_MAX_SHOWN], "Title": contact.titles[:_MAX_SHOWN]}
     text = "\n".join(f"{field}: {', '.join(values)}" for field, values in fields.items() if values)
     return Item(text, readers=addresses)
 

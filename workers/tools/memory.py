@@ -22,7 +22,9 @@ def remember(text: Annotated[str, f"At most {LONGEST_NOTE} characters."], memory
 @tool
 def recall(
     memory: Memory,
-    query: Annotated[str, "Whole words that a note must all hold.", Field(max_length=LONGEST_QUERY)] = "",
+    query: Annotated[
+        str, "Words that a note must all hold, in any of their forms.", Field(max_length=LONGEST_QUERY)
+    ] = "",
     limit: Annotated[int, Field(ge=1, le=MAX_RECALLED)] = 20,
     level: Annotated[
         str | None, "Also read notes up to this level, which then restricts the session.", Field(max_length=64)
