@@ -1,10 +1,11 @@
 """Handles to calendars and events, one class for each kind of access. They carry iCalendar text."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import cast
+from typing import Literal, cast
 from zoneinfo import ZoneInfo
 
 from lockgate.capabilities.fields import CHUNK
@@ -15,6 +16,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers.drivers.calendar.messages import (
     WHOLE,
     AddEvent,
+    AnswerEvent,
     CalendarSettings,
     ChangeEvent,
     DescribeCalendar,
@@ -116,11 +118,24 @@ class WritableEvent(ReadableEvent):
     def delete(self, *people: Recipients | None) -> None:
         self._change(None, people)
 
+    def answer(
+        self,
+        answer: Literal["ACCEPTED", "DECLINED", "TENTATIVE"],
+        organiser: Recipients,
+        occurrence: Sequence[str] = (),
+    ) -> None:
+        """Answers an invitation, which needs only its organiser. `occurrence` is as in `AnswerEvent`."""
+        self._ask(AnswerEvent(version=self._version_read(), answer=answer, occurrence=tuple(occurrence)), (organiser,))
+        self._version = None
+
     def _change(self, data: bytes | None, people: tuple[Recipients | None, ...]) -> None:
+        self._ask(ChangeEvent(version=self._version_read(), data=data), people)
+        self._version = None
+
+    def _version_read(self) -> str:
         if self._version is None:
             self.read()
-        self._ask(ChangeEvent(version=self._version or "", data=data), people)
-        self._version = None
+        return self._version or ""
 
 
 def _text(data: bytes) -> str:

@@ -33,6 +33,8 @@ def event(text):
         f'ATTENDEE;DELEGATED-TO="mailto:a@example.com","mailto:{EVE}":mailto:ann@example.com',
         f'ORGANIZER;sent-by="mailto:{EVE}":mailto:ann@example.com',
         f"ATTENDEE;EMAIL={EVE}:mailto:ann@example.com",
+        f'ATTENDEE;EMAIL="{EVE}":/aMTIz/principal/',
+        f"ORGANIZER;EMAIL={EVE}:urn:uuid:1234",
         f"BEGIN:VALARM\nACTION:EMAIL\nATTENDEE:mailto:{EVE}\nEND:VALARM",
         f"X-MS-OLK-SENDER:mailto:{EVE}",
     ],
@@ -51,7 +53,9 @@ def test_everyone_who_could_be_notified_is_found(text):
         f"ATTENDEE:mailto:ann@example.com,{EVE}",
         f"ATTENDEE:mailto:ann@example.com?cc={EVE}",
         "ATTENDEE:mailto:eve%40evil.example@example.com",
-        "ATTENDEE;EMAIL=ann@example.com:urn:uuid:1234",
+        "ATTENDEE:urn:uuid:1234",
+        f"ATTENDEE;EMAIL=ann@example.com;EMAIL={EVE}:/1/principal/",
+        f"ATTENDEE;EMAIL=ann@example.com:/principals/{EVE}/",
         "ATTENDEE;ENCODING=QUOTED-PRINTABLE:mailto:=65ve@example.com",
         "END:VEVENT\nEND:VCALENDAR\nBEGIN:VCALENDAR\nBEGIN:VEVENT",
     ],
@@ -70,6 +74,7 @@ def test_what_cannot_be_read_plainly_is_refused(text):
         "ACTION:EMAIL",
         "X-ALT-DESC:<img>",
         "a.SUMMARY:b",
+        "ATTENDEE;EMAIL=ann@example.com:/eve/principal/",
         'DESCRIPTION;ALTREP="https://evil.example":a',
         'ATTENDEE;CN="a:b":mailto:ann@example.com',
     ],
@@ -135,3 +140,19 @@ def test_undo_knows_an_event_by_its_copy_or_by_the_first_releases_fingerprint(re
     before, written, edited = (lines.written(event(f"SUMMARY:{title}")) for title in ("Lunch", "Dinner", "Tea"))
     states = [compare(stored, recorded(written), before) for stored in (before, written, edited, b"")]
     assert states == [b"undone", b"unchanged", b"changed", b"changed"]
+
+
+@pytest.mark.parametrize(
+    ("mine", "bobs", "state"),
+    [
+        ("ACCEPTED", "NEEDS-ACTION", b"unchanged"),
+        ("ACCEPTED", "DECLINED", b"answered"),
+        ("DECLINED", "NEEDS-ACTION", b"changed"),
+        ("NEEDS-ACTION", "DECLINED", b"undone"),
+    ],
+)
+def test_undo_tells_the_sessions_answer_from_later_ones(mine, bobs, state):
+    def copy(mine, bobs="NEEDS-ACTION"):
+        return lines.written(event(f"ATTENDEE;PARTSTAT={mine}:mailto:me@x\nATTENDEE;PARTSTAT={bobs}:mailto:bob@x"))
+
+    assert compare(copy(mine, bobs), copy("ACCEPTED"), copy("NEEDS-ACTION")) == state

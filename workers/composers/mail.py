@@ -1,4 +1,4 @@
-"""The composer: writes one outgoing message, always as text/plain. It can ask the kernel for nothing.
+"""The composer: writes one outgoing message, whose body is always text/plain. It can ask the kernel for nothing.
 
 Headers are only ever encoded here, never decoded: `EmailMessage` decodes an encoded word in a value that
 it is given, and can write the line break inside it back out bare.
@@ -29,6 +29,7 @@ from lockgate.workers.mail_requests import Account, Enclosure, Layout, Original,
 _NAME_PIECE = 60
 _BASE64_BLOCK = 57 * 16_384
 """A whole number of lines. Encoding a block at a time keeps few copies in memory."""
+_ANSWER = "text/calendar; charset=utf-8; method=REPLY"
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _UNSENDABLE = re.compile(rb"^[^\n]{1000}", re.MULTILINE)
 
@@ -86,13 +87,19 @@ class Outgoing:
         return b"".join((head, *self._content()))
 
     def _content(self) -> Iterator[bytes]:
-        parts = [_text(self.body), *(_attachment(about, data) for about, data in self.attachments)]
-        parts += [] if self.forwarded is None else [_enclosed(self.forwarded)]
+        kind, parts = "mixed", [_text(self.body)]
+        if self.forwarded is None and len(self.attachments) == 1 and _is_an_answer(*self.attachments[0]):
+            # Calendar programs act on an answer only in this form (RFC 6047).
+            contents = [base64.encodebytes(self.attachments[0][1])]
+            kind, parts = "alternative", [*parts, _part(_ANSWER, "base64", "", contents)]
+        else:
+            parts += [_attachment(about, data) for about, data in self.attachments]
+            parts += [] if self.forwarded is None else [_enclosed(self.forwarded)]
         if len(parts) == 1:
             yield from parts[0]
             return
         boundary = secrets.token_hex(20)
-        yield _headers(("Content-Type", f'multipart/mixed; boundary="{boundary}"'))
+        yield _headers(("Content-Type", f'multipart/{kind}; boundary="{boundary}"'))
         for part in parts:
             yield f"\r\n--{boundary}\r\n".encode()
             yield from part
@@ -185,6 +192,11 @@ def _part(kind: str, encoding: str, disposition: str, contents: Iterable[bytes])
 def _text(body: str) -> tuple[bytes, ...]:
     lines = b"".join(line + b"\n" for line in body.encode(errors="replace").splitlines())
     return _part("text/plain; charset=utf-8", "quoted-printable", "", [quopri.encodestring(lines)])
+
+
+def _is_an_answer(about: Enclosure, data: bytes) -> bool:
+    """To an invitation, as `answer_invitation` writes one. Any other calendar file stays an attachment."""
+    return about.type == "text/calendar" and b"\r\nPRODID:-//Lockgate//EN\r\nMETHOD:REPLY\r\n" in data[:100]
 
 
 def _attachment(about: Enclosure, data: bytes) -> tuple[bytes, ...]:

@@ -23,6 +23,7 @@ from lockgate.workers.tools.calendar_times import (
     shown,
     windows,
 )
+from lockgate.workers.tools.invitations import ANSWERS, Answer, Organiser
 from lockgate.workers.tools.paging import PageNumber, one_line
 
 EVENTS_ON_A_PAGE = 50
@@ -154,6 +155,16 @@ def cancel_event(event: WritableEvent, occurrence: Which = None, notify: Notifie
     else:
         event.delete(notify)
     return f"Cancelled {editor.subject}. {_WHO_SENDS if notify else ''}".strip()
+
+
+@tool
+def answer_event(event: WritableEvent, answer: Answer, organiser: Organiser, occurrence: Which = None) -> str:
+    """Accept or decline an invitation that is in the calendar. Only its organiser is told."""
+    text, zone = event.read(), event.zone
+    with _editing():
+        editor = Editor(text, occurrence, zone)
+    event.answer(ANSWERS[answer], organiser, editor.occurrence)
+    return f"Marked {editor.subject} as {ANSWERS[answer].lower()}. {_WHO_SENDS}"
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import icalendar
 
 from lockgate.workers import ToolError
 from lockgate.workers.tools.calendar_blocks import Block, calendars_in, name_of, split
-from lockgate.workers.tools.calendar_events import REPEATS, address_in, load_zones, occurrences, parsed
+from lockgate.workers.tools.calendar_events import REPEATS, address_on, load_zones, occurrences, parsed
 from lockgate.workers.tools.calendar_times import DAY, instant, iso, parse_times, parse_when
 
 _STAMP = "%Y%m%dT%H%M%S"
@@ -76,6 +76,12 @@ class Editor:
     @property
     def subject(self) -> str:
         return "that occurrence" if self._single else "the whole series" if self._repeats else "the event"
+
+    @property
+    def occurrence(self) -> list[str]:
+        """The lines that say which one was chosen, if one was."""
+        names = ("RECURRENCE-ID", "DTSTART", "DTEND")
+        return [line for name in names for line in self._single.all(name)[:1]] if self._single else []
 
     def change(self, details: Details, start: str | None, end: str | None) -> None:
         lead = self._single or self._master or self._events[0]
@@ -213,7 +219,7 @@ def _describe(event: Block, details: Details, texts: dict[str, str]) -> None:
         event.drop(name, *(["X-ALT-DESC"] if name == "DESCRIPTION" else []))
         if text:
             event.lines.append(f"{name}:{_escaped(text)}")
-    present = {line: address_in(split(line)[1]) for line in event.all("ATTENDEE")}
+    present = {line: address_on(line) for line in event.all("ATTENDEE")}
     event.lines = [line for line in event.lines if present.get(line) not in set(details.uninvite)]
     for address in dict.fromkeys(details.invite):
         if address not in present.values():

@@ -135,6 +135,13 @@ def address_in(value: object) -> str | None:
     return None
 
 
+def address_on(line: str) -> str | None:
+    """As `address_in`, of a line that has not been parsed."""
+    head, value = split(line)
+    beside = re.search(r'(?i);EMAIL="?([^";:]+)', head)
+    return address_in(value) or (address_in(beside[1]) if beside else None)
+
+
 def _series(calendar: Block) -> list[list[Block]]:
     """Careless exporters give unrelated events one UID, so it groups only what repeats or was revised."""
     grouped: dict[object, list[Block]] = {}

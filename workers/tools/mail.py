@@ -28,6 +28,7 @@ from lockgate.workers import (
 )
 from lockgate.workers.screens import has_security_wording
 from lockgate.workers.tools import mail_listing as listing
+from lockgate.workers.tools.invitations import Answer, Organiser, reply_to
 from lockgate.workers.tools.letters import Letter
 from lockgate.workers.tools.paging import PageNumber, page_of
 
@@ -182,6 +183,19 @@ def forward_mail(id: Message, to: Recipients, accounts: Senders, note: str = "")
     if isinstance(letter := _opened(id), Item):
         return letter
     return letter.item(_sent(_sender(accounts, id.account).forward(id, to, note), to))
+
+
+@tool
+def answer_invitation(id: Message, answer: Answer, organiser: Organiser, accounts: Senders, note: str = "") -> Item:
+    """Accept or decline the calendar invitation in a message, by a mail to its organiser alone."""
+    if isinstance(letter := _opened(id), Item):
+        return letter
+    reply = reply_to(letter.raw, answer)
+    if set(organiser) != {reply.organiser}:
+        raise ToolError(f"Nothing was sent: the organiser is {reply.organiser}. Call again, naming them alone.")
+    enclosed = [Attachment("reply.ics", reply.data, "text/calendar")]
+    uncopied = _sender(accounts, id.account).send(organiser, reply.subject, note or reply.subject, attachments=enclosed)
+    return letter.item(f"{_sent(uncopied, organiser)} No calendar was changed.")
 
 
 @tool

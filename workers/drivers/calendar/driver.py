@@ -9,6 +9,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers.channel import Channel, Refusal
 from lockgate.workers.drivers.calendar.messages import (
     AddEvent,
+    AnswerEvent,
     CalendarSettings,
     ChangeEvent,
     DescribeCalendar,
@@ -17,10 +18,10 @@ from lockgate.workers.drivers.calendar.messages import (
 )
 from lockgate.workers.drivers.calendar.reading import read_calendar
 from lockgate.workers.drivers.calendar.server import Server, zone_of
-from lockgate.workers.drivers.calendar.writing import add_event, change_event
+from lockgate.workers.drivers.calendar.writing import add_event, answer_event, change_event
 from lockgate.workers.drivers.serving import Denial, serve
 
-_KINDS: tuple[type[Value], ...] = (DescribeCalendar, ReadCalendar, ReadEvent, AddEvent, ChangeEvent)
+_KINDS: tuple[type[Value], ...] = (DescribeCalendar, ReadCalendar, ReadEvent, AddEvent, ChangeEvent, AnswerEvent)
 
 
 def preload() -> None:
@@ -57,6 +58,9 @@ def _answer(channel: Channel, order: Serve, data: bytes) -> Iterator[bytes]:
         case ChangeEvent():
             _require(write and one_event, "a handle for changing an event")
             yield change_event(server, request, recipients).encode()
+        case AnswerEvent():
+            _require(write and one_event, "a handle for changing an event")
+            yield answer_event(server, request, recipients).encode()
 
 
 def _require(holds: bool, handle: str) -> None:

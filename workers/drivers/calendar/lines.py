@@ -25,6 +25,7 @@ _LINE = re.compile(
 # Some parsers end a line at one of these.
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _ADDRESS = re.compile(r"(?:mailto:)?([\w.+'=&$*~-]+@[\w.-]+)", re.ASCII | re.IGNORECASE)
+_PRINCIPAL = re.compile(r"(?:/|https?://|urn:(?:uuid|x-uid):)[\w./:~-]+", re.ASCII | re.IGNORECASE)
 _FOLD = re.compile(rb".{1,74}(?![\x80-\xbf])")
 
 _PEOPLE = ("ATTENDEE", "ORGANIZER")
@@ -57,7 +58,7 @@ def read(data: bytes) -> list[Line]:
         texts = _unfolded(data).decode().split("\n")
     except UnicodeDecodeError:
         raise _unclear("it is not UTF-8") from None
-    lines = [_line(text) for text in texts if text]
+    lines = [parse(text) for text in texts if text]
     edges = [at for at, line in enumerate(lines) if line.name in ("BEGIN", "END") and "VCALENDAR" in line.value.upper()]
     if edges != [0, len(lines) - 1]:
         raise _unclear("it is not one VCALENDAR")
@@ -70,6 +71,19 @@ def written(lines: Iterable[Line]) -> bytes:
 
 def people(lines: Iterable[Line]) -> set[str]:
     return {_address(name) for line in lines for name in _named(line)}
+
+
+def person(line: Line) -> set[str]:
+    """The addresses of the attendee or organiser themselves, without those who act for them."""
+    beside = (value.strip('"') for name, value in line.parameters if name == "EMAIL")
+    return {_address(text) for text in (_own_address(line), *beside)}
+
+
+def with_parameter(line: Line, name: str, value: str) -> Line:
+    match = _LINE.fullmatch(line.text)
+    assert match is not None, "every Line was read by this pattern"
+    others = "".join(found[0] for found in _PARAMETER.finditer(match["with"]) if found[1].upper() != name)
+    return parse(f"{line.text[: match.start('with')]}{others};{name}={value}:{line.value}")
 
 
 def check_additions(new: list[Line], old: list[Line]) -> None:
@@ -102,6 +116,19 @@ def uid_of(lines: list[Line]) -> str:
     return found.pop()
 
 
+def events(calendar: list[Line]) -> Iterator[list[int]]:
+    """The places of each VEVENT's own lines, from its BEGIN to its END, without those of its alarms."""
+    depth, places = 0, []
+    for at, line in enumerate(calendar):
+        depth += line.name == "BEGIN"
+        if depth == 2:
+            places.append(at)
+            if line.name == "END":
+                yield from [places] if line.value.upper() == "VEVENT" else []
+                places = []
+        depth -= line.name == "END"
+
+
 def stamped(lines: list[Line], name: str, value: str) -> list[Line]:
     """With this one value for a property in each VEVENT, whatever it had."""
     result = []
@@ -109,7 +136,7 @@ def stamped(lines: list[Line], name: str, value: str) -> list[Line]:
         if line.name != name:
             result.append(line)
         if line.text.upper() == "BEGIN:VEVENT":
-            result.append(_line(f"{name}:{value}"))
+            result.append(parse(f"{name}:{value}"))
     return result
 
 
@@ -126,7 +153,7 @@ def _unfolded(data: bytes) -> bytes:
     return re.sub(rb"\n[ \t]", b"", data.replace(b"\r\n", b"\n"))
 
 
-def _line(text: str) -> Line:
+def parse(text: str) -> Line:
     match = _LINE.fullmatch(text)
     if match is None or _CONTROL.search(text):
         raise _unclear("a line is malformed or holds a control character")
@@ -138,10 +165,16 @@ def _named(line: Line) -> Iterator[str]:
     if line.name in _PEOPLE or (line.name not in _PROSE and line.value.lower().startswith("mailto:")):
         if "ENCODING" in dict(line.parameters):
             raise _unclear("an address is encoded")
-        yield line.value
+        yield _own_address(line)
     for name, value in line.parameters:
         if name in _PEOPLE_PARAMETERS or "mailto:" in value.lower():
             yield from (one.strip('"') for one in value.split(","))
+
+
+def _own_address(line: Line) -> str:
+    """iCloud and others store their own users by a path, with the address beside it. No tool may add an EMAIL."""
+    beside = [value for name, value in line.parameters if name == "EMAIL"]
+    return beside[0].strip('"') if len(beside) == 1 and _PRINCIPAL.fullmatch(line.value) else line.value
 
 
 def _address(text: str) -> str:

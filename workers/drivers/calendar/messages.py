@@ -51,6 +51,16 @@ class ChangeEvent(Value):
     data: Data | None
 
 
+class AnswerEvent(Value):
+    """Sets the owner's answer, if the event is still the `version` that was read."""
+
+    kind: Literal["answer_event"] = "answer_event"
+    version: Line
+    answer: Literal["ACCEPTED", "DECLINED", "TENTATIVE"]
+    occurrence: Annotated[tuple[Line, ...], Field(max_length=3)] = ()
+    """For one of a series: its RECURRENCE-ID line, and unless that is stored, its DTSTART and DTEND lines."""
+
+
 class CalendarSettings(Value):
     timezone: str
     owner: tuple[str, ...]

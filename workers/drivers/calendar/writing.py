@@ -1,6 +1,7 @@
 """The composer of events.
 
-Everyone on the event, before the write or after it, is the owner or has a handle that came with the request.
+Everyone on the event, before the write or after it, is the owner or has a handle that came with the request. For an
+answer to an invitation, that goes only for those who are told of it.
 The kernel has the gate decide the write as a message to those people, and stores an undo copy first.
 """
 
@@ -11,8 +12,9 @@ from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.replies import Done
 from lockgate.workers.channel import Refusal
 from lockgate.workers.drivers.calendar import lines
+from lockgate.workers.drivers.calendar.answering import answered
 from lockgate.workers.drivers.calendar.lines import Line
-from lockgate.workers.drivers.calendar.messages import AddEvent, ChangeEvent
+from lockgate.workers.drivers.calendar.messages import AddEvent, AnswerEvent, ChangeEvent
 from lockgate.workers.drivers.calendar.server import Server, Settings, Stored
 from lockgate.workers.drivers.serving import Denial
 
@@ -24,11 +26,31 @@ def add_event(server: Server, request: AddEvent, recipients: set[str]) -> str:
 
 
 def change_event(server: Server, request: ChangeEvent, recipients: set[str]) -> str:
-    stored = server.event()
-    if stored.version != request.version:
-        raise Refusal("failed", "The event changed after this call read it; read it again.")
+    stored = _as_read(server, request.version)
     new = [] if request.data is None else lines.read(request.data)
     return _write(server, server.scope.event or "", stored, new, recipients)
+
+
+def answer_event(server: Server, request: AnswerEvent, recipients: set[str]) -> str:
+    stored, event = _as_read(server, request.version), server.scope.event or ""
+    new, told = answered(lines.read(stored.data), request, set(server.settings.owner))
+    _require_named(told - recipients)
+    if any(MASK in line.text for line in new):
+        raise Refusal("denied", f"The event would get {MASK} in place of a real secret; answer it yourself.")
+    server.channel.ask(WriteEvent(event=event, etag=stored.etag, data=server.channel.stage(lines.written(new))), Done)
+    return f"{server.scope.name}/{event}"
+
+
+def _as_read(server: Server, version: str) -> Stored:
+    if (stored := server.event()).version != version:
+        raise Refusal("failed", "The event changed after this call read it; read it again.")
+    return stored
+
+
+def _require_named(missing: set[str]) -> None:
+    """Not a denial: the same call with these people named is the gate's to decide."""
+    if names := ", ".join(sorted(missing)[:100]):
+        raise Refusal("failed", f"Nothing was written: the server could notify {names}. Call again, naming them too.")
 
 
 def _write(server: Server, event: str, stored: Stored | None, new: list[Line], recipients: set[str]) -> str:
@@ -39,10 +61,7 @@ def _write(server: Server, event: str, stored: Stored | None, new: list[Line], r
         notified = lines.people([*old, *new])
     except Refusal as refusal:
         raise Denial("event", str(refusal), id) from None
-    if missing := sorted(notified - set(server.settings.owner) - recipients):
-        # Not a denial: the same call with these people named is the gate's to decide.
-        names = ", ".join(missing[:100])
-        raise Refusal("failed", f"Nothing was written: the server could notify {names}. Call again, naming them too.")
+    _require_named(notified - set(server.settings.owner) - recipients)
     new = _with_organiser(server.settings, new)
     added = tuple(sorted(lines.links(new) - lines.links(old)))
     if added or any(line.name == lines.OWN_LINK for line in old):
