@@ -5,8 +5,6 @@ it wrote could quote them, so its descriptions carry their label until the owner
 """
 
 import json
-import os
-import re
 from dataclasses import replace
 
 from lockgate.capabilities import clock
@@ -73,21 +71,12 @@ async def _describe(context: Context, name: str) -> Pin | Failed:
             return found
         read_only = tuple(replace(one, write=False) for one in extent.folders)
         found = await _list(context, replace(extent, folders=read_only))
-        if isinstance(found, Pin) or not extent.writable or (apart := _in_its_home(extent)).confined == extent.confined:
+        if isinstance(found, Pin) or not extent.writable:
             return found
+        apart = replace(extent, folders=(), redirected=extent.writable)
         return last if isinstance(last := await _list(context, apart), Pin) else found
     except (Failure, Refuse, OSError) as error:
         return Failed(reason=f"the MCP server {name} failed: {error}"[:2_000])
-
-
-def _in_its_home(extent: GrantedExtent) -> GrantedExtent:
-    """For a server that writes as it starts. It gets no folder, and its paths into them lead to its private home."""
-    roots = (one for root in extent.writable for one in (root, root.replace(os.path.expanduser("~"), "~", 1)))
-    folder = re.compile(rf"(?:{'|'.join(map(re.escape, roots))})(?:(?:/\S*)?(?=/)|(?!\S))")
-    (program, *words), env = extent.confined.command or ("",), extent.confined.env
-    command = (program, *(folder.sub(".", word) for word in words))
-    moved = {"command": command, "env": {name: folder.sub(".", value) for name, value in env.items()}}
-    return replace(extent, folders=(), confined=extent.confined.model_copy(update=moved))
 
 
 async def _list(context: Context, extent: GrantedExtent) -> Pin | Failed:

@@ -33,6 +33,8 @@ class GrantedExtent(Extent):
     grant: Grant = field(kw_only=True)
     confined: Confined = field(kw_only=True)
     entry: Resource = field(kw_only=True)
+    redirected: tuple[str, ...] = field(default=(), kw_only=True)
+    """Folders that it does not get. Its paths into them lead to its private home, for a server that must write."""
 
     @property
     def seconds(self) -> int:

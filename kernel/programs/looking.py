@@ -71,6 +71,7 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         "has_secrets": bool(confined.real_secrets or extent.services),
         "path": os.environ.get("PATH", os.defpath),
         "policy_folder": grant.table.folder,
+        "redirected": extent.redirected,
         "set_apart": extent.set_apart,
         "fetched": next((secret.origin for secret in grant.table.secrets if secret.command), None),
     }

@@ -2,8 +2,9 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lockgate.sandbox.programs.autorun import hops
@@ -57,6 +58,7 @@ class Wanted:
     set_apart: Sequence[str]
     fetched: str | None
     """A secret of the policy's that is got by a command, in words."""
+    redirected: Sequence[str] = ()
 
 
 def draft(given: dict[str, Any]) -> dict[str, object] | str | None:
@@ -66,6 +68,7 @@ def draft(given: dict[str, Any]) -> dict[str, object] | str | None:
         return None
     if (refusal := _refusal(wanted)) is not None:
         return refusal
+    wanted = _redirected(wanted)
     variables = {"PATH": wanted.path, "LANG": "C.UTF-8", "TERM": "dumb"} | wanted.env
     if wanted.command is None:
         # Another variable could have bash load something of the person's as it starts.
@@ -82,6 +85,16 @@ def draft(given: dict[str, Any]) -> dict[str, object] | str | None:
         "readable": tools,
         "hidden": [path for path in hidden if os.path.exists(path) and not within(path, frozenset(wanted.readable))],
     }
+
+
+def _redirected(wanted: Wanted) -> Wanted:
+    """With no folder it starts in its private home, so `~/data/shop.db` becomes `./shop.db`."""
+    if not wanted.command or not wanted.redirected:
+        return wanted
+    roots = (one for root in wanted.redirected for one in (root, root.replace(os.path.expanduser("~"), "~", 1)))
+    folder = re.compile(rf"(?:{'|'.join(map(re.escape, roots))})(?:(?:/\S*)?(?=/)|(?!\S))")
+    command = [wanted.command[0], *(folder.sub(".", word) for word in wanted.command[1:])]
+    return replace(wanted, command=command, env={name: folder.sub(".", value) for name, value in wanted.env.items()})
 
 
 def _located(command: Sequence[str], folder: str) -> tuple[str, ...]:
