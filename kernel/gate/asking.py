@@ -29,6 +29,7 @@ from lockgate.kernel.surveying import survey
 from lockgate.sandbox import disk
 
 POLL_SECONDS = 0.2
+MAX_SIMILAR = 100
 _KEPT = ("held", "waiting", "answer", "classification")
 _WITHOUT_CONTENT = ("decision", "label", "ask", "withdrawn", "end")
 """The events that an audience is sent even when it is not cleared. The gate leaves what was read out of them."""
@@ -74,14 +75,21 @@ async def locate_path(asked: Asking, request: gating.Locate) -> gating.Surveyed:
 
     found = survey(context, folder_at(path) if request.use == "folder" else scope, request.name)
     folder, name = os.path.split(missing := (*disk.missing_folders(path), path)[0])
-    if os.path.lexists(path) or not os.access(f"{folder}/.", os.R_OK):
+    if os.path.lexists(path) or not (alike := await trio.to_thread.run_sync(_same_letters, folder, name)):
         return found
-    entries = dict(disk.entries_of(disk.open_folder(folder), MAX_ENTRIES))
-    letters = {one: [*filter(str.isalnum, unicodedata.normalize("NFKD", one))] for one in (name, *entries)}
-    alike = [(one, entries[one]) for one in entries if letters[one] == letters[name]][:100]
     shown, _ = visible(grant, folder_at(folder), folder, alike, labels.inside(folder))
     similar = (context.kernel.secrets.strike(os.path.join(folder, one) + path[len(missing) :]) for one, _ in shown)
     return found.model_copy(update={"similar": tuple(similar)})
+
+
+def _same_letters(folder: str, name: str) -> list[tuple[str, os.stat_result]]:
+    """The entries that may look like `name`, for the gate to choose from. A folder that cannot be listed has none."""
+    try:
+        entries = dict(disk.entries_of(disk.open_folder(folder), MAX_ENTRIES))
+    except OSError:
+        return []
+    letters = {one: [*filter(str.isalnum, unicodedata.normalize("NFKD", one))] for one in (name, *entries)}
+    return [(one, entries[one]) for one in entries if letters[one] == letters[name]][:MAX_SIMILAR]
 
 
 async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed:

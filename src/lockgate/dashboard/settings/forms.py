@@ -179,7 +179,7 @@ _ALL = (
             Field(
                 "screening.account_security",
                 "flag",
-                "Drop account-security messages",
+                "Withhold account-security messages",
                 "Sign-in codes and password resets.",
                 default="on",
             ),
