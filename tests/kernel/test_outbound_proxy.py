@@ -18,6 +18,7 @@ from unittest.mock import Mock
 import pytest
 import trio
 
+from lockgate import LockgateError
 from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url
@@ -190,6 +191,17 @@ async def test_a_kernel_fetches_through_the_proxy_and_a_denied_host_is_not_named
     text = (await session.call("fetch", url="http://docs.test/")).text
     assert "Hello" in text and PASSWORD not in text and sent not in text
     assert proxy.targets() == ["docs.test:80"] and f"Proxy-Authorization: Basic {sent}\r\n" in proxy.heads[0]
+
+
+async def test_mail_and_a_logins_requests_go_through_the_proxy(proxy, configure, site, tmp_path):
+    (tmp_path / "password").write_text(PASSWORD)
+    account = f'[mail.a]\naddress = "a@b.test"\nimap = "imaps://imap.test"\npassword.file = "{tmp_path}/password"'
+    connection, proxy.answer = configure(account, proxy.table)._connection, b"HTTP/1.1 403 No\r\n\r\n"
+    order = '{"method": "GET", "headers": {}, "data": ""}'
+    for trial in (("imap", "a"), ("login", "https://login.test/", order)):
+        with pytest.raises(LockgateError, match="the proxy answered HTTP 403"):
+            await connection.attempt(*trial)
+    assert proxy.targets() == ["imap.test:993", "login.test:443"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from lockgate.client.login import Login
-from tests.cli.conftest import person  # noqa: F401
+from tests.cli.conftest import cli, person  # noqa: F401
 from tests.login.servers import Issuer, Wiki, dovecot_asking
 from tests.mail.fixtures import certificate, mail_loop, smtpd  # noqa: F401
 from tests.mail.servers import DOVECOT

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import stat
+import tomllib
 from unittest.mock import Mock
 
 import httpx2
@@ -13,6 +14,9 @@ import trio
 
 import lockgate
 from lockgate.capabilities.failures import Misuse
+from lockgate.cli.options import Places
+from lockgate.cli.setup.additions import Additions
+from lockgate.cli.setup.trying import offer_to_try
 from lockgate.client import login
 from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.secrets import Secrets
@@ -241,8 +245,18 @@ def test_the_command_takes_the_browser_or_a_pasted_address(person, calendar, nam
     else:
         assert httpx2.get(back, trust_env=False).status_code == 200
     assert terminal.finish() == 0 and not any(one in terminal.seen for one in (CLIENT_SECRET, *issuer.tokens))
-    state = str(person.home / "state/lockgate")
-    assert (login.forget(state, name), login.forget(state, name)) == (True, False)
+    assert (person.home / f"state/lockgate/logins/{name}.json").exists()
+
+
+def test_init_logs_in_through_the_browser_and_tries_the_mailbox(cli, mailbox, name, monkeypatch, capsys):
+    cli.configure(mailbox)
+    monkeypatch.setenv("DISPLAY", ":none")
+    monkeypatch.setattr("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False))
+    monkeypatch.setattr("builtins.input", lambda: "")
+    offer_to_try(Places(None, None), Additions({("mail", name): tomllib.loads(mailbox)["mail"][name]}))
+    assert re.search("(?s)Logged in.*took the login", capsys.readouterr().out)
+    assert [cli.run("login", name, "--forget").returncode for _ in range(2)] == [0, 2]
+    assert f"did you mean {name!r}" in cli.run("login", name[:-1]).stderr.lower()
 
 
 @pytest.mark.parametrize(
