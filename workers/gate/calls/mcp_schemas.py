@@ -21,7 +21,7 @@ _BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 _HOLD_SCHEMAS = (*_COMBINERS, "items", "prefixItems", "additionalProperties", "not", "if", "then", "else")
 _NAME_SCHEMAS = ("properties", "$defs", "definitions")
 # What llama.cpp makes a grammar of: anchored, with no class such as \d, no look-around and no lazy repetition.
-_PLAIN_PATTERN = re.compile(r"\^(?:\\[.\[\]()|{}*+?]|(?![(*+?}]\?|\{[0-9,]*[0-9]{4})[^\\^$]|(?<=\[)\^)++\$")
+_PLAIN_PATTERN = re.compile(r"\^(?>(?:\\[.\[\]()|{}*+?]|(?![(*+?}]\?|\{[0-9,]*[0-9]{4})[^\\^$]|(?<=\[)\^)+)\$")
 
 
 class TooComplex(ValueError):
