@@ -14,6 +14,7 @@ from lockgate.capabilities.reach import no_route
 from lockgate.workers.gate import reasons
 from lockgate.workers.gate.covers import covers
 from lockgate.workers.gate.rules import applies
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.typed import typed_in
 from lockgate.workers.gate.values import (
     MOST_FOR_JUDGE,
@@ -65,6 +66,8 @@ class Case:
 
     def typed(self, destination: Destination) -> bool:
         """Asking what Ann sent must not let Ann's mail fetch her the inbox, so an author is never typed."""
+        if name := ServiceName.of(destination.party):
+            return name.typed_in(self.history.turn, listed=destination.listed) and not name.may_have_written(self.label)
         typed = typed_in(self.history.turn)
         if destination.kind == "host" and destination.exact and typed.has_url(destination.exact):
             return destination.effect == "fetch" or not self.label.written_by(destination.party)

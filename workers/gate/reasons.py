@@ -1,6 +1,7 @@
 """One sentence for each ruling that stops a call: what was read, where it would go, what to change."""
 
 from lockgate.capabilities.labels import Label
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Destination, Request, Rule
 
 RELEASE = (
@@ -74,6 +75,9 @@ def unvouched(label: Label, destination: Destination, *, conservative: bool) -> 
         return f"{sends}, which you trust with other topics and not with {beyond}; approve it if you meant that."
     if label.written_by(destination.party) and destination.kind == "person":
         return f"{sends}, who wrote some of what it read and may be asking for it; approve it only if you meant that."
+    if name := ServiceName.of(destination.party):
+        entry = f'"{name.kind}:{name.name}" = {{ vouched = true }} under [mcp.{name.server}.names]'
+        return f"{sends}, which you have not vouched for; approve it if you meant that, or add {entry}."
     remedy = {
         "host": f", or vouch for it with --grant web:{destination.name}",
         "person": f", or vouch for them with --grant send:{destination.name}",

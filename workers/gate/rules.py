@@ -5,6 +5,7 @@ import fnmatch
 from lockgate.capabilities.events import Verdict
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.scopes import beneath
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Destination, History, Request, Rule
 
 
@@ -52,6 +53,11 @@ def _reaches(destination: Destination, patterns: tuple[str, ...], verdict: Verdi
     if destination.kind == "store" and (path := destination.exact) is not None and path.startswith("/"):
         paths = tuple(pattern for pattern in patterns if pattern.startswith("/") or pattern == "*")
         return any(beneath(path, pattern) for pattern in paths) or _named(path, paths)
+    if name := ServiceName.of(destination.party):
+        own = tuple(one for one in patterns if one == "*" or ServiceName.of(one))
+        if verdict == "allow":
+            return any(fnmatch.fnmatchcase(name.party, one) for one in own)
+        return _named(name.party, own) or _named(name.loosely, own)
     # A pattern for hosts is not one for addresses: `*.example.com` must not match `eve@x.example.com`.
     fitting = tuple(one for one in patterns if one == "*" or ("@" in one) == (destination.kind == "person"))
     host = destination.name.rpartition(":")[0] if destination.kind == "host" else ""

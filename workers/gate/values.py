@@ -9,6 +9,7 @@ from lockgate.capabilities.events import Standing, Verdict
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.stored.record import Remembered
 from lockgate.capabilities.values import Value
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.policy.rules import Rule as Rule
 
 Mode = Literal["conservative", "balanced", "relaxed"]
@@ -35,6 +36,8 @@ class Destination(Value):
     """No one but the owner will get it."""
     named: bool = False
     """A grant or the policy vouches for it."""
+    listed: bool = False
+    """It is a name in a service, and the policy lists it."""
     topics: tuple[str, ...] | None = None
     """It is vouched for only while the session has read no other topic."""
     confirm: bool = False
@@ -53,6 +56,8 @@ class Destination(Value):
 
     @property
     def shown(self) -> str:
+        if name := ServiceName.of(self.party):
+            return name.shown
         return f"the service {self.name}" if self.kind == "service" else self.name
 
     @property

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from mcp import types
@@ -25,14 +26,20 @@ _NO_STRUCTURE = "[Its structured content is not shown, since {}.]"
 
 def report_of(result: types.CallToolResult, order: CallMcp) -> Returned:
     """Structured content may repeat any block, so it goes only where each of them may."""
-    items, screening = _items(result.content), order.drop_security_messages
-    report = returned(items or [Item("")], screening)
+    items, screening = _items(result.content, result.meta), order.drop_security_messages
+    report = returned(items or [_item("", None, result.meta)], screening)
     if result.structured_content is None or report.dropped or _repeats(result.structured_content, result.content):
         return report
     levels = {item.level for item in items} - {None}
     if len(levels) > 1:
         return returned([*items, Item(_NO_STRUCTURE.format("its parts are classified differently"))], screening)
-    structured = Item(json.dumps(result.structured_content, ensure_ascii=False), level=next(iter(levels), None))
+    parts = items or [_item("", None, result.meta)]
+    structured = Item(
+        json.dumps(result.structured_content, ensure_ascii=False),
+        level=next(iter(levels), None),
+        readers=sorted(set.intersection(*(set(one.readers or ()) for one in parts))) or None,
+        authors=_people(result.meta, "authors") or (),
+    )
     try:
         return returned([*items, structured], screening)
     except ToolError:
@@ -54,7 +61,27 @@ def classification(meta: dict[str, Any] | None) -> str | None:
     )
 
 
-def _items(blocks: list[types.ContentBlock]) -> list[Item]:
+def _people(meta: dict[str, Any] | None, role: str) -> list[str] | None:
+    governance = (meta or {}).get("governance")
+    stated = governance.get(role) if isinstance(governance, dict) else None
+    if stated is not None and not (isinstance(stated, list) and all(isinstance(one, str) for one in stated)):
+        raise ToolError(f"The server's result is not shown: its {role} should be a list of strings.")
+    return stated
+
+
+def _item(text: str, own: dict[str, Any] | None, whole: dict[str, Any] | None, images: Sequence[Image] = ()) -> Item:
+    """A block's own readers take the place of the whole result's. The authors of both count."""
+    readers = _people(own, "readers")
+    return Item(
+        text,
+        level=classification(own),
+        readers=_people(whole, "readers") if readers is None else readers,
+        authors=[*(_people(own, "authors") or ()), *(_people(whole, "authors") or ())],
+        images=images,
+    )
+
+
+def _items(blocks: list[types.ContentBlock], meta: dict[str, Any] | None) -> list[Item]:
     """An image that cannot be shown costs only itself."""
     items: list[Item] = []
     shown: list[Image] = []
@@ -67,7 +94,7 @@ def _items(blocks: list[types.ContentBlock]) -> list[Item]:
         except ToolError as fault:
             text = f"[An image, which is not shown: {fault}]"
         shown += images
-        items.append(Item(text, level=classification(block.meta), images=images))
+        items.append(_item(text, block.meta, meta, images))
     return items
 
 

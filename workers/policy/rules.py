@@ -1,5 +1,6 @@
 """The policy's rules, as the gate takes them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -32,7 +33,8 @@ def rule_of(number: int, rule: schema.Rule, resolve: Callable[[str], str]) -> Ru
 
     def located(pattern: str) -> str:
         is_path = pattern.startswith(("/", "~", "./", "../"))
-        if "://" in pattern or (not is_path and "/" in pattern):
+        is_name = re.match(r"(user|channel|account|item):[\w-]+/", pattern)
+        if "://" in pattern or (not is_path and not is_name and "/" in pattern):
             raise ValueError(
                 f"rules.{number - 1}.destination: give a host, an address, a service or a path from / or ~"
             )

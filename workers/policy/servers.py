@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from lockgate.capabilities.specs import Parameter
 from lockgate.capabilities.urls import Url
@@ -23,6 +24,7 @@ from lockgate.workers.policy.parts import (
 from lockgate.workers.policy.programs import Confined
 
 Effect = Annotated[Literal["read", "fetch", "write", "send"], Folded]
+Addressed = Literal["address", "url", "user", "channel", "account", "item"]
 
 
 def _url(value: object) -> Url:
@@ -31,13 +33,33 @@ def _url(value: object) -> Url:
     return Url.parse(value)
 
 
+def _kind_and_name(key: str) -> str:
+    if not re.fullmatch(r"(user|channel|account|item):\S(.*\S)?", key):
+        raise ValueError("should be user:NAME, channel:NAME, account:NAME or item:NAME")
+    return key
+
+
+class KnownName(Section):
+    mine: bool = False
+    """No one but the owner gets what is sent there."""
+    vouched: bool = False
+    topics: list[Word] | None = None
+    clearance: Level | None = None
+
+
 class McpTool(Section):
     enabled: bool = True
     effect: Effect | None = None
     irreversible: bool = False
-    destinations: Annotated[dict[Parameter, Literal["address", "url"]], Field(max_length=15)] = {}
+    destinations: Annotated[dict[Parameter, Addressed], Field(max_length=15)] = {}
     """The arguments that say where it sends."""
+    encloses: list[Parameter] = []
+    """The arguments that make the server send something that it stores."""
     label: Declared | None = None
+
+    @property
+    def name_parameters(self) -> dict[str, str]:
+        return {parameter: kind for parameter, kind in self.destinations.items() if kind not in ("address", "url")}
 
 
 class Mcp(Confined):
@@ -55,6 +77,9 @@ class Mcp(Confined):
     effect: Effect | None = None
     """Of the tools that declare none."""
     seconds: Count = 60
+    names: dict[Annotated[str, AfterValidator(_kind_and_name)], KnownName] = {}
+    names_readers: bool = False
+    """Its word on who may already see an item, and on who wrote it, is believed."""
     tools: dict[str, McpTool] = {}
 
     @model_validator(mode="after")

@@ -18,9 +18,11 @@ from lockgate.capabilities.scopes import CalendarScope, FileScope, FolderScope, 
 from lockgate.capabilities.urls import Url
 from lockgate.workers.gate.apply import Received, Succeeded
 from lockgate.workers.gate.calls.judge_case import Reading
+from lockgate.workers.gate.calls.mcp_names import authors_on, readers_on
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.service_names import anyone_on
 from lockgate.workers.policy.load import OTHER
 
 
@@ -100,10 +102,10 @@ def _items(report: Returned | Failed) -> tuple[Item, ...]:
 def _label(context: Context, plan: Plan, base: Label, item: Item, *, believed: bool = False) -> Label:
     """A level that the policy does not know ranks above all, so that item is withheld."""
     levels = context.policy.levels
-    readers = _addresses(item.readers) if believed and item.readers is not None else None
+    readers, authors = _people(context, plan, item, believed=believed)
     if readers is not None and base.readers is not None:
         base = base.model_copy(update={"readers": tuple(sorted({*base.readers, *readers}))})
-    if item.level is None and not item.topics and not item.authors:
+    if item.level is None and not item.topics and not authors:
         return base
     raised = levels.label(
         f"an item from {plan.request.tool}",
@@ -111,15 +113,33 @@ def _label(context: Context, plan: Plan, base: Label, item: Item, *, believed: b
         topics=tuple(topic.lower() for topic in item.topics) or (() if base.topics or not item.level else (OTHER,)),
         readers=readers or (),
         trusted=True,
-        authors=_addresses(item.authors),
+        authors=authors,
     )
     return context.join(base, raised)
+
+
+def _people(
+    context: Context, plan: Plan, item: Item, *, believed: bool
+) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """An item's readers, if the tool is believed on them, and its authors."""
+    stated = item.readers if believed else None
+    if plan.tool.remote is None:
+        return None if stated is None else _addresses(stated), _addresses(item.authors)
+    server = plan.tool.remote.server
+    readers = None if stated is None else readers_on(server, stated)
+    entry = context.policy.document.mcp.get(server)
+    takes_names = entry is not None and any(tool.name_parameters for tool in entry.tools.values())
+    unknown = (anyone_on(server),) if takes_names and not believed and not plan.label.trusted else ()
+    return readers, (*authors_on(server, item.authors, readers or ()), *unknown)
 
 
 def _believed(context: Context, plan: Plan) -> bool:
     """Never for a call that could read files, whose readers are not the tool's to give."""
     if any(isinstance(loan.scope, FileScope | FolderScope) for loan in plan.loans):
         return False
+    if plan.tool.remote is not None:
+        server = context.policy.document.mcp.get(plan.tool.remote.server)
+        return server is not None and server.names_readers and not (plan.extent and plan.extent.folders)
     entry = context.policy.document.tools.get(plan.tool.plugin or "")
     return plan.tool.plugin is None or (entry is not None and entry.names_readers)
 

@@ -2,26 +2,40 @@
 
 from dataclasses import replace
 
+from pydantic import JsonValue
+
 from lockgate.capabilities.gating import Loan
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.scopes import McpScope
 from lockgate.workers.gate.calls.programs import asking_folders, program_reach
 from lockgate.workers.gate.calls.reach import Reach, topic_limit
 from lockgate.workers.gate.grants import Grant
-from lockgate.workers.gate.values import Destination
+from lockgate.workers.gate.service_names import ServiceName
+from lockgate.workers.gate.values import Destination, Request
 from lockgate.workers.policy.load import Policy
 from lockgate.workers.policy.servers import Mcp
 
 
-def unaddressed(policy: Policy, scope: McpScope | None, loans: tuple[Loan, ...]) -> str | None:
+def unaddressed(policy: Policy, scope: McpScope | None, loans: tuple[Loan, ...], request: Request) -> str | None:
     """With every destination left out, the gate has decided nobody, and the server would choose for itself."""
     if scope is None or (entry := policy.document.mcp.get(scope.server)) is None:
         return None
     tool = entry.tool(scope.tool)
     outward = entry.has_network and (tool.effect or entry.effect) in ("send", "fetch")
-    if outward and tool.destinations and all(loan.scope == scope for loan in loans):
+    named = any(ServiceName.of(one.party) for one in request.destinations)
+    if outward and tool.destinations and not named and all(loan.scope == scope for loan in loans):
         return f"It does not say where it goes; give {' or '.join(tool.destinations)}."
     return None
+
+
+def enclosed(policy: Policy, scope: McpScope, arguments: dict[str, JsonValue]) -> list[Reach]:
+    """The gate cannot see a stored item that the server would send, so it has the server's own label."""
+    entry = policy.document.mcp.get(scope.server)
+    if entry is None or all(arguments.get(one) in (None, "", []) for one in entry.tool(scope.tool).encloses):
+        return []
+    source = f"what {scope.server} would enclose"
+    label = policy.label(source, entry.label, level=policy.usual, party=f"service:{scope.server}")
+    return [Reach(label=label)]
 
 
 def may_not_write(scope: McpScope | None, extent: Extent | None, grant: Grant) -> tuple[str, ...]:

@@ -58,6 +58,7 @@ def _tool(policy: Policy, server: str, entry: Mcp, pin: Pin, described: McpTool,
     needs = tuple(
         Need(parameter=parameter, kind="recipients" if kind == "address" else "url")
         for parameter, kind in declared.destinations.items()
+        if parameter not in declared.name_parameters
     )
 
     def spec_of(parameters: JsonObject, words: str) -> ToolSpec:
@@ -71,13 +72,14 @@ def _tool(policy: Policy, server: str, entry: Mcp, pin: Pin, described: McpTool,
     except (TooComplex, ValidationError, RecursionError):
         spec, disabled = spec_of(described.parameters, ""), f"{name} has a schema that is too complex to be offered."
     properties = spec.parameters.get("properties")
-    absent = [one for one in declared.destinations if not isinstance(properties, dict) or one not in properties]
+    roles = dict.fromkeys(declared.encloses, "its enclosure") | dict.fromkeys(declared.destinations, "its destination")
+    absent = [one for one in roles if not isinstance(properties, dict) or one not in properties]
     if pin.identity != entry.identity:
         disabled = changed(server, f"The command or URL of {server}")
     elif described.name in pin.changed:
         disabled = changed(server, name)
     elif absent:
-        disabled = f"{name} has no parameter {absent[0]}, which the policy gives as its destination."
+        disabled = f"{name} has no parameter {absent[0]}, which the policy gives as {roles[absent[0]]}."
     elif pin.label is not None and policy.levels.above(pin.label.level, ceiling):
         disabled = f"{server} could read {pin.label.level} files as it described its tools; run `lockgate tools pin`."
     return Tool(spec, server, Source(of="server", name=server), McpScope(server=server, tool=described.name), disabled)

@@ -112,7 +112,7 @@ async def _perform(context: Context, step: _Step, delegate: Delegate, *, kept: b
     admitted, plan = step.under_way.admitted, step.under_way.admitted.plan
     if plan.tool.source is None:
         _end(context, step, await delegate(context, plan))
-    elif (reason := unaddressed(context.policy, plan.tool.remote, plan.loans)) is not None:
+    elif (reason := unaddressed(context.policy, plan.tool.remote, plan.loans, plan.request)) is not None:
         stopped = record_stop(context, admitted, Ruled(verdict="deny", rule="destination", reason=reason))
         nothing = Label(level=context.policy.levels.lowest)
         _end(context, step, Performed(report=Failed(reason=reason), read=nothing, stopped=(stopped,)))

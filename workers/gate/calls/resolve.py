@@ -36,11 +36,14 @@ from lockgate.capabilities.values import first_fault
 from lockgate.workers.gate.calls.accounts import account_scope, accounts_for
 from lockgate.workers.gate.calls.catalog import Tool, required
 from lockgate.workers.gate.calls.lookalikes import as_meant
+from lockgate.workers.gate.calls.mcp_names import name_parameters, name_reaches
+from lockgate.workers.gate.calls.mcp_reach import enclosed
 from lockgate.workers.gate.calls.reach import Reach, as_argument_of
 from lockgate.workers.gate.calls.sources import own_label
 from lockgate.workers.gate.calls.survey import reach_of, survey
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.grants import Grant
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Destination, Request
 
 MAX_NAMED = 100
@@ -71,7 +74,8 @@ class Plan:
 
     @property
     def target(self) -> str:
-        return ", ".join(loan.name for loan in self.loans)
+        names = filter(None, (ServiceName.of(one.party) for one in self.request.destinations))
+        return ", ".join([*(one.name for one in names), *(loan.name for loan in self.loans)])
 
 
 def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Plan:
@@ -82,6 +86,11 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
     if tool.remote is not None:
         lent.append((Loan(parameter="", name=tool.remote.server, scope=tool.remote), survey(context, tool.remote)))
         reaches = [*(as_argument_of(tool.remote, reach, grant) for reach in reaches), reach_of(lent[-1][1], grant)]
+        try:
+            reaches = [*name_reaches(tool.remote, arguments, grant), *reaches]
+        except ValueError as error:
+            raise BadArguments(f"{error}.") from None
+        reaches += enclosed(grant.policy, tool.remote, arguments)
     loans, surveyed = tuple(loan for loan, _ in lent), [found for _, found in lent]
     destinations = _destinations(reaches, arguments.get(spec.query or "")) + _beyond_undo(context)
     own = own_label(context, tool)
@@ -92,7 +101,7 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
         if reach.label
         and (reach.mixes or len(destinations) > 1 or reach.destination is None or reach.destination.effect == "write")
     ]
-    handled = {need.parameter for need in spec.needs}
+    handled = {*(need.parameter for need in spec.needs), *name_parameters(grant.policy, tool.remote)}
     free = tuple(text for _, text in leaves({name: one for name, one in arguments.items() if name not in handled}))
     exact = json.dumps([spec.name, arguments, [repr(loan.scope) for loan in loans]], sort_keys=True).encode()
     spelled = "\n".join(value for _, value in leaves(arguments))
