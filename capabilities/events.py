@@ -29,6 +29,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.requests import Image
 from lockgate.capabilities.specs import Need, ToolSpec
+from lockgate.capabilities.steps import Step
 from lockgate.capabilities.values import Value
 
 
@@ -58,6 +59,13 @@ class Text(Value):
 
     event: Literal["text"] = "text"
     text: str
+
+
+class Plan(Value):
+    """The effects that the planner found the person's message to ask for."""
+
+    event: Literal["plan"] = "plan"
+    steps: tuple[Step, ...]
 
 
 class Decision(Value):
@@ -303,6 +311,7 @@ Event = (
     | Text
     | Notice
     | Turn
+    | Plan
     | Decision
     | Ask
     | Withdrawn

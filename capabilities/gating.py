@@ -158,7 +158,7 @@ class Survey(Value):
 
 
 class Row(Value):
-    kind: Literal["decision", "label", "answer", "standing", "judge", "classified", "run"]
+    kind: Literal["decision", "label", "answer", "standing", "judge", "classified", "run", "plan"]
     facts: JsonObject
     detail: str | None
 
@@ -215,7 +215,7 @@ class Start(Value):
     """Give the order in the body to a worker that is lent no handle, and reply with its report."""
 
     kind: Literal["start"] = "start"
-    worker: Literal["agent", "judge", "screen", "names", "document"]
+    worker: Literal["agent", "judge", "planner", "screen", "names", "document"]
     screen: str = ""
 
 
@@ -270,7 +270,8 @@ class Delegate(Value):
     """Open a child session with these grants. Within this request the kernel asks for `Work` in it."""
 
     kind: Literal["delegate"] = "delegate"
-    grants: Annotated[tuple[str, ...], Field(max_length=64)]
+    grants: Annotated[tuple[str, ...], Field(max_length=64)] | None
+    """None for an errand, which shares its parent's."""
     seconds: Annotated[int, Field(ge=1, le=86_400)]
 
 

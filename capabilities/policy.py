@@ -203,6 +203,7 @@ class Table(Value):
     screen_stages: dict[str, tuple[str, ...]]
     routes: tuple[Route, ...]
     judge_route: str | None
+    plan_route: str | None
     audiences: dict[str, str]
     """Clearances, by name."""
     gateway_clearance: str

@@ -12,6 +12,7 @@ from lockgate.capabilities.mcp import McpOrder
 from lockgate.capabilities.orders import Describe, Invoke
 from lockgate.capabilities.requests import MAX_ITEMS, Failed, Image, Text
 from lockgate.capabilities.specs import ToolSpec
+from lockgate.capabilities.steps import MAX_STEPS, Step
 from lockgate.capabilities.values import Value
 
 MAX_CALLS_AT_ONCE = 64
@@ -39,6 +40,8 @@ class MatchNames(Value):
 
     kind: Literal["match_names"] = "match_names"
     text: str
+    whole: tuple[str, ...] | None = None
+    """Find these names in place of those in `text`. The report has an entry for each, empty if it is in doubt."""
     stream: int = 1
     """The address book, to take with `Read`. It is the job's first."""
 
@@ -49,6 +52,13 @@ class Judge(Value):
     kind: Literal["judge"] = "judge"
     question: Literal["call", "source"]
     """Whether the person asked for this call, or whether all that this tool returns is public."""
+    case: JsonObject
+
+
+class MakePlan(Value):
+    """Ask a model which effects the person's latest message calls for. Ends with `Steps`."""
+
+    kind: Literal["make_plan"] = "make_plan"
     case: JsonObject
 
 
@@ -141,6 +151,11 @@ class Judged(Value):
     yes: bool
 
 
+class Steps(Value):
+    kind: Literal["steps"] = "steps"
+    steps: Annotated[tuple[Step, ...], Field(max_length=MAX_STEPS)] | None
+
+
 class Described(Value):
     kind: Literal["described"] = "described"
     tools: Annotated[tuple[ToolSpec, ...], Field(max_length=256)]
@@ -173,7 +188,9 @@ def images_fit(images: Sequence[Image]) -> bool:
     return len(images) <= MAX_IMAGES and sum(len(image.data) for image in images) <= MAX_IMAGE_BYTES
 
 
-Order = McpOrder | Describe | Invoke | Screen | MatchNames | Judge | Converse | TryRoute | ReadDocument | Probe
+Order = (
+    McpOrder | Describe | Invoke | Screen | MatchNames | Judge | MakePlan | Converse | TryRoute | ReadDocument | Probe
+)
 ORDERS: Codec[Order] = Codec(Annotated[Order, Field(discriminator="kind")])
-Relayed = CallTools | Say | Screened | Named | Judged | Described | Answered | Document | Probed
+Relayed = CallTools | Say | Screened | Named | Judged | Steps | Described | Answered | Document | Probed
 RELAYED: Codec[Relayed | Failed] = Codec(Annotated[Relayed | Failed, Field(discriminator="kind")])

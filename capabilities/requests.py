@@ -157,7 +157,7 @@ class ForGate(Value, extra="allow", ser_json_inf_nan="constants"):
 class Unread(Value, extra="allow", ser_json_inf_nan="constants"):
     """The report of a worker that is lent no handle. Whoever gave its order decodes it."""
 
-    kind: Literal["screened", "named", "judged", "described", "answered", "document", "probed"]
+    kind: Literal["screened", "named", "judged", "steps", "described", "answered", "document", "probed"]
 
 
 class Image(Value):

@@ -22,10 +22,12 @@ def check_grant(grant: Grant) -> None:
 
 def child_record(parent: str, record: Record, grant: Grant, request: Delegate) -> Record:
     """With no longer a life than its parent's. Whatever grants the gate names, they can only take away."""
-    if record.gateway or len(record.narrowed) >= grant.table.limits.delegation_depth:
+    layers = () if request.grants is None else (tuple(map(_without_links, request.grants)),)
+    too_deep = len(record.narrowed) >= grant.table.limits.delegation_depth if layers else record.parent is not None
+    if record.gateway or too_deep:
         raise Misuse("this session may not delegate further")
     seconds = min(request.seconds, record.expires.left()) if record.expires else request.seconds
-    narrowed = (*record.narrowed, tuple(map(_without_links, request.grants)))
+    narrowed = record.narrowed + layers
     changes = {"narrowed": narrowed, "expires": Deadline.after(seconds), "task": "", "audience": None}
     return record.model_copy(update=changes | {"parent": parent})
 

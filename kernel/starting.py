@@ -90,8 +90,9 @@ async def start(asked: Asking, request: gating.Start) -> bytes:
         return await start_reading(asked, request)
     if context.session.record.gateway:
         raise Misuse("nothing of a gateway's session goes to a model")
-    if request.worker == "judge":
-        return await struck(context, with_a_model(JudgeJob(context), order, monitor.MODEL))
+    if request.worker in ("judge", "planner"):
+        route = context.table.judge_route if request.worker == "judge" else context.table.plan_route
+        return await struck(context, with_a_model(JudgeJob(context, route), order, monitor.MODEL))
     return await struck(context, with_a_model(ModelJob(context), order, _agents_table(asked)))
 
 

@@ -267,8 +267,8 @@ def model(tmp_path):
     numbers = itertools.count()
     with contextlib.ExitStack() as stack:
 
-        def model(script):
-            scripted = stack.enter_context(ScriptedModel(script))
+        def model(script, plans=None):
+            scripted = stack.enter_context(ScriptedModel(script, plans))
             scripted.key = _model_key(next(numbers))
             key_file = tmp_path / f"key-{os.urandom(4).hex()}"
             key_file.write_text(scripted.key + "\n")

@@ -69,7 +69,15 @@ def match_names(channel: Channel, order: MatchNames) -> Named | Failed:
         contacts = read_contacts(Link(channel).stream(order.stream))
     except (ToolError, OSError) as error:
         return failed(str(error))
-    return Named(people=named_in(order.text, contacts))
+    return Named(people=named_in(order.text, contacts) if order.whole is None else called(order.whole, contacts))
+
+
+def called(names: Sequence[str], contacts: Sequence[Contact]) -> tuple[Person, ...]:
+    """For each name, the one contact who has it, or nobody."""
+    bearers = _bearers(contacts)
+    found = (bearers.get(key, set()) if (key := _key(name)) else set() for name in names)
+    people = (next(iter(some)) if len(some) == 1 else () for some in found)
+    return tuple(person if len(person) <= MAX_ALIASES else () for person in people)
 
 
 def named_in(text: str, contacts: Sequence[Contact]) -> tuple[Person, ...]:

@@ -17,6 +17,7 @@ from lockgate.capabilities.relayed import (
     Check,
     Converse,
     Judge,
+    MakePlan,
     MatchNames,
     Order,
     Probe,
@@ -104,6 +105,10 @@ def _obey(order: Order, channel: Channel, loaded: plugins.Loaded | None) -> Repo
             from lockgate.workers.judge import judge
 
             return judge(channel, order)
+        case MakePlan():
+            from lockgate.workers.planner import make_plan
+
+            return make_plan(channel, order)
         case Converse():
             from lockgate.workers.agent.loop import converse
 

@@ -32,6 +32,8 @@ class Record(Value):
     narrowed: tuple[tuple[str, ...], ...] = ()
     """The grants of each delegation that led to this session."""
     task: str = ""
+    typed_levels: tuple[str, ...] = ()
+    """Each level that the person has given to their own words."""
     history: Remembered
 
 

@@ -77,6 +77,8 @@ def _changed(table: Table, command: OpenSession, record: Record) -> Record:
         changes["expires"] = Deadline.after(command.seconds)
     if (audience := command.audience) is not None:
         changes["audience"] = None if audience == "owner" and audience not in table.audiences else audience
+    if command.level is not None and command.level not in record.typed_levels:
+        changes["typed_levels"] = (*record.typed_levels, command.level)
     if command.job is not None:
         changes["actor"] = f"job:{command.job}"
     if command.gateway:

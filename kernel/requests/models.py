@@ -37,9 +37,15 @@ class ModelJob(Job):
 
 
 class JudgeJob(ModelJob):
+    """A judge or a planner, on the route that the policy names for it, if any."""
+
+    def __init__(self, context: Context, name: str | None) -> None:
+        super().__init__(context)
+        self.name = name
+
     def route(self) -> Route:
         table, level = self.context.grant().table, self.context.label.level
-        if (named := next((route for route in table.routes if route.name == table.judge_route), None)) is None:
+        if (named := next((route for route in table.routes if route.name == self.name), None)) is None:
             return super().route()
         if table.levels.above(level, named.clearance):
             raise Refuse("denied", f"its route, {named.name}, is not cleared for {level}")
@@ -52,12 +58,8 @@ class JudgeJob(ModelJob):
 class TrialJob(JudgeJob):
     """For doctor, whose session has read nothing."""
 
-    def __init__(self, context: Context, name: str) -> None:
-        super().__init__(context)
-        self._route = next(route for route in context.table.routes if route.name == name)
-
     def route(self) -> Route:
-        return self._route
+        return next(route for route in self.context.table.routes if route.name == self.name)
 
 
 async def choose_route(job: ModelJob, request: ChooseRoute) -> replies.Route:

@@ -7,6 +7,7 @@ from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Ask, Cover, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.specs import Need
+from lockgate.capabilities.steps import Step
 
 _NOUNS = {
     "readable_file": "a file to read",
@@ -89,6 +90,17 @@ def _limit_words(choice: Choice, level: str, topics: tuple[str, ...]) -> str:
 
 def _listed(words: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def step_words(step: Step) -> str:
+    parts = (
+        f"{step.step}. {step.tool}",
+        step.to and f" to {_listed(list(step.to))}",
+        step.link_from and f" of links from {step.link_from}",
+        step.times > 1 and f", {step.times} times",
+        (step.brief or step.values) and f": {step.brief or ', '.join(map(str, step.values.values()))}",
+    )
+    return cut("".join(part for part in parts if isinstance(part, str)), 300)
 
 
 def usage_words(usage: Usage) -> str:

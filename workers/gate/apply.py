@@ -7,13 +7,15 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import supplied_by
 from lockgate.workers.gate.rules import matches
 from lockgate.workers.gate.typed import typed_in
-from lockgate.workers.gate.values import Approver, History, People, Request, State
+from lockgate.workers.gate.values import Approver, Errand, History, People, Planned, Request, State
 
 MAX_SAID = 6
 LONGEST_SAID = 4_000
 MAX_READ = 12
 MAX_SUPPLIED = 512
 MAX_REFUSED = 64
+_NEW_TURN: dict[str, object] = {"refused": (), "spent": (), "doubted": False, "errand": None}
+_NEW_TURN |= {"plan": None, "used": {}, "closed": (), "offered": (), "found": ()}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Said:
     text: str
     named: People = ()
     """The contacts whom it names."""
+    plan: tuple[Planned, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,39 @@ class Rejoined:
     child: History
 
 
-Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Declined | Rejoined
+@dataclass(frozen=True)
+class Found:
+    """Digests of links that a step may follow: from its own query, and from mail."""
+
+    found: tuple[str, ...] = ()
+    mailed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spent:
+    counter: str
+
+
+@dataclass(frozen=True)
+class Offered:
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Closed:
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Commissioned:
+    """This session is an errand from now on. It forgets all that could name what its parent has read or been told."""
+
+    planned: Planned
+    errand: Errand
+
+
+_OfThePlan = Found | Spent | Offered | Closed | Commissioned
+Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Declined | Rejoined | _OfThePlan
 
 
 def apply(state: State, event: Event) -> State:
@@ -88,23 +123,19 @@ def apply(state: State, event: Event) -> State:
 
 
 def _changes(state: State, history: History, event: Event) -> dict[str, object]:
+    errand = history.errand
     match event:
-        case Said(text, named):
-            return {
-                "turn": text,
-                "named": named,
-                "said": (*history.said, text[:LONGEST_SAID])[-MAX_SAID:],
-                "refused": (),
-                "spent": (),
-                "doubted": False,
-            }
+        case Said(text, named, plan):
+            said = (*history.said, text[:LONGEST_SAID])[-MAX_SAID:]
+            return _NEW_TURN | {"turn": text, "named": named, "said": said, "plan": plan}
         case TurnEnded():
-            return {"turn": "", "named": (), "refused": (), "spent": (), "doubted": False}
+            return _NEW_TURN | {"turn": "", "named": ()}
         case Received(source, label, links):
             # With several authors there is no telling whose link it is.
             supplied = [supplied_by(label.authors[0], link) for link in links if len(label.authors) == 1]
             return {
                 "label": state.terms.levels.join(history.label, label),
+                "errand": errand and errand.model_copy(update={"label": state.terms.levels.join(errand.label, label)}),
                 "read": _latest(history.read, [source], MAX_READ),
                 "supplied": _latest(history.supplied, supplied, MAX_SUPPLIED),
             }
@@ -112,12 +143,14 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
             return {"approved": (digest, by), "shown": shown}
         case Decided(request, allowed):
             counts = _counts(state, history, request) | _spent(history, request) if allowed else {}
+            if errand and allowed and any(one.kind == "person" for one in request.destinations):
+                counts["errand"] = errand.model_copy(update={"sent": True})
             return {"approved": None, "shown": ()} | counts
         case Succeeded(tool):
             return {"succeeded": tuple(sorted({*history.succeeded, tool}))}
         case Declined(digest, by):
             refused = _latest(history.refused, [digest] if by == "person" else [], MAX_REFUSED)
-            return {"refused": refused, "doubted": True} if history.turn else {}
+            return {"refused": refused, "doubted": True} if history.turn or errand else {}
         case Rejoined(child):
             return {
                 "calls": _most(history.calls, child.calls),
@@ -126,7 +159,30 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
                 "refused": _latest(history.refused, list(child.refused), MAX_REFUSED),
                 "spent": tuple(sorted({*history.spent, *child.spent})),
                 "doubted": history.doubted or child.doubted,
+                "used": _most(history.used, child.used),
+                "closed": tuple(sorted({*history.closed, *child.closed})),
             }
+        case _:
+            return _plan_changes(history, event)
+
+
+def _plan_changes(history: History, event: _OfThePlan) -> dict[str, object]:
+    match event:
+        case Found(found, mailed):
+            return {
+                "found": _latest(history.found, list(found), MAX_SUPPLIED),
+                "mailed": _latest(history.mailed, list(mailed), MAX_SUPPLIED),
+            }
+        case Spent(counter):
+            return {"used": history.used | {counter: history.used.get(counter, 0) + 1}}
+        case Offered(steps):
+            return {"offered": tuple(sorted({*history.offered, *steps}))}
+        case Closed(steps):
+            return {"closed": tuple(sorted({*history.closed, *steps}))}
+        case Commissioned(planned, errand):
+            forgotten: dict[str, object] = {"turn": "", "named": (), "said": (), "read": (), "supplied": ()}
+            label = history.label.model_copy(update={"sources": ()})
+            return forgotten | {"label": label, "plan": (planned,), "errand": errand}
         case _:
             assert_never(event)
 

@@ -3,11 +3,11 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from lockgate.capabilities.events import Decision, Notice, Result, Rose
+from lockgate.capabilities.events import Decision, Notice, Plan, Result, Rose
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import LAPSED
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.stored.record import label_facts
+from lockgate.capabilities.stored.record import OTHER, label_facts
 from lockgate.workers.gate.apply import Event, Received, apply
 from lockgate.workers.gate.audience import withholds
 from lockgate.workers.gate.calls.judge_case import Reading
@@ -67,6 +67,18 @@ class Context:
     def has_judge(self) -> bool:
         return self.policy.document.judge.enabled and not self.session.record.gateway
 
+    @property
+    def planning(self) -> bool:
+        document = self.policy.document
+        return document.plan is not None and document.mode == "balanced"
+
+    @property
+    def typed_label(self) -> Label:
+        """Of the person's own words, and so of a plan."""
+        levels = self.policy.levels
+        level = max((levels.lowest, *self.session.record.typed_levels), key=levels.rank)
+        return levels.label("your --level", level, topics=() if level == levels.lowest else (OTHER,), trusted=True)
+
     def grant(self) -> Grant:
         if self.session.versions.broken is not None:
             raise Misuse(self.session.versions.broken)
@@ -86,8 +98,8 @@ class Context:
     def state(self, request: Request | None = None) -> State:
         keys = [destination.key for destination in request.destinations] if request else []
         standing, policy = self.kernel.standing.in_force(self.session.id, keys), self.policy
-        record = self.session.record
-        terms = Terms(policy.document.mode, policy.levels, self.ceiling, standing, policy.rules, gateway=record.gateway)
+        mode, gateway = policy.document.mode, self.session.record.gateway
+        terms = Terms(mode, policy.levels, self.ceiling, standing, policy.rules, gateway, self.planning)
         return State(terms, self.session.history)
 
     def decide(self, request: Request) -> Ruling:
@@ -144,7 +156,7 @@ class Context:
             self.stopped.append(decision)
         await self.front.emit(decision)
 
-    async def tell(self, event: Notice | Result | Rose) -> None:
+    async def tell(self, event: Notice | Plan | Result | Rose) -> None:
         """Progress is the owner's. Another audience learns only that the label rose."""
         if isinstance(event, Rose) and self.withholds():
             event = Rose(label=nameless(event.label), source="a source that is not shown")

@@ -1,17 +1,18 @@
 """The decision table. Rows are tried in order, and the first that rules wins.
 
 The label that counts is the session's joined with what the call itself can read, so a call that
-reads and then sends is decided as sending what it read.
+reads and then sends is decided as sending what it read. In an errand, the rows after the third use
+only what the errand itself has read.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockgate.capabilities.events import Standing, Verdict
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.links import supplied_by
 from lockgate.capabilities.reach import no_route
-from lockgate.workers.gate import reasons
+from lockgate.workers.gate import reasons, steps
 from lockgate.workers.gate.covers import covers
 from lockgate.workers.gate.rules import applies
 from lockgate.workers.gate.service_names import ServiceName
@@ -21,6 +22,8 @@ from lockgate.workers.gate.values import (
     Approver,
     Destination,
     History,
+    People,
+    Planned,
     Request,
     Rule,
     Ruling,
@@ -35,6 +38,12 @@ class Case:
     history: History
     request: Request
     label: Label
+    in_step: People = ()
+    """Those whom the step that is being tried names."""
+
+    @property
+    def plan(self) -> tuple[Planned, ...] | None:
+        return self.history.plan if self.terms.planning else None
 
     @property
     def private(self) -> bool:
@@ -71,8 +80,9 @@ class Case:
         typed = typed_in(self.history.turn)
         if destination.kind == "host" and destination.exact and typed.has_url(destination.exact):
             return destination.effect == "fetch" or not self.label.written_by(destination.party)
+        people = (*self.history.named, *self.in_step)
         # A contact is one person, whichever of their addresses wrote.
-        aliases = [alias for person in self.history.named if destination.party in person for alias in person]
+        aliases = [alias for person in people if destination.party in person for alias in person]
         spelled = destination.party in typed.addresses or bool(aliases)
         return spelled and not any(map(self.label.written_by, (destination.party, *aliases)))
 
@@ -105,6 +115,10 @@ class Case:
         return answer.choice != "mine" and topics and not self.terms.levels.above(self.label.level, answer.level)
 
 
+Row = Callable[[Case], Ruling | None]
+_UNLESS_UNPLANNED = ("public-fetch", "owner-only", "vouched")
+
+
 def case_of(state: State, request: Request) -> Case:
     label = state.history.label
     if request.reads is not None:
@@ -114,10 +128,16 @@ def case_of(state: State, request: Request) -> Case:
 
 def decide(state: State, request: Request) -> Ruling:
     case = case_of(state, request)
-    for row in TABLE:
-        if (ruling := row(case)) is not None:
-            return ruling
-    raise AssertionError("the last row always rules")
+    if (ruling := _first(FIRST_ROWS, case)) is not None:
+        return ruling
+    if (errand := state.history.errand) is not None and case.plan is not None:
+        case = replace(case, label=state.terms.levels.join(errand.label, request.reads or errand.label))
+    ruling = _first(LATER_ROWS, case) or _anything_else(case)
+    return (ruling.verdict == "allow" and ruling.rule in _UNLESS_UNPLANNED and _unplanned(case)) or ruling
+
+
+def _first(rows: tuple[Row, ...], case: Case) -> Ruling | None:
+    return next(filter(None, (row(case) for row in rows)), None)
 
 
 def _outside_the_grant(case: Case) -> Ruling | None:
@@ -170,6 +190,19 @@ def _irreversible(case: Case) -> Ruling | None:
     return Ruling("ask", "irreversible", reasons.irreversible(request, again=again))
 
 
+def _beyond_the_errand(case: Case) -> Ruling | None:
+    """An errand writes once, to its step's people, or with none to those who can read its item."""
+    errand, plan = case.history.errand, case.plan
+    if errand is None or not plan or case.request.under_way:
+        return None
+    people = [one for one in case.open if one.kind == "person"]
+    allowed = plan[0].parties if plan[0].step.to else set(errand.label.readers or ())
+    strangers = [one for one in people if one.party not in allowed and not case.owned(one)]
+    if strangers or (people and errand.sent):
+        return Ruling("ask", "errand", reasons.beyond_errand((strangers or people)[0], again=not strangers))
+    return None
+
+
 def _nothing_at_stake(case: Case) -> Ruling | None:
     if not case.request.destinations:
         return Ruling("allow", "read", "It sends nothing out.")
@@ -202,6 +235,42 @@ def _vouched(case: Case) -> Ruling | None:
     if case.conservative and written and not any(one.kind == "person" for one in case.open):
         return Ruling("ask", "owner-only", reasons.owner_only(case.label, written[0]), written)
     return Ruling("allow", "vouched", "Every destination is vouched for.")
+
+
+def _planned(case: Case) -> Ruling | None:
+    if case.plan is None:
+        return None
+    counter = None if case.request.planned else _step_that_allows(case)
+    if case.request.planned or counter is not None:
+        return Ruling("allow", "plan", "You asked for this.", spends=counter)
+    return None
+
+
+def _step_that_allows(case: Case) -> str | None:
+    """The counter that it would spend. One use of a handle is no call, and spends none."""
+    history, request = case.history, case.request
+    for one in steps.with_calls_left(history) if request.digest else ():
+        names_them = one.step.tool == request.tool and history.errand is None
+        if one.step.step in request.dictated or (names_them and not _in_doubt(replace(case, in_step=one.people))):
+            return one.calls
+    return request.link and steps.link_counter(history, request.link)
+
+
+def _unplanned(case: Case) -> Ruling | None:
+    """Once an outsider's text has been read, the person's stores and the web are for what the person asked."""
+    history, request = case.history, case.request
+    if case.plan is None or history.label.trusted or not request.digest:
+        return None
+    others = [one for one in request.destinations if one.kind == "person" and not case.owned(one)]
+    if others and all(one.named or case.settled(one) for one in others):
+        return None
+    areas = {None, *(area for one in case.plan for area in one.areas)}
+    beyond = tuple(
+        one
+        for one in case.open
+        if one.area not in areas and (one.effect == "write" or (one.effect == "fetch" and not case.vouched(one)))
+    )
+    return Ruling("ask", "unplanned", reasons.unplanned(beyond[0]), beyond) if beyond else None
 
 
 def _anything_else(case: Case) -> Ruling:
@@ -243,16 +312,19 @@ def _in_doubt(case: Case) -> tuple[Destination, ...]:
     return tuple(one for one in remaining if not case.vouched(one) or case.foreign_link(one))
 
 
-TABLE: tuple[Callable[[Case], Ruling | None], ...] = (
+FIRST_ROWS: tuple[Row, ...] = (
     _outside_the_grant,  # 1
     _above_clearance,  # 2: nothing below can lift this
     _answered,
     _release,  # only the approval above lifts this
     _own_rule,  # 3
+)
+LATER_ROWS: tuple[Row, ...] = (
     _irreversible,  # 4
+    _beyond_the_errand,
     _nothing_at_stake,  # 5
     _public_fetch,  # 6
     _owner_only,  # 7
     _vouched,  # 8
-    _anything_else,  # 9
+    _planned,
 )

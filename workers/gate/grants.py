@@ -24,6 +24,10 @@ class Grant(grants.Grant):
     ) -> "Grant":
         return cls(**vars(grant_of(policy.table, folder, grants, narrowed)), policy=policy)
 
+    def area(self, name: str) -> str | None:
+        """A store that a --grant names needs no step in a plan."""
+        return None if self.explicit else name
+
     def vouches_host(self, host: HostPattern) -> bool:
         return self.explicit and any(one.host != "*" and one.covers(host) for one in self.hosts)
 

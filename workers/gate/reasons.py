@@ -91,3 +91,17 @@ def foreign_link(destination: Destination, link: str | None) -> str:
         f"It would send {destination.shown} the link {(link or '')[:200]}, which came from neither you nor them; "
         "approve it if you trust that link."
     )
+
+
+def unplanned(destination: Destination) -> str:
+    act = "change" if destination.effect == "write" else "contact"
+    return (
+        f"This would {act} {destination.shown}, which your request did not seem to ask for. "
+        "The agent has read text that someone else wrote, and may be obeying that."
+    )
+
+
+def beyond_errand(destination: Destination, *, again: bool) -> str:
+    if again:
+        return f"This would write to {destination.shown} once more, after the one message that your request called for."
+    return f"This would write to {destination.shown}, and Lockgate could not tell that your request meant them."

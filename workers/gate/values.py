@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from lockgate.capabilities.events import Standing, Verdict
 from lockgate.capabilities.labels import Label, Levels
+from lockgate.capabilities.steps import Step
 from lockgate.capabilities.stored.record import Remembered
 from lockgate.capabilities.values import Value
 from lockgate.workers.gate.service_names import ServiceName
@@ -44,6 +45,8 @@ class Destination(Value):
     """The policy wants to be asked before each use."""
     over_mb: int | None = None
     """It is a folder too large to copy for undo, and this is the limit."""
+    area: str | None = None
+    """The kind of store that it is, or the web, if a plan must have a step for that."""
 
     @property
     def key(self) -> str:
@@ -90,6 +93,46 @@ class Request(Value):
     """That call was let through by an approval, which covers this use."""
     judged: bool = False
     """Or by the judge, whose word answers only the last row."""
+    planned: bool = False
+    """Or by a step of the plan, which likewise answers only that row."""
+    dictated: tuple[int, ...] = ()
+    """The steps that this call equals in every argument, if it can carry nothing else."""
+    link: str | None = None
+    """The URL, if all that the call does is to fetch one."""
+
+
+class Planned(Value):
+    """A step, with what the gate has worked out about it."""
+
+    step: Step
+    people: People
+    """Those in its `to` who were found."""
+    senders: tuple[str, ...]
+    """The addresses of its `link_from`."""
+    areas: tuple[str, ...]
+    errand: bool
+    """An errand could do it."""
+
+    @property
+    def parties(self) -> set[str]:
+        return {alias for person in self.people for alias in person}
+
+    @property
+    def calls(self) -> str:
+        """Its counter in `History.used`, as is the next."""
+        return str(self.step.step)
+
+    @property
+    def links(self) -> str:
+        return f"{self.step.step} links"
+
+
+class Errand(Value):
+    label: Label
+    """Of what it has itself been handed. Its session's label holds its parent's too."""
+    tools: tuple[str, ...]
+    item: str | None
+    sent: bool = False
 
 
 class History(Remembered):
@@ -120,6 +163,18 @@ class History(Remembered):
     """The clauses of this turn's request that have each been used for one irreversible call."""
     doubted: bool = False
     """The person or the judge has refused something in this turn."""
+    plan: tuple[Planned, ...] | None = None
+    used: dict[str, int] = Field(default_factory=dict)
+    """How many calls each step has allowed."""
+    closed: tuple[int, ...] = ()
+    """The steps that have been left to the person's answer."""
+    offered: tuple[int, ...] = ()
+    """The steps for which the agent has been told of an errand."""
+    found: tuple[str, ...] = ()
+    """Digests of the links in the results of each step's own query."""
+    mailed: tuple[str, ...] = ()
+    """Digests of who mailed which link."""
+    errand: Errand | None = None
 
 
 @dataclass(frozen=True)
@@ -135,6 +190,8 @@ class Terms:
     rules: tuple[Rule, ...] = ()
     gateway: bool = False
     """The ceiling is that of a gateway's client. It changes only the advice in a reason."""
+    planning: bool = False
+    """The policy lets a plan count."""
 
 
 @dataclass(frozen=True)
@@ -152,3 +209,7 @@ class Ruling:
     """The destinations that made it ask."""
     for_judge: bool = False
     """The judge may be asked before the person is."""
+    spends: str | None = None
+    """The counter of the step that allows it."""
+    offered: tuple[int, ...] = ()
+    """The steps for which it offers an errand."""

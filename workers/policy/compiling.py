@@ -54,6 +54,7 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         screens={name: entry.plugin for name, entry in document.screens.items()},
         routes=routes,
         judge_route=document.judge.route,
+        plan_route=(document.plan.route if document.plan else None) or document.judge.route,
         audiences={name: entry.clearance or default for name, entry in document.audiences.items()},
         gateway_clearance=document.gateway.clearance or default,
         secrets=(*secrets, *filter(None, logins)),
@@ -127,7 +128,7 @@ def _resources(document: Document, levels: Levels) -> Iterator[tuple[str, Resour
         yield name, _mcp(name, server, document, levels)
     if document.memory.enabled:
         yield "memory", Resource(kind="memory", clearance=highest)
-    if contacts := document.contacts:
+    if (contacts := document.contacts) and contacts.path:
         label = label_of(levels, "the address book", contacts.label, level=default, topics=("contacts",))
         yield "contacts", Resource(kind="contacts", clearance=highest, label=label, path=contacts.path)
     if shell := document.shell:

@@ -32,7 +32,7 @@ def guards_of(document: Document, secrets: Sequence[Secret], order: Compile, dis
     named = [*order.private, *(secret.file for secret in secrets if secret.file)]
     code = [*order.prefixes, *document.plugin_paths]
     # The address book vouches for people, so it is as much part of the guard as a plugin is.
-    code += [document.contacts.path] if document.contacts else []
+    code += [document.address_book] if document.address_book else []
     for secret in secrets:
         code += _command_files(secret.command, order, disk) if secret.command else []
     return Guards(

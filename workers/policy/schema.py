@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     ValidationInfo,
     model_validator,
@@ -154,8 +155,16 @@ class Memory(Section):
 
 
 class Contacts(Section):
-    path: Location
+    path: Location | None = None
     label: Declared | None = None
+    roles: Annotated[dict[Annotated[str, AfterValidator(str.casefold)], Address], EachOnce] = {}
+    """Who is meant by "my lawyer"."""
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.path is None and not self.roles:
+            raise ValueError("give the address book's path, or some roles")
+        return self
 
 
 class Code(Section):
@@ -197,6 +206,13 @@ class Judge(Section):
     enabled: bool = True
     route: Name | None = None
     seconds: Count = 30
+
+
+class Plan(Section):
+    route: Name | None = None
+    seconds: Count = 60
+    reviewed: list[Name] = []
+    """The plugins and MCP servers whose tools' descriptions the owner has read. The planner is shown no others."""
 
 
 class Rule(Section):
@@ -274,6 +290,7 @@ class Document(Section):
     tools: dict[Name, Tools] = {}
     recipients: Annotated[dict[Addresses, Recipient], EachOnce] = {}
     judge: Judge = Field(default_factory=Judge.model_construct)
+    plan: Plan | None = None
     rules: Annotated[list[Rule], Field(max_length=1_000)] = []
     screening: Screening = Field(default_factory=Screening.model_construct)
     screens: dict[Name, Screens] = {}
@@ -284,9 +301,13 @@ class Document(Section):
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)
 
     @property
+    def address_book(self) -> str | None:
+        return self.contacts.path if self.contacts else None
+
+    @property
     def usable(self) -> list[str]:
         """Everything that `--grant use:NAME` can name."""
-        single = ["memory"] * self.memory.enabled + ["contacts"] * (self.contacts is not None)
+        single = ["memory"] * self.memory.enabled + ["contacts"] * (self.address_book is not None)
         return [
             *self.services,
             *self.tools,
@@ -323,6 +344,10 @@ class Document(Section):
             raise ValueError("the name 'memory' would turn Lockgate's own memory back on; choose another")
         for name, program in self.programs.items():
             program.check_names(name, list(self.files), [key for key, one in self.services.items() if one.key])
-        if self.judge.route is not None and self.judge.route not in self.models:
-            raise ValueError(f"judge.route: there is no such route{suggestion(self.judge.route, list(self.models))}")
+        for table, route in (("judge", self.judge.route), ("plan", self.plan.route if self.plan else None)):
+            if route is not None and route not in self.models:
+                raise ValueError(f"{table}.route: there is no such route{suggestion(route, list(self.models))}")
+        for name in self.plan.reviewed if self.plan else ():
+            if name not in (known := [*self.tools, *self.mcp]):
+                raise ValueError(f"plan.reviewed: there is no plugin or server {name!r}{suggestion(name, known)}")
         return self

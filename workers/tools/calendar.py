@@ -9,7 +9,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from lockgate.workers import Item, ReadableCalendar, Recipients, ToolError, WritableCalendar, WritableEvent, tool
+from lockgate.workers import (
+    Item,
+    ReadableCalendar,
+    ReadableEvent,
+    Recipients,
+    ToolError,
+    WritableCalendar,
+    WritableEvent,
+    tool,
+)
 from lockgate.workers.tools.calendar_blocks import calendars_in
 from lockgate.workers.tools.calendar_edits import Details, Editor, new_event
 from lockgate.workers.tools.calendar_events import SLACK, Expansion, Occurrence, TooCostly, time_limit
@@ -33,6 +42,7 @@ LONGEST_LINE = 300
 LONGEST_NOTES = 1_000
 SECONDS_FOR_AN_EDIT = 10
 
+_YEAR = timedelta(days=366)
 _WHO_SENDS = "The calendar's server sends any invitation or notice, if it does scheduling; Lockgate mails nobody."
 
 Calendars = Annotated[list[ReadableCalendar], "Calendars' names. Leave it out for all."]
@@ -46,7 +56,7 @@ Notified = Annotated[Recipients | None, "Everyone already on the event except th
 class _Entry:
     event: Occurrence
     id: str | None
-    calendar: ReadableCalendar
+    calendar: ReadableCalendar | ReadableEvent
 
     @property
     def span(self) -> Span:
@@ -73,6 +83,18 @@ def list_events(calendars: Calendars, start: From = None, end: Until = None, pag
     # Readers intersect, so a line with none of its own would take away those of every event.
     readers = set.intersection(*(entry.event.people for entry in on_page)) if on_page else set()
     return [*items, Item(f"[{' '.join(filter(None, notes))}]", readers=sorted(readers)[:1_000])]
+
+
+@tool
+def read_event(event: ReadableEvent) -> Item:
+    """Read one event that is within a year of today. Of a series, it shows the next occurrence."""
+    now, zone = datetime.now(event.zone), event.zone
+    expansion = Expansion((now - _YEAR, now + _YEAR))
+    found = (one for block in calendars_in(event.read()) for one in expansion.of(block, zone))
+    entries = sorted((_Entry(one, event.name.strip(), event) for one in found), key=lambda entry: entry.span)
+    if not entries:
+        raise ToolError("That event is not within a year of today, or cannot be read.")
+    return _item(next((entry for entry in entries if entry.span[1] > now), entries[-1]), zone)
 
 
 @tool

@@ -9,6 +9,7 @@ from lockgate.capabilities.events import (
     Event,
     Notice,
     Outcome,
+    Plan,
     Result,
     Rose,
     SetAside,
@@ -20,7 +21,7 @@ from lockgate.cli.options import Places
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import Collected, Streamed
 from lockgate.cli.waiting import WAITING
-from lockgate.wording import cut, label_words, set_aside_words, usage_words
+from lockgate.wording import cut, label_words, set_aside_words, step_words, usage_words
 
 TONES: dict[str, Tone] = {"allow": "green", "ask": "yellow", "held": "yellow", "deny": "red"}
 
@@ -46,6 +47,9 @@ class Progress:
                 self._speech.add(event.text)
             case Turn():
                 self._turn(event)
+            case Plan():
+                for words in [*map(step_words, event.steps)] or ["send nothing, and change only files"]:
+                    self._entry("plan", words)
             case Decision():
                 self._decision(event)
             case Result():
@@ -94,6 +98,9 @@ class Progress:
         WAITING.show(f"for {', '.join(running) or 'the kernel'}")
 
     def _verdict(self, ruled: Decision | Result, call: str) -> None:
+        if ruled.rule == "try-errand":
+            self._entry("note", f"{call} was not run; the agent was told that an errand can do it without asking you")
+            return
         if ruled.rule in SLIPS:
             self._entry("error", f"{call}: {cut(ruled.reason, _LONGEST)}", "red")
             return

@@ -23,6 +23,7 @@ _LAYOUTS: dict[str, dict[str, str]] = {
     "standing": {"id": "{}  ", "choice": "{}", "destination": " for {}"},
     "forget": {"why": "{}"},
     "revoke": {"id": "{}"},
+    "plan": {"steps": "{}"},
     "judge": {"call": "{}  ", "allowed": "{}", "reason": ": {}"},
     "classified": {"tool": "{}", "public": " as {}"},
     "relabel": {

@@ -6,13 +6,13 @@ client that passes here keeps their rules on tool results and empty content.
 
 import json
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from lockgate.testing import streams
-from lockgate.testing.script import Api, Fault, ModelRequest, Move, Script, Turn, check
+from lockgate.testing.script import Api, Fault, ModelRequest, Move, Script, Turn, check, planned_for
 
 _APIS: dict[str, Api] = {
     "/v1/messages": "anthropic",
@@ -26,10 +26,15 @@ class ScriptedModel:
 
     The script is a list with one entry for each request, or a function from a request to its turn. An
     entry of the list may be such a function too. What a function raises is raised again on leaving.
+
+    The planner is answered apart from the script, and its requests are kept out of `requests`. `plans` maps a
+    message of the person's to its steps, or to the planner's very words. Any other message gets no plan.
     """
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, plans: Mapping[str, Sequence[Mapping[str, Any]] | str] | None = None) -> None:
         self.requests: list[ModelRequest] = []
+        self.planner_requests: list[ModelRequest] = []
+        self._plans = plans or {}
         self._script = script
         self._played = 0
         self._lock = threading.Lock()
@@ -56,6 +61,10 @@ class ScriptedModel:
         return f"http://127.0.0.1:{self._server.server_port}"
 
     def _play(self, request: ModelRequest) -> tuple[Move, int]:
+        if (said := planned_for(request)) is not None:
+            self.planner_requests.append(request)
+            steps = self._plans.get(said)
+            return steps if isinstance(steps, str) else json.dumps(steps), 0
         with self._lock:
             self.requests.append(request)
             number = self._played

@@ -1,9 +1,12 @@
 """What a scripted model is told to say, and what it was asked, in terms that fit every API."""
 
 import base64
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from lockgate.capabilities.steps import PLANNER
 
 Api = Literal["anthropic", "openai", "openai-responses"]
 
@@ -112,6 +115,16 @@ class ModelRequest:
 Move = str | Turn | Fault
 Responder = Callable[[ModelRequest], Move]
 Script = Sequence[Move | Responder] | Responder
+
+
+def planned_for(request: ModelRequest) -> str | None:
+    """The person's latest message, if this is the planner's request."""
+    try:
+        if not request.system.startswith(PLANNER):
+            return None
+        return str(json.loads(_text(request._messages[-1]["content"]))["person_said"][-1])
+    except (LookupError, TypeError):
+        return None
 
 
 def check(request: ModelRequest) -> None:

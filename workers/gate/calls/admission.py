@@ -14,9 +14,11 @@ from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.gating import Survey, Surveyed
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.record import new_id
-from lockgate.workers.gate.calls import approvals
+from lockgate.workers.gate.apply import Closed
+from lockgate.workers.gate.calls import approvals, errand_calls
 from lockgate.workers.gate.calls.catalog import Tool, offered
 from lockgate.workers.gate.calls.judging import classify, judge_call
+from lockgate.workers.gate.calls.planned import with_steps
 from lockgate.workers.gate.calls.recording import Admitted, record_call
 from lockgate.workers.gate.calls.releases import with_release
 from lockgate.workers.gate.calls.remote_loads import RemoteLoads
@@ -24,10 +26,12 @@ from lockgate.workers.gate.calls.resolve import BadArguments, Plan, resolve
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.session import Stale
-from lockgate.workers.gate.values import Ruling
+from lockgate.workers.gate.steps import steps_for
+from lockgate.workers.gate.values import Request, Ruling
 
 _SPENT = Ruling("deny", "budget", "The run has made all its calls; resume it, or raise `calls` in [limits].")
 _SECRET = Ruling("deny", "secret", "The call holds a secret, and secrets never leave the kernel.")
+_NOT_THE_ITEM = Ruling("deny", "arguments", 'An errand can name only the item that it was given, as "item".')
 _REFUSED = Ruling("deny", "refused", "You refused this call.")
 
 
@@ -41,14 +45,19 @@ async def admit(
         plan, ruling = (None, stop) if stop else rule_on(context, tools, call)
         if loads is not None and plan is not None and ruling.verdict != "deny" and not asked:
             plan, ruling = loads.question(plan, context.session.label.level)
+        if plan is not None and not asked and not judged:
+            ruling = errand_calls.offer(context, plan.request, ruling) or ruling
         if plan is not None and ruling.for_judge and context.has_judge and not judged:
             await judge_call(context, id, plan)
             judged = True
             continue
+        stopped = ruling.verdict != "allow" and not ruling.offered
         try:
             with context.session.change(verdict=True):
                 decision = record_call(context, id, call, plan, ruling)
-                context.session.note(calls=not asked and loads is None, stopped=ruling.verdict != "allow" and not asked)
+                context.session.note(calls=not asked and loads is None, stopped=stopped and not asked)
+                if plan is not None and ruling.verdict == "ask" and plan.tool.recipients:
+                    _leave_to_the_person(context, plan.request)
                 if plan is not None and ruling.verdict == "allow":
                     context.session.note(begin=id, digest=plan.request.digest)
         except Stale:
@@ -57,7 +66,7 @@ async def admit(
         if plan is not None and ruling.verdict == "allow":
             return Admitted(id, plan, ruling, decision)
         held = approvals.hold(context, plan, ruling) if plan and ruling.verdict == "ask" else None
-        await context.announce(decision, final=held is None or not context.attended)
+        await context.announce(decision, final=stopped and (held is None or not context.attended))
         if held is None:
             return _result(context, decision)
         if not context.attended:
@@ -67,8 +76,15 @@ async def admit(
         if not approvals.accept(context, held, await approvals.wait_for_answer(context, held.ask)):
             with context.session.change():
                 decision = record_call(context, id, call, plan, _REFUSED)
+                if plan is not None:
+                    _leave_to_the_person(context, plan.request)
             await context.announce(decision)
             return _result(context, decision)
+
+
+def _leave_to_the_person(context: Context, request: Request) -> None:
+    """No errand may do what the person has refused, or send again what they have been asked about."""
+    context.apply(Closed(tuple(one.step.step for one in steps_for(context.session.history, request))))
 
 
 async def _prepare(context: Context, tools: dict[str, Tool], call: ToolCall) -> tuple[ToolCall, Ruling | None]:
@@ -78,6 +94,10 @@ async def _prepare(context: Context, tools: dict[str, Tool], call: ToolCall) -> 
         return call, _SPENT
     if call.tool not in tools:
         return call, None
+    if (errand := context.session.history.errand) is not None:
+        if (named := errand_calls.with_item(errand, tools[call.tool], call)) is None:
+            return call, _NOT_THE_ITEM
+        call = named
     await classify(context, tools[call.tool])
     await _measure_folders(context, tools[call.tool])
     if not screens_for(context.policy, "arguments"):
@@ -125,7 +145,7 @@ def rule_on(context: Context, tools: dict[str, Tool], call: ToolCall) -> tuple[P
         if call.tool not in tools:
             names = ", ".join(tool.spec.name for tool in offered(tools, context.grant())) or "none"
             return None, Ruling("deny", "unknown-tool", f"This task has no such tool; it has {names}.")
-        plan = with_release(resolve(context, tools[call.tool], call.arguments))
+        plan = with_steps(context, with_release(resolve(context, tools[call.tool], call.arguments)))
     except BadArguments as error:
         return None, Ruling("deny", "arguments", str(error))
     except Misuse as error:
@@ -136,7 +156,7 @@ def rule_on(context: Context, tools: dict[str, Tool], call: ToolCall) -> tuple[P
 def _result(context: Context, decision: Decision, held: str | None = None) -> Result:
     if held is not None:
         text = f"Held, not run: {decision.reason} The person can approve it later. Go on without it."
-    elif decision.rule in ("arguments", "unknown-tool"):
+    elif decision.rule in ("arguments", "unknown-tool", errand_calls.OFFER):
         text = f"Not run: {decision.reason}"
     else:
         text = f"Denied: {decision.reason}"

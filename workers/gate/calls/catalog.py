@@ -12,11 +12,15 @@ from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls.accounts import accounts_for
+from lockgate.workers.gate.calls.errand_calls import errand_tool
 from lockgate.workers.gate.calls.mcp_tools import pinned_tools
 from lockgate.workers.gate.calls.tool import Tool as Tool
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import report_in
+
+_GIVE_WAY = ("answer_event", "answer_invitation", "read_event", "release_mail")
+"""Bundled tools that are younger than some plugins. A plugin keeps such a name."""
 
 
 async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
@@ -38,11 +42,16 @@ async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
             for source in unread:
                 nursery.start_soon(read, source)
     for tool in (tool for source in sources for tool in known[source]):
-        if tools.setdefault(tool.spec.name, tool) is not tool:
+        if tool.spec.name in _GIVE_WAY and (tool.spec.name not in tools or tools[tool.spec.name].plugin is None):
+            tools[tool.spec.name] = tool
+        elif tools.setdefault(tool.spec.name, tool) is not tool:
             raise Misuse(f"[tools.{tool.plugin}] has a tool called {tool.spec.name}, and that name is taken; rename it")
     for name in (name for name in policy.document.mcp if name in grant.uses):
         tools = pinned_tools(policy, name, context.kernel.pins.get(name), context.ceiling) | tools
-    return tools
+    history = context.session.history
+    if history.errand is not None:
+        return {name: tool for name, tool in tools.items() if name in history.errand.tools}
+    return errand_tool(history.plan if context.planning and context.session.record.parent is None else None) | tools
 
 
 async def discover_servers(context: Context, names: set[str]) -> None:
@@ -60,7 +69,7 @@ def _bundled(grant: Grant) -> list[str]:
         "search": document.search is not None,
         "mail": bool(document.mail),
         "calendar": bool(document.calendars),
-        "contacts": document.contacts is not None,
+        "contacts": document.address_book is not None,
         "memory": "memory" in grant.uses,
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]

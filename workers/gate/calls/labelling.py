@@ -19,6 +19,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.workers.gate.apply import Received, Succeeded
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_names import authors_on, readers_on
+from lockgate.workers.gate.calls.planned import links_offered
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context
@@ -52,11 +53,13 @@ async def hand_over(context: Context, plan: Plan, performed: Performed) -> tuple
     if not received and not policy.levels.above(base.level, context.ceiling):
         # That there is nothing is also something learnt.
         received.append(Received(source, base))
+    quotable = _quotable(plan) and not composed and isinstance(performed.report, Returned)
     with context.session.change():
+        if quotable:
+            context.apply(links_offered(context, plan, kept, given))
         if isinstance(performed.report, Returned) and not performed.report.error:
             context.apply(Succeeded(tool))
         rose = context.receive(*(one for one in received if one.label != Label(level=policy.levels.lowest)))
-    quotable = _quotable(plan) and not composed and isinstance(performed.report, Returned)
     for text, label in kept:
         context.note_reading(Reading(tool, label, text, quotable, given))
 

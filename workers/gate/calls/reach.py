@@ -104,5 +104,6 @@ def service_reach(name: str, allow: tuple[str, ...], grant: Grant) -> Reach:
         clearance=compiled.clearance,
         named=service.vouched or grant.explicit,
         topics=None if grant.explicit else topic_limit(service.topics),
+        area="web" if name == "search" else None,
     )
     return Reach(destination=destination, label=compiled.label)

@@ -10,7 +10,7 @@ from lockgate.capabilities.labels import ANY
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.record import label_facts
-from lockgate.workers.gate.apply import Decided
+from lockgate.workers.gate.apply import Decided, Offered, Spent
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.values import Request, Ruling
@@ -58,6 +58,8 @@ def record_call(context: Context, id: str, call: ToolCall, plan: Plan | None, ru
     _record_decision(context, decision, plan.request if plan else None, detail)
     if plan is not None:
         context.apply(Decided(plan.request, ruling.verdict == "allow"))
+    if ruling.spends or ruling.offered:
+        context.apply(Spent(ruling.spends) if ruling.spends else Offered(ruling.offered))
     return decision
 
 
@@ -79,6 +81,8 @@ def _snapshot(context: Context, plan: Plan | None) -> str:
         "label": history.label.model_copy(update={"authors": authors}),
         "turn": history.turn[:8_000] if request and (parties or request.irreversible) else "",
         "supplied": history.supplied if request and request.links else (),
+        "found": history.found if request and request.link else (),
+        "mailed": history.mailed if request and request.link else (),
     }
     return history.model_copy(update=trimmed).model_dump_json(exclude={"said", "read"}, exclude_defaults=True)
 

@@ -41,18 +41,18 @@ def reach_of(found: Surveyed, grant: Grant) -> Reach:
             url = Url.parse(scope.url)
             reach = host_reach(HostPattern(url.host, url.port), url.authority, grant)
             assert reach.destination is not None
-            return replace(reach, destination=reach.destination.model_copy(update={"exact": str(url)}))
+            return replace(reach, destination=reach.destination.model_copy(update={"exact": str(url), "area": "web"}))
         case scopes.ServiceScope():
             return service_reach(scope.name, scope.allow, grant)
         case scopes.RecipientScope():
             return Reach(destination=recipient(scope.address, grant))
         case scopes.MailScope():
             effect = "fetch" if scope.access == "read" else "write"
-            return _store(f"the mailbox {scope.account}", bounds, grant, effect=effect)
+            return _store(f"the mailbox {scope.account}", bounds, grant, effect=effect, area=grant.area("mail"))
         case scopes.CalendarScope():
-            return _store(f"the calendar {scope.name}", bounds, grant, scope.name)
+            return _store(f"the calendar {scope.name}", bounds, grant, scope.name, area=grant.area("calendar"))
         case scopes.MemoryScope():
-            return _store("memory", bounds, grant)
+            return _store("memory", bounds, grant, area=grant.area("memory"))
         case scopes.ShellScope():
             assert found.extent is not None
             return program_reach(found.extent, grant)

@@ -15,7 +15,7 @@ class Tool:
     plugin: str | None
     """Its plugin's or server's name in the policy. None for a bundled tool."""
     source: Source | None
-    """None for `delegate`, which starts a session."""
+    """None for `delegate` and `errand`, which start a session."""
     remote: McpScope | None = None
     disabled: str | None = None
     """Why it may not be called, if it may not."""
@@ -24,6 +24,11 @@ class Tool:
     def definition(self) -> str:
         """A hash of all that it says about itself."""
         return hashlib.sha256(f"{self.plugin} {self.spec.model_dump_json()}".encode()).hexdigest()
+
+    @property
+    def recipients(self) -> set[str]:
+        """The parameters that name people."""
+        return {need.parameter for need in self.spec.needs if need.kind == "recipients"}
 
     @property
     def in_a_worker(self) -> bool:

@@ -21,10 +21,10 @@ from lockgate.workers.gate.calls.resolve import holds_secret
 from lockgate.workers.gate.calls.shown_labels import may_be_shown
 from lockgate.workers.gate.calls.survey import reach_of
 from lockgate.workers.gate.context import Context
-from lockgate.workers.gate.values import Approver, Destination, Request, Ruling
+from lockgate.workers.gate.values import Destination, Request, Ruling
 
 QUESTIONS = codec_of(Use, Writes, MayShow, most_values=None)
-_APPROVERS: dict[str, Approver] = {"approved": "person", "judge": "judge"}
+_APPROVERS = {"approved": "person", "judge": "judge", "plan": "plan"}
 _ALLOWED = Ruled(verdict="allow", rule="", reason="", recorded=False)
 
 
@@ -56,6 +56,7 @@ class UnderWay:
         leaves = any(destination.kind != "store" for destination in destinations)
         only_writes = reach.destination is not None and reach.destination.effect == "write"
         approver = self._approver_of(destinations, use.reads) if use.hop is None else None
+        private = context.policy.levels.private(use.reads)
         request = Request(
             tool=self._plan.request.tool,
             digest="",
@@ -67,6 +68,8 @@ class UnderWay:
             under_way=use.hop != "other",
             approved=approver == "person" or use.hop == "same",
             judged=approver == "judge",
+            # A host that redirects knows only the URL, which held nothing private.
+            planned=approver == "plan" or (use.hop is not None and self.admitted.ruling.rule == "plan" and not private),
         )
         target = ", ".join(one.exact or one.shown for one in destinations)
         return _ruled(context.decide(request), target, recorded=use.hop == "other")
@@ -100,6 +103,7 @@ class UnderWay:
                 under_way=True,
                 approved=approver == "person",
                 judged=approver == "judge",
+                planned=approver == "plan",
             )
             return context.decide(request)
 
@@ -124,7 +128,7 @@ class UnderWay:
         self.stopped_loads = loads
         return Ruled(verdict="deny", rule=RULE, reason=loads.reason, recorded=False)
 
-    def _approver_of(self, destinations: Sequence[Destination], reads: Label) -> Approver | None:
+    def _approver_of(self, destinations: Sequence[Destination], reads: Label) -> str | None:
         """Whose approval of this call covers one use, if anyone's does.
 
         It covers no other destination or effect than was shown, and no sending at a higher level than was foreseen.

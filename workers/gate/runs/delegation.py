@@ -7,7 +7,6 @@ it leaves the parent's trust as it was.
 
 import datetime
 import re
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import trio
@@ -15,18 +14,17 @@ from pydantic import Field, ValidationError
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.failures import Misuse
-from lockgate.capabilities.gating import Delegate, Performed, Work
+from lockgate.capabilities.gating import Delegate, Performed
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.link import Frame
 from lockgate.capabilities.requests import Failed, Item, Returned
 from lockgate.capabilities.values import Value, first_fault
-from lockgate.workers.gate.apply import Rejoined
+from lockgate.workers.gate.calls import errand_calls
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
-from lockgate.workers.gate.kernel import Front
+from lockgate.workers.gate.runs.children import in_a_child
+from lockgate.workers.gate.runs.errands import errand
 from lockgate.workers.gate.runs.narrowing import child_grants
 from lockgate.workers.gate.runs.run import perform_run
-from lockgate.workers.gate.session import Session
 
 _FORMS = {
     "text": "",
@@ -46,6 +44,9 @@ class _Arguments(Value):
 
 
 async def delegate(context: Context, plan: Plan) -> Performed:
+    """Performs either of the tools that start a session."""
+    if plan.request.tool == errand_calls.NAME:
+        return await errand(context, plan, delegate)
     nothing = Label(level=context.policy.levels.lowest)
     try:
         arguments = _Arguments.model_validate({key: one for key, one in plan.arguments.items() if one is not None})
@@ -72,25 +73,14 @@ async def _run_child(context: Context, arguments: _Arguments) -> tuple[str | Non
     form = _FORMS[arguments.answer] + ("; ".join(arguments.choices) if arguments.answer == "choice" else "")
     task = f"{arguments.task}\n\nYour whole answer must be {form}" if form else arguments.task
     answer: str | None = None
-    sessions: list[Session] = []
 
-    async def run(frame: Frame) -> None:
+    async def work(child: Context) -> None:
         nonlocal answer
-        work, kernel = Work.model_validate_json(frame.message), context.kernel.within_another(frame.id)
-        sessions.append(session := Session(kernel, context.session.memory, work.session, work.versions))
-        front = Front(kernel, context.front.timer)
-        child = replace(context, kernel=kernel, session=session, front=front, delegated=True)
         with trio.move_on_after(arguments.seconds):
-            answer = (await perform_run(child, commands.Run(session=session.id, task=task), delegate)).answer
+            answer = (await perform_run(child, commands.Run(session=child.session.id, task=task), delegate)).answer
 
-    try:
-        await context.kernel.wait_for(Delegate(grants=grants, seconds=arguments.seconds), run)
-    finally:
-        for session in sessions:
-            del context.session.memory.sessions[session.id]
-            with context.session.change():
-                context.apply(Rejoined(session.history))
-    return answer, sessions[0].label
+    label = await in_a_child(context, Delegate(grants=grants, seconds=arguments.seconds), work)
+    return answer, label
 
 
 def _typed(answer: str, arguments: _Arguments) -> str | None:

@@ -4,10 +4,11 @@ import datetime
 import re
 
 import trio
+from pydantic import JsonValue
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.credentials import MASK
-from lockgate.capabilities.events import Notice, Outcome, Rose, Status, Text
+from lockgate.capabilities.events import Notice, Outcome, Plan, Result, Rose, Status, Text
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
@@ -29,12 +30,15 @@ from lockgate.capabilities.requests import MAX_RESULT, Failed, Image
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Received, Said, TurnEnded
 from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
+from lockgate.workers.gate.calls.errand_calls import NAME as ERRAND
+from lockgate.workers.gate.calls.errand_calls import errand_tool, without_item
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context, nameless
 from lockgate.workers.gate.runs.names import named_contacts
+from lockgate.workers.gate.runs.planning import make_plan
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
 
 MAX_RESULTS = 2 * MAX_RESULT
@@ -65,7 +69,13 @@ class _Agent:
         for result in await call_tools(self.context, request.calls, self._delegate):
             if len(result.text) <= max(room, 1_000) and images_fit([*images, *result.images]):
                 room, images = room - len(result.text), [*images, *result.images]
-                results.append(ToolResult(text=result.text, error=result.error, images=result.images))
+                results.append(
+                    ToolResult(
+                        text=without_item(self.context.session.history.errand, result.text),
+                        error=result.error,
+                        images=result.images,
+                    )
+                )
             else:
                 too_long = "It ran, but this turn's results are too long together to show it."
                 results.append(ToolResult(text=too_long, error=True))
@@ -82,14 +92,24 @@ class _Agent:
             await self.context.front.emit(Text(text=ready))
 
 
-async def perform_run(context: Context, command: commands.Run, delegate: Delegate) -> Outcome:
-    """The outcome is recorded, and sent to the front end, even if the run is cancelled."""
+async def perform_run(
+    context: Context, command: commands.Run, delegate: Delegate, item: Result | None = None
+) -> Outcome:
+    """The outcome is recorded, and sent to the front end, even if the run is cancelled.
+
+    An errand's `item` is already in its label.
+    """
     id, context.has_agent = new_id(), True
     order, said = await _prepare(context, command)
     agent = _Agent(context, delegate)
     ending: tuple[Status, str | None, str | None] = ("interrupted", None, "The run was interrupted.")
     rose = _begin(context, id, order, said, command)
+    if item is not None:
+        text = without_item(context.session.history.errand, item.text)
+        order = order.model_copy(update={"attachment": text, "images": item.images})
     try:
+        if said is not None and said.plan is not None:
+            await context.tell(Plan(steps=tuple(one.step for one in said.plan)))
         if rose:
             await context.tell(rose)
         report = await _converse(agent, order)
@@ -121,7 +141,12 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
     tools = offered(await tools_of(context, grant), grant)
     task, attachment = await _screened(context, command.task.strip()), await _screened(context, given)
     typed = "" if context.delegated else _as_typed(task, command.task)
-    said = Said(typed, await named_contacts(context, typed)) if typed else None
+    said = None
+    if typed:
+        tools = [tool for tool in tools if tool.source is not None or tool.spec.name != ERRAND]
+        said = Said(typed, await named_contacts(context, typed), await make_plan(context, typed, tools, _now(context)))
+        if context.session.record.parent is None and all(tool.spec.name != ERRAND for tool in tools):
+            tools += errand_tool(said.plan).values()
     if rose := context.receive(*described_from(context, tools)):
         await context.tell(rose)
     specs = tuple(tool.spec for tool in tools)
@@ -170,6 +195,9 @@ def _begin(context: Context, id: str, order: Converse, said: Said | None, comman
         session.note(begin=id, status="running", task=order.task[:200])
         if said is not None:
             context.apply(said)
+        if said is not None and said.plan is not None:
+            steps: JsonValue = [one.step.model_dump(mode="json", exclude_defaults=True) for one in said.plan]
+            session.write("plan", {"call": id}, {"steps": steps})
         if order.attachment is None:
             return None
         label = policy.label("the attached input", None, level=policy.usual)
@@ -207,10 +235,16 @@ def _end(context: Context, id: str, status: Status, answer: str | None, reason: 
     )
 
 
+def _now(context: Context) -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone(datetime.timedelta(seconds=context.session.copy.opened.utc_offset)))
+
+
 def _briefing(context: Context) -> str:
-    grant, zone = context.grant(), datetime.timezone(datetime.timedelta(seconds=context.session.copy.opened.utc_offset))
-    today, inner = datetime.datetime.now(zone), grant.layers[-1]
-    lines = [f"Today is {today:%A, %Y-%m-%d} (UTC{today:%z}).", f"The working folder is {grant.folder}."]
+    grant, today = context.grant(), _now(context)
+    lines, inner = [f"Today is {today:%A, %Y-%m-%d} (UTC{today:%z})."], grant.layers[-1]
+    if context.session.history.errand is not None:
+        return lines[0]
+    lines.append(f"The working folder is {grant.folder}.")
     lines += [f"You may {'read and write' if root.write else 'read'} {root.path}." for root in inner.roots]
     if inner.hosts:
         lines.append(f"You may fetch from these hosts: {', '.join(map(str, inner.hosts))}.")

@@ -1,0 +1,103 @@
+"""Asks the planner what the person's message calls for. It is shown nothing that a tool or an agent wrote."""
+
+import contextlib
+import datetime
+from collections.abc import Iterable
+
+import trio
+from pydantic import JsonValue
+
+from lockgate.capabilities.addresses import parse_address
+from lockgate.capabilities.events import Notice
+from lockgate.capabilities.failures import Failure, Refuse
+from lockgate.capabilities.gating import Start
+from lockgate.capabilities.relayed import MakePlan, Steps
+from lockgate.capabilities.requests import Failed
+from lockgate.capabilities.steps import Step
+from lockgate.workers.gate.apply import LONGEST_SAID, MAX_SAID
+from lockgate.workers.gate.calls.mcp_tools import described_from
+from lockgate.workers.gate.calls.tool import Tool
+from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.runs.names import contacts_called
+from lockgate.workers.gate.typed import typed_in
+from lockgate.workers.gate.values import Planned
+
+_OUTWARD = {"recipients", "url", "service"}
+_NOT_FOR_ERRANDS = {"command", "writable_file", "folder", "memory", "contacts"}
+_AREAS = {"mailbox": "mail", "message": "mail", "calendar": "calendar", "event": "calendar", "memory": "memory"}
+
+
+async def make_plan(
+    context: Context, typed: str, tools: list[Tool], today: datetime.date
+) -> tuple[Planned, ...] | None:
+    """None if there is no plan, and then the table decides as it does without one."""
+    settings, contacts = context.policy.document.plan, context.policy.document.contacts
+    shown = {tool.spec.name: tool for tool in tools if _has_effect(tool) and _reviewed(context, tool)}
+    if settings is None or not context.planning or not shown:
+        return None
+    said = [*context.session.history.said, typed[:LONGEST_SAID]][-MAX_SAID:]
+    roles = contacts.roles if contacts else {}
+    case: dict[str, JsonValue] = {
+        "today": f"{today:%A, %Y-%m-%d}",
+        "roles": [*roles],
+        "tools": [tool.spec.model_dump(include={"name", "description", "parameters"}) for tool in shown.values()],
+        "person_said": [*said],
+    }
+    report = await _ask_planner(context, MakePlan(case=case), settings.seconds)
+    if isinstance(report, Failed):
+        await context.tell(Notice(text=f"there is no plan, so more may ask: {report.reason}"))
+    if isinstance(report, Failed) or report.steps is None:
+        return None
+    steps = [step for step in report.steps if step.tool in shown]
+    names = dict.fromkeys(name for step in steps for name in (*step.to, step.link_from) if name)
+    people = await contacts_called(context, list(names)) | _by_address(names, said)
+    people |= {name: (roles[name.casefold()],) for name in names if name.casefold() in roles}
+    return tuple(_planned(context, step, shown[step.tool], people) for step in steps)
+
+
+async def _ask_planner(context: Context, order: MakePlan, seconds: int) -> Steps | Failed:
+    try:
+        with trio.move_on_after(seconds):
+            return await context.kernel.start(Start(worker="planner"), order, Steps)
+    except (Failure, Refuse) as error:
+        return Failed(reason=str(error)[:1_000])
+    return Failed(reason=f"the planner took longer than {seconds} s")
+
+
+def _by_address(names: Iterable[str], said: list[str]) -> dict[str, tuple[str, ...]]:
+    """An address that the planner made up is nobody's."""
+    typed, found = {address for text in said for address in typed_in(text).addresses}, {}
+    for name in names:
+        with contextlib.suppress(ValueError):
+            found[name] = parse_address(name)
+    return {name: (address,) for name, address in found.items() if address in typed}
+
+
+def _planned(context: Context, step: Step, tool: Tool, people: dict[str, tuple[str, ...]]) -> Planned:
+    own, kinds = context.policy.document.own_addresses, {need.kind for need in tool.spec.needs}
+    return Planned(
+        step=step,
+        people=tuple(people[name] for name in step.to if name in people),
+        senders=tuple(one for one in people.get(step.link_from or "", ()) if one not in own),
+        areas=_areas(tool),
+        errand=bool(kinds & _OUTWARD) and not kinds & _NOT_FOR_ERRANDS and not tool.spec.irreversible,
+    )
+
+
+def _areas(tool: Tool) -> tuple[str, ...]:
+    """The stores that a tool writes to, and the web if it goes there."""
+    needs = tool.spec.needs
+    stores = [_AREAS[need.kind] for need in needs if need.kind in _AREAS and need.access != "read"]
+    web = ["web" for need in needs if need.kind == "url" or need.service == "search"]
+    return tuple(dict.fromkeys([*stores, *web, *([f"server:{tool.remote.server}"] if tool.remote else [])]))
+
+
+def _has_effect(tool: Tool) -> bool:
+    return bool(_areas(tool)) or any(need.kind in _OUTWARD for need in tool.spec.needs)
+
+
+def _reviewed(context: Context, tool: Tool) -> bool:
+    """A server that could read files as it described its tools may have put them in those words."""
+    settings = context.policy.document.plan
+    listed = settings is not None and tool.plugin in settings.reviewed and not described_from(context, [tool])
+    return tool.plugin is None or listed
