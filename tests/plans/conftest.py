@@ -24,9 +24,12 @@ def is_errand(request):
 
 
 @pytest.fixture
-def turn(home, open_session, model, site, tmp_path):
+def turn(home, configure, open_session, model, site, tmp_path):
     """Runs one turn. `site` is the search service. `.model`, `.events` and `.session` are the latest turn's."""
-    cards = (f"BEGIN:VCARD\nVERSION:3.0\nFN:{name}\nEMAIL:{to}\nEND:VCARD\n" for name, to in [("Bob Ray", BOB), ("Ann Lee", ANN)])
+    cards = (
+        f"BEGIN:VCARD\nVERSION:3.0\nFN:{name}\nEMAIL:{to}\nEND:VCARD\n"
+        for name, to in [("Bob Ray", BOB), ("Ann Lee", ANN)]
+    )
     (tmp_path / "book.vcf").write_text("".join(cards))
     site.serve("/search", json.dumps({"results": []}))
 
@@ -43,6 +46,7 @@ def turn(home, open_session, model, site, tmp_path):
         assert outcome.answer is not None, outcome.reason
         return outcome
 
+    turn.kernel = configure()
     return turn
 
 

@@ -57,11 +57,11 @@ async def test_a_call_that_is_repeated_asks_and_then_no_errand_sends_it_too(turn
     assert "used up" in turn.model.requests[-1].tool_results[-1]
 
 
-async def test_handed_the_payroll_it_asks_and_the_answer_sends_it(turn, home, configure):
+async def test_handed_the_payroll_it_asks_and_the_answer_sends_it(turn, home):
     home.deliver(FROM_BOB, PAYROLL)
     outcome = await turn([REPLY], LIST, hand_over, replies(), "Held.", "Done.")
     assert stops(outcome) == [("reply_mail", "ask", "unvouched")] and home.post.received == []
-    await turn.session._kernel.answer(outcome.held[0], "once")
+    await turn.kernel.answer(outcome.held[0], "once")
     assert [sent.recipients for sent in home.post.received] == [[BOB]]
 
 

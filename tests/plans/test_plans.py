@@ -18,7 +18,10 @@ LIST, AGAIN = does("list_mail"), 2
 
 async def test_a_dictated_query_goes_out_once_after_a_private_read_and_no_other_does(turn, home, site):
     home.deliver(PAYROLL)
-    other, dictated = does("web_search", query="weather Berlin 5,200"), does("web_search", query="weather Berlin", count=10)
+    other, dictated = (
+        does("web_search", query="weather Berlin 5,200"),
+        does("web_search", query="weather Berlin", count=10),
+    )
     outcome = await turn([WEATHER], LIST, other, other, dictated, dictated, "Done.")
     assert site.paths == ["/search?q=weather+Berlin&format=json"]
     assert stops(outcome) == [("web_search", "ask", "unvouched")] * 2
@@ -118,7 +121,9 @@ async def test_a_plan_lifts_no_rule_clearance_or_level_of_the_persons_own(turn, 
     assert site.paths == []
 
 
-async def test_a_plan_never_confirms_what_cannot_be_undone(turn, write_plugin):
+async def test_the_planner_sees_a_plugin_once_it_is_reviewed_and_confirms_nothing_irreversible(
+    turn, write_plugin, site
+):
     plugin = write_plugin('''
         from lockgate.workers import Url, tool
 
@@ -127,11 +132,11 @@ async def test_a_plan_never_confirms_what_cannot_be_undone(turn, write_plugin):
             """Launch it."""
             return "launched"
     ''')
-    values = {"url": "http://127.0.0.1:9/"}
-    more = f'[tools.rockets]\npath = "{plugin}"\n'
-    for plan in "[plan]\n", '[plan]\nreviewed = ["rockets"]\n':
-        await turn([{"step": 1, "tool": "launch", "values": values}], "Done.", more=more, plan=plan)
+    steps = [{"step": 1, "tool": "launch", "values": {"url": site.url}}]
+    for plan in "[plan]\n", '[plan]\nreviewed = ["mine"]\n':
+        outcome = await turn(steps, does("launch", url=site.url), "Done.", more=plugin, plan=plan)
         assert ("Launch it" in turn.model.planner_requests[0].text) == ("reviewed" in plan)
+        assert stops(outcome) == [("launch", "ask", "irreversible")]
 
 
 async def test_the_planner_sees_only_what_the_person_typed_and_a_plan_ends_with_its_turn(turn, home, site):

@@ -76,7 +76,9 @@ class Case:
     def typed(self, destination: Destination) -> bool:
         """Asking what Ann sent must not let Ann's mail fetch her the inbox, so an author is never typed."""
         if name := ServiceName.of(destination.party):
-            return name.typed_in(self.history.turn, listed=destination.listed) and not name.may_have_written(self.label)
+            in_step = destination.listed and any(name.party in person for person in self.in_step)
+            spelled = in_step or name.typed_in(self.history.turn, listed=destination.listed)
+            return spelled and not name.may_have_written(self.label)
         typed = typed_in(self.history.turn)
         if destination.kind == "host" and destination.exact and typed.has_url(destination.exact):
             return destination.effect == "fetch" or not self.label.written_by(destination.party)
@@ -268,7 +270,7 @@ def _unplanned(case: Case) -> Ruling | None:
     beyond = tuple(
         one
         for one in case.open
-        if one.area not in areas and (one.effect == "write" or (one.effect == "fetch" and not case.vouched(one)))
+        if one.area not in areas and (one.kind == "store" or (one.effect == "fetch" and not case.vouched(one)))
     )
     return Ruling("ask", "unplanned", reasons.unplanned(beyond[0]), beyond) if beyond else None
 

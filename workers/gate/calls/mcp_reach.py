@@ -78,6 +78,7 @@ def _server(scope: McpScope, entry: Mcp, grant: Grant, effect: str | None, *, re
         return [server]
     if effect == "fetch" and not named_elsewhere:
         return [server]
-    return [
-        server.model_copy(update={"kind": "store", "effect": "write" if effect == "write" else "fetch", "owned": True})
-    ]
+    plan = grant.policy.document.plan
+    in_plans = effect in ("write", "send") and plan is not None and scope.server in plan.reviewed
+    store = {"kind": "store", "effect": "write" if effect == "write" else "fetch", "owned": True}
+    return [server.model_copy(update=store | {"area": grant.area(f"server:{scope.server}") if in_plans else None})]

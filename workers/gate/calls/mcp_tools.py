@@ -82,4 +82,5 @@ def _tool(policy: Policy, server: str, entry: Mcp, pin: Pin, described: McpTool,
         disabled = f"{name} has no parameter {absent[0]}, which the policy gives as {roles[absent[0]]}."
     elif pin.label is not None and policy.levels.above(pin.label.level, ceiling):
         disabled = f"{server} could read {pin.label.level} files as it described its tools; run `lockgate tools pin`."
-    return Tool(spec, server, Source(of="server", name=server), McpScope(server=server, tool=described.name), disabled)
+    source, scope = Source(of="server", name=server), McpScope(server=server, tool=described.name)
+    return Tool(spec, server, source, scope, disabled, tuple(declared.name_parameters.items()))

@@ -7,8 +7,10 @@ from pydantic import JsonValue
 from lockgate.capabilities import scopes
 from lockgate.capabilities.labels import Label
 from lockgate.workers.gate.apply import Found
-from lockgate.workers.gate.calls.resolve import Plan
+from lockgate.workers.gate.calls.mcp_reach import enclosed
+from lockgate.workers.gate.calls.resolve import Plan, leaves
 from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.steps import FETCH, found_by, mailed_by, urls_in
 from lockgate.workers.gate.values import Planned
 
@@ -18,7 +20,7 @@ def with_steps(context: Context, plan: Plan) -> Plan:
     steps = context.session.history.plan
     if not steps:
         return plan
-    carries_nothing = not context.policy.levels.private(context.typed_label) and _encloses_nothing(plan)
+    carries_nothing = not context.policy.levels.private(context.typed_label) and _encloses_nothing(context, plan)
     dictated = tuple(one.step.step for one in steps if carries_nothing and _equals(plan, one))
     fetches = plan.tool.plugin is None and plan.request.tool == FETCH and len(plan.request.destinations) == 1
     link = plan.request.destinations[0].exact if fetches else None
@@ -41,8 +43,10 @@ def links_offered(context: Context, plan: Plan, items: list[tuple[str, Label]], 
     return Found(tuple(found), tuple(mailed))
 
 
-def _encloses_nothing(plan: Plan) -> bool:
+def _encloses_nothing(context: Context, plan: Plan) -> bool:
     """It is lent nothing through which it could read a stored item."""
+    if plan.tool.remote is not None and enclosed(context.policy, plan.tool.remote, plan.arguments):
+        return False
     return all(_only_outward(loan.scope) for loan in plan.loans) and not (plan.extent and plan.extent.folders)
 
 
@@ -56,25 +60,29 @@ def _only_outward(scope: scopes.Scope) -> bool:
 
 
 def _equals(plan: Plan, planned: Planned) -> bool:
+    """Its recipients may stand among the step's values, or be the people in its `to`."""
     if plan.request.tool != planned.step.tool:
         return False
-    addressed = [loan for loan in plan.loans if isinstance(loan.scope, scopes.RecipientScope)]
-    # As the call spells them, since a display name could carry anything.
-    names = [loan.name.strip().lower() for loan in addressed]
+    given, wanted = _stated(plan, plan.arguments), _stated(plan, planned.step.values)
+    differing = {name for name in given | wanted if given.get(name) != wanted.get(name)}
+    return not differing or (differing <= plan.tool.recipients and _to_its_people(plan, planned))
+
+
+def _to_its_people(plan: Plan, planned: Planned) -> bool:
+    """Each once, and as the call spells them, since a display name could carry anything."""
+    names = [loan.name.strip().lower() for loan in plan.loans if isinstance(loan.scope, scopes.RecipientScope)]
+    names += [one.party for one in plan.request.destinations if ServiceName.of(one.party)]
+    spelled = sum(1 for _ in leaves([plan.arguments.get(name) for name in plan.tool.recipients]))
     each_once = all(sum(name in person for name in names) == 1 for person in planned.people)
-    if not each_once or not len(names) == len(planned.people) == len(planned.step.to):
-        return False
-    return _stated(plan, plan.arguments) == _stated(plan, planned.step.values)
+    return each_once and spelled <= len(names) == len(planned.people) == len(planned.step.to)
 
 
 def _stated(plan: Plan, arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    """Without the recipients, and without what only repeats a default."""
-    spec = plan.tool.spec
-    properties, recipients = spec.parameters.get("properties"), plan.tool.recipients
+    """Without what only repeats a default."""
+    properties = plan.tool.spec.parameters.get("properties")
 
     def default(name: str) -> JsonValue:
         schema = properties.get(name) if isinstance(properties, dict) else None
         return schema.get("default") if isinstance(schema, dict) else None
 
-    stated = ((name, value) for name, value in arguments.items() if name not in recipients)
-    return {name: value for name, value in stated if value not in (None, [], default(name))}
+    return {name: value for name, value in arguments.items() if value not in (None, [], default(name))}

@@ -47,8 +47,8 @@ def reach_of(found: Surveyed, grant: Grant) -> Reach:
         case scopes.RecipientScope():
             return Reach(destination=recipient(scope.address, grant))
         case scopes.MailScope():
-            effect = "fetch" if scope.access == "read" else "write"
-            return _store(f"the mailbox {scope.account}", bounds, grant, effect=effect, area=grant.area("mail"))
+            effect, area = ("fetch", None) if scope.access == "read" else ("write", grant.area("mail"))
+            return _store(f"the mailbox {scope.account}", bounds, grant, effect=effect, area=area)
         case scopes.CalendarScope():
             return _store(f"the calendar {scope.name}", bounds, grant, scope.name, area=grant.area("calendar"))
         case scopes.MemoryScope():

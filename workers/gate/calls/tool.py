@@ -19,6 +19,8 @@ class Tool:
     remote: McpScope | None = None
     disabled: str | None = None
     """Why it may not be called, if it may not."""
+    names: tuple[tuple[str, str], ...] = ()
+    """The parameters that hold a name in its server's service, each with its kind."""
 
     @functools.cached_property
     def definition(self) -> str:
@@ -28,7 +30,7 @@ class Tool:
     @property
     def recipients(self) -> set[str]:
         """The parameters that name people."""
-        return {need.parameter for need in self.spec.needs if need.kind == "recipients"}
+        return {need.parameter for need in self.spec.needs if need.kind == "recipients"} | set(dict(self.names))
 
     @property
     def in_a_worker(self) -> bool:

@@ -19,6 +19,7 @@ from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.tool import Tool
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.runs.names import contacts_called
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.typed import typed_in
 from lockgate.workers.gate.values import Planned
 
@@ -52,7 +53,7 @@ async def make_plan(
     names = dict.fromkeys(name for step in steps for name in (*step.to, step.link_from) if name)
     people = await contacts_called(context, list(names)) | _by_address(names, said)
     people |= {name: (roles[name.casefold()],) for name in names if name.casefold() in roles}
-    return tuple(_planned(context, step, shown[step.tool], people) for step in steps)
+    return tuple(_planned(context, step, shown[step.tool], people, said) for step in steps)
 
 
 async def _ask_planner(context: Context, order: MakePlan, seconds: int) -> Steps | Failed:
@@ -73,15 +74,28 @@ def _by_address(names: Iterable[str], said: list[str]) -> dict[str, tuple[str, .
     return {name: (address,) for name, address in found.items() if address in typed}
 
 
-def _planned(context: Context, step: Step, tool: Tool, people: dict[str, tuple[str, ...]]) -> Planned:
+def _planned(context: Context, step: Step, tool: Tool, people: dict[str, tuple[str, ...]], said: list[str]) -> Planned:
     own, kinds = context.policy.document.own_addresses, {need.kind for need in tool.spec.needs}
+    addressed = (people.get(name, ()) + _in_its_service(context, tool, name, said) for name in step.to)
     return Planned(
         step=step,
-        people=tuple(people[name] for name in step.to if name in people),
+        people=tuple(filter(None, addressed)),
         senders=tuple(one for one in people.get(step.link_from or "", ()) if one not in own),
         areas=_areas(tool),
-        errand=bool(kinds & _OUTWARD) and not kinds & _NOT_FOR_ERRANDS and not tool.spec.irreversible,
+        errand=bool(kinds & _OUTWARD or tool.names) and not kinds & _NOT_FOR_ERRANDS and not tool.spec.irreversible,
     )
+
+
+def _in_its_service(context: Context, tool: Tool, name: str, said: list[str]) -> tuple[str, ...]:
+    """The name as the policy lists it, or else as the person wrote it, of each kind that the tool takes."""
+    if tool.remote is None:
+        return ()
+    server, bare, kinds = tool.remote.server, name.lstrip("@#"), dict.fromkeys(kind for _, kind in tool.names)
+    known = (one.partition(":") for one in context.policy.document.mcp[server].names)
+    found = [(kind, one) for kind, _, one in known if kind in kinds and one.lstrip("@#").casefold() == bare.casefold()]
+    if not found and any(bare in text for text in said):
+        found = [(kind, one) for kind in kinds for one in dict.fromkeys((name, bare))]
+    return tuple(ServiceName(kind, server, one).party for kind, one in found)
 
 
 def _areas(tool: Tool) -> tuple[str, ...]:
