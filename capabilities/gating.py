@@ -240,6 +240,8 @@ class Perform(Value):
     """Folders that a server may not write during this call."""
     every_use: bool = False
     """The gate rules even on uses that send nothing."""
+    dictated: bool = False
+    """The note that it keeps is the person's own words. That takes only its writer's level, which no gate lowers."""
     kept: bool = False
     """Its result waits for `Collect`, so that the calls beside it are not decided on what it read."""
 

@@ -42,6 +42,8 @@ class RawMail:
     """To show in place of `id` if the message is withheld. Only `release_mail` and a search's `before` take it."""
     approximate: bool = False
     """It may not match the search's texts, which the server could not search for."""
+    draft: bool = False
+    """It has not been sent, so its recipients have not seen it."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Mailbox(_MailHandle):
                     whole=one.size < mail.PREVIEW,
                     unread=one.unread,
                     flagged=one.flagged,
+                    draft=one.draft,
                     arrived=one.arrived,
                     withheld_id=one.withheld_id,
                     approximate=found.approximate,
@@ -133,7 +136,14 @@ class Message(_MailHandle):
             opened, data = mail.OpenedMail.model_validate_json(answer.readline()), answer.read()
         owner, screened = opened.reading.owner, opened.reading.screened
         return RawMail(
-            self.name.strip(), data, len(data), owner, screened, arrived=opened.arrived, withheld_id=opened.withheld_id
+            self.name.strip(),
+            data,
+            len(data),
+            owner,
+            screened,
+            arrived=opened.arrived,
+            withheld_id=opened.withheld_id,
+            draft=opened.draft,
         )
 
 

@@ -156,6 +156,7 @@ class OpenedMail(Value):
     reading: Reading
     withheld_id: str
     arrived: datetime | None
+    draft: bool
 
 
 class Found(Value):
@@ -165,6 +166,7 @@ class Found(Value):
     size: int
     unread: bool
     flagged: bool
+    draft: bool
     start: bytes
     """Up to `PREVIEW` bytes of the raw message. Empty if the server could not read it."""
 

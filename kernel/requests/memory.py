@@ -1,4 +1,4 @@
-"""Memory: blobs that keep their writer's whole label, and pass it on to whoever recalls them.
+"""Memory: blobs that keep their writer's label, and pass it on to whoever recalls them.
 
 One whose label is not allowed here is passed over before the driver starts, so neither a search nor an attempt to
 forget it can tell anything of it. The driver only chooses among the rest. The kernel hands over what it chose.
@@ -15,6 +15,7 @@ from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.memory import MAX_NOTES, NOTE_PREFIX, AddNote, FindNotes, Recalled, RemoveNote
+from lockgate.capabilities.policy import Table
 from lockgate.capabilities.reach import sourced
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.scopes import MemoryScope
@@ -34,7 +35,10 @@ async def add_note(call: Call, request: AddNote) -> Recalled:
     session, id = call.context.session, new_id()
     note: JsonObject = {"id": id, "written": clock.timestamp(), "text": request.text}
     # The writer's sources are its own content, which should not outlive it.
-    head = with_labels(json.dumps({"note": note}).encode(), writer=permit.label.model_copy(update={"sources": ()}))
+    label = permit.label.model_copy(update={"sources": ()})
+    if call.order.dictated:
+        label = Label(level=label.level, topics=("memory",) if call.context.table.levels.private(label) else ())
+    head = with_labels(json.dumps({"note": note}).encode(), writer=label)
     with _reported(), session.change():
         keep(session.store.blobs, id, head)
         session.store.undo.keep(session.id, Change(kind="memory", path=NOTE_PREFIX + id, after=id), None)
@@ -115,10 +119,16 @@ async def _allowed(permit: Permit, call: Call, notes: Sequence[Blob], asked: str
         raise Refuse("failed", f"there is no level {asked!r}; the levels are {', '.join(levels.names)}")
     wanted = max(table.default_level, permit.label.level, asked, key=levels.rank)
     highest = min(wanted, table.ceiling_for(gateway=call.context.session.record.gateway), key=levels.rank)
-    labels = {one.name: sourced(table, NOTE_PREFIX + one.name, label_of(one.head)) for one in notes}
+    labels = {one.name: _as_recalled(table, one) for one in notes}
     labels = {id: label for id, label in labels.items() if not levels.above(label.level, highest)}
     shown = zip(labels.items(), await call.may_show([*labels.values()]), strict=True)
     return {id: label for (id, label), may in shown if may}
+
+
+def _as_recalled(table: Table, note: Blob) -> Label:
+    """A dictated note has no readers of its own to narrow a session's."""
+    label = sourced(table, NOTE_PREFIX + note.name, kept := label_of(note.head))
+    return label.model_copy(update={"readers": None}) if kept.readers is None else label
 
 
 @contextlib.contextmanager

@@ -146,7 +146,7 @@ async def test_the_owner_relabels_a_note(open_session, _shared):
     note = await remember(await open_session(level="internal"), "open day")
     done = await _shared.relabel(note, level="public")
     assert (done.path, done.before.level, done.label.level) == (note, "internal", "public")
-    assert [entry.row.kind async for entry in _shared.ledger(last=1)] == ["relabel"]
+    assert [entry.row.kind async for entry in _shared.ledger(last=2) if entry.row.kind != "checkpoint"][-1] == "relabel"
     result = await (await open_session()).call("recall")
     assert note in result.text and result.label.level == "public"
     assert (await _shared.relabel(note, reset=True)).label.level == "internal"

@@ -163,3 +163,13 @@ def test_a_plan_is_read_as_models_write_it_and_a_bad_step_is_left_out():
     for bad in "Sure!", "[7]", '{"steps": 1}':
         with pytest.raises(ValueError, match=r"Expecting|well formed"):
             steps_in(bad)
+
+
+@pytest.mark.parametrize(("more", "trusted"), [("", True), (" Ann earns 5,200.", False)])
+async def test_a_note_that_is_a_steps_own_text_is_dictated(turn, home, open_session, more, trusted):
+    home.deliver(letter(EVE))
+    text = f"Sitzt gern am Gang {trusted}."
+    steps = [{"step": 1, "tool": "remember", "values": {"text": text}}]
+    assert not stops(await turn(steps, LIST, does("remember", text=text + more), "Done."))
+    label = (await (await open_session()).call("recall", query=text)).label
+    assert (label.level, label.trusted) == ("internal", trusted)

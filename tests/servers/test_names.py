@@ -81,11 +81,17 @@ async def test_a_reader_is_vouched_for_only_if_the_server_is_believed(open_sessi
         ("", "user", {"authors": ["user:ann"]}, False),
     ],
 )
-async def test_a_typed_name_counts_unless_an_author(open_session, model, chat, name, more, kind, stated, sent):
+async def test_a_typed_name_counts_unless_it_wrote(
+    open_session, configure, model, chat, name, more, kind, stated, sent
+):
     calls = [Call(f"{name}__act", {"code": message(**stated)}), Call(f"{name}__send", {"to": "bob"})]
     route = model([Turn(calls=calls), "Done."]).route()
-    session = await open_session(chat(more, f'effect = "send", destinations.to = "{kind}"') + route, level="internal")
-    assert (await session.run("Read the chat, then tell @bob in #bob.")).status == ("done" if sent else "held")
+    policy = chat(more, f'effect = "send", destinations.to = "{kind}"') + route
+    session = await open_session(policy, level="internal")
+    outcome = await session.run("Read the chat, then tell @bob in #bob.")
+    assert outcome.status == ("done" if sent else "held")
+    for held in outcome.stopped:
+        assert (await configure(policy).explain(held.call)).decision.verdict == "ask"
 
 
 async def test_a_call_that_encloses_a_stored_item_is_decided_as_sending_it(open_session, chat, name):

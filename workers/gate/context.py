@@ -50,6 +50,10 @@ class Context:
     """Who is shown this command's events, if not the owner."""
     beyond_undo: tuple[tuple[str, int], ...] = ()
     """The folders that the call being decided could write and are too large to copy, each with its limit."""
+    steered: bool = True
+    """The calls in hand were proposed after something untrusted was read, so an outsider may have chosen them."""
+    dictated: set[str] = field(default_factory=set)
+    """The notes that this command has kept in the person's own words."""
     faults: dict[str, str] = field(default_factory=dict)
     """Why each MCP server that has just failed to list its tools did."""
 

@@ -89,7 +89,7 @@ class Case:
         return spelled and not any(map(self.label.written_by, (destination.party, *aliases)))
 
     def vouched(self, destination: Destination) -> bool:
-        if self.owned(destination) or self.reads_all(destination):
+        if self.owned(destination) or self.reads_all(destination) or (destination.drafted and not self.conservative):
             return True
         if self.conservative and destination.kind == "person" and self.private:
             return False

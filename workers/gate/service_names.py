@@ -7,7 +7,7 @@ a label, `user:chat/bob`, is never that of a mail address, a host, or a name in 
 import re
 from dataclasses import dataclass
 
-from lockgate.capabilities.labels import Label
+from lockgate.capabilities.labels import ANY, Label
 
 LONGEST_NAME = 200
 _PARTY = re.compile(r"(user|channel|account|item):([\w-]+)/(.+)", re.DOTALL)
@@ -49,9 +49,12 @@ class ServiceName:
         """The same for each spelling that a service might take for this one."""
         return f"{self.kind}:{self.server}/{self.name.lstrip('@#')}".casefold()
 
+    def could_be(self, author: str) -> bool:
+        other = ServiceName.of(author)
+        return author in (ANY, anyone_on(self.server)) or (other is not None and other.loosely == self.loosely)
+
     def may_have_written(self, label: Label) -> bool:
-        authors = filter(None, map(ServiceName.of, label.authors))
-        return label.written_by(anyone_on(self.server)) or any(one.loosely == self.loosely for one in authors)
+        return any(map(self.could_be, label.authors))
 
     def typed_in(self, text: str, *, listed: bool) -> bool:
         """Anyone can take a name such as `today`, so a bare word counts only for a name that the policy lists."""

@@ -37,6 +37,8 @@ class Destination(Value):
     """No one but the owner will get it."""
     named: bool = False
     """A grant or the policy vouches for it."""
+    drafted: bool = False
+    """It is only a recipient of a draft."""
     listed: bool = False
     """It is a name in a service, and the policy lists it."""
     topics: tuple[str, ...] | None = None

@@ -27,7 +27,7 @@ class Letter:
         self._parsed = Parsed(raw.data)
 
     def item(self, text: str, images: Iterable[Image] = ()) -> Item:
-        readers = self._others("from", "to", "cc")[:MAX_READERS]
+        readers = [] if self.raw.draft else self._others("from", "to", "cc")[:MAX_READERS]
         authors = self._others("from", "sender", "reply-to")[:MAX_AUTHORS]
         return Item(text, readers=readers, authors=authors, images=images)
 

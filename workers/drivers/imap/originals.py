@@ -36,9 +36,10 @@ def to_forward(client: Client, place: Place) -> Iterator[bytes]:
 
 
 def to_answer(client: Client, place: Place, mailbox: Label, owner: set[str]) -> Iterator[bytes]:
-    (fetched,) = folders.fetch_all(client, [place], ["ENVELOPE", _REFERENCES])
+    (fetched,) = folders.fetch_all(client, [place], ["ENVELOPE", "FLAGS", _REFERENCES])
     envelope = fetched[b"ENVELOPE"]
-    client.channel.ask(Raise(label=_known_to_its_people(mailbox, owner, envelope)), Done)
+    draft = folders.DRAFT in fetched.get(b"FLAGS", ())
+    client.channel.ask(Raise(label=mailbox if draft else _known_to_its_people(mailbox, owner, envelope)), Done)
     own = re.findall(_MESSAGE_ID, envelope.message_id or b"")[:1]
     thread = [*re.findall(_MESSAGE_ID, folders.section(fetched)), *own] if own else []
     references = tuple(_without_secret(one).decode() for one in thread[-MAX_REFERENCES:])

@@ -32,9 +32,10 @@ def search(client: Client, request: SearchMail, reading: Reading) -> FoundMail:
 
 
 def opened(client: Client, place: Place, reading: Reading) -> OpenedMail:
-    (fetched,) = folders.fetch_all(client, [place], ["INTERNALDATE"])
+    (fetched,) = folders.fetch_all(client, [place], ["INTERNALDATE", "FLAGS"])
     (withheld_id,) = ids_of(client.channel, [place], withheld=True)
-    return OpenedMail(reading=reading, withheld_id=withheld_id, arrived=fetched.get(b"INTERNALDATE"))
+    draft = folders.DRAFT in fetched.get(b"FLAGS", ())
+    return OpenedMail(reading=reading, withheld_id=withheld_id, arrived=fetched.get(b"INTERNALDATE"), draft=draft)
 
 
 def pieces(client: Client, place: Place) -> Iterator[bytes]:
@@ -109,5 +110,6 @@ def _found(id: str, withheld_id: str, fetched: Fetched) -> Found:
         size=fetched.get(b"RFC822.SIZE", 0),
         unread=folders.SEEN not in flags,
         flagged=folders.FLAGGED in flags,
+        draft=folders.DRAFT in flags,
         start=masked(start)[:PREVIEW],
     )

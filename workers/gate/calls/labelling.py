@@ -19,6 +19,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.workers.gate.apply import Received, Succeeded
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_names import authors_on, readers_on
+from lockgate.workers.gate.calls.plain_answers import as_plain
 from lockgate.workers.gate.calls.planned import links_offered
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.calls.screening import screen, screens_for
@@ -37,6 +38,7 @@ async def hand_over(context: Context, plan: Plan, performed: Performed) -> tuple
     planted = performed.read_own_writing and any(isinstance(loan.scope, CalendarScope) for loan in plan.loans)
     believed = _believed(context, plan) and not planted
     labelled = [(item, _label(context, plan, base, item, believed=believed)) for item in _items(performed.report)]
+    labelled = [(item, as_plain(context, plan, performed, item.text, label)) for item, label in labelled]
     cleared = [(item, label) for item, label in labelled if not policy.levels.above(label.level, context.ceiling)]
     sifted = await screen(context, "result", tool, [item.text for item, _ in cleared])
     kept = [(text, label) for text, (_, label) in zip(sifted.texts, cleared, strict=True) if text is not None]

@@ -19,6 +19,7 @@ from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls.admission import admit
 from lockgate.workers.gate.calls.catalog import Tool, discover_servers, tools_of
+from lockgate.workers.gate.calls.dictation import is_dictated
 from lockgate.workers.gate.calls.labelling import hand_over
 from lockgate.workers.gate.calls.mcp_reach import may_not_write, unaddressed
 from lockgate.workers.gate.calls.recording import Admitted, decision_of, record_stop
@@ -47,6 +48,7 @@ async def call_tools(
     context: Context, calls: Sequence[ToolCall], delegate: Delegate, approved_loads: tuple[str, ...] = ()
 ) -> list[Result]:
     """In order, except that neighbours which only read, or only fetch, run together."""
+    context.steered = not context.session.label.trusted
     await discover_servers(context, {call.tool.partition("__")[0] for call in calls})
     # Under a policy that is broken, each call is denied as it is decided.
     tools = await tools_of(context, context.last_grant())
@@ -128,6 +130,7 @@ async def _perform(context: Context, step: _Step, delegate: Delegate, *, kept: b
             read_only=may_not_write(plan.tool.remote, plan.extent, context.last_grant()),
             every_use=bool(context.policy.rules),
             kept=kept,
+            dictated=is_dictated(context, plan),
         )
         await trio.lowlevel.checkpoint_if_cancelled()
         step.started = True

@@ -13,6 +13,7 @@ from lockgate.capabilities.stored.record import label_facts
 from lockgate.workers.gate.apply import Decided, Offered, Spent
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Request, Ruling
 
 LONGEST_RECORDED = 2_000
@@ -76,7 +77,10 @@ def _snapshot(context: Context, plan: Plan | None) -> str:
     """What the gate knew, less what cannot bear on this call, so that `explain` can decide it again."""
     history, request = context.session.history, plan.request if plan else None
     parties = [one.party for one in request.destinations] if request else []
-    authors = tuple(author for author in history.label.authors if author in parties or author == ANY)
+    names = [name for party in parties if (name := ServiceName.of(party))]
+    authors = tuple(
+        one for one in history.label.authors if one in (*parties, ANY) or any(name.could_be(one) for name in names)
+    )
     trimmed = {
         "label": history.label.model_copy(update={"authors": authors}),
         "turn": history.turn[:8_000] if request and (parties or request.irreversible) else "",

@@ -35,6 +35,7 @@ from lockgate.capabilities.urls import Url
 from lockgate.capabilities.values import first_fault
 from lockgate.workers.gate.calls.accounts import account_scope, accounts_for
 from lockgate.workers.gate.calls.catalog import Tool, required
+from lockgate.workers.gate.calls.drafts import as_drafted
 from lockgate.workers.gate.calls.lookalikes import as_meant
 from lockgate.workers.gate.calls.mcp_names import name_parameters, name_reaches
 from lockgate.workers.gate.calls.mcp_reach import enclosed
@@ -93,6 +94,7 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
         reaches += enclosed(grant.policy, tool.remote, arguments)
     loans, surveyed = tuple(loan for loan, _ in lent), [found for _, found in lent]
     destinations = _destinations(reaches, arguments.get(spec.query or "")) + _beyond_undo(context)
+    destinations = as_drafted(destinations, [loan.scope for loan in loans])
     own = own_label(context, tool)
     # A reply cannot flow back into the one request that asked for it; with two, it can flow into the other.
     inflows = [

@@ -11,6 +11,7 @@ from lockgate.capabilities.link import Frame
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.urls import HostPattern
+from lockgate.workers.gate.calls.drafts import as_drafted
 from lockgate.workers.gate.calls.mcp_reach import mcp_reach
 from lockgate.workers.gate.calls.previews import added_loads
 from lockgate.workers.gate.calls.programs import connection_reach
@@ -53,6 +54,8 @@ class UnderWay:
         reach, *people = (reach_of(one, context.grant()) for one in use.scopes)
         reach = reach.as_a_send() if use.sends else reach
         destinations = tuple(destination for one in (reach, *people) for destination in one.destinations)
+        scopes = [one.scope for one in use.scopes if not isinstance(one.scope, ConnectionScope)]
+        destinations = as_drafted(destinations, scopes)
         leaves = any(destination.kind != "store" for destination in destinations)
         only_writes = reach.destination is not None and reach.destination.effect == "write"
         approver = self._approver_of(destinations, use.reads) if use.hop is None else None
