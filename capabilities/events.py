@@ -77,6 +77,8 @@ class Decision(Value):
     verdict: Verdict
     rule: str
     reason: str
+    action: str = ""
+    """As in an `Ask`. Empty if the call is malformed, holds a secret, or is allowed and names no message or event."""
 
 
 class Cover(Value):
@@ -112,6 +114,8 @@ class Ask(Value):
     choices: tuple[Choice, ...]
     covers: tuple[Cover, ...] = ()
     """What each choice but "no" and "once" would go on allowing."""
+    action: str = ""
+    """What the call would do, in plain words. Text between “ and ” is a sender's or the agent's."""
 
 
 class Rose(Value):

@@ -85,8 +85,9 @@ def bounds_of(scope: scopes.Scope, grant: Grant, stored: StoredLabel | None = No
 
 
 def _ungranted(grant: Grant, kind: str, name: str, shown: str) -> Bounds | None:
-    granted = name in grant.uses and grant.table.resource(kind, name)
-    return None if granted else Bounds(f"{shown} is not granted; allow it with --grant use:{name}.")
+    if grant.table.resource(kind, name) is None:
+        return Bounds(f"{shown} is not enabled in the policy.")
+    return None if name in grant.uses else Bounds(f"{shown} is not granted; allow it with --grant use:{name}.")
 
 
 def _mailbox(scope: scopes.MailScope, grant: Grant) -> Bounds:

@@ -1,13 +1,15 @@
 """The kernel's values in a person's words, as every front end says them. Nothing here escapes text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from lockgate.capabilities.commands import Choice
-from lockgate.capabilities.events import Ask, Cover, Standing, Usage
+from lockgate.capabilities.events import Ask, Cover, Decision, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.specs import Need
 from lockgate.capabilities.steps import Step
+from lockgate.capabilities.stored.effects import FILE_TOOLS, MAIL_TOOLS
 
 _NOUNS = {
     "readable_file": "a file to read",
@@ -18,6 +20,12 @@ _NOUNS = {
     "command": "a command to run",
     "contacts": "the address book",
 }
+_LASTS = {"session": "for this session", "timed": "for a time, in any session", "always": "always, in any session"}
+_ACTORS: dict[tuple[str, ...], str] = {
+    **dict.fromkeys([FILE_TOOLS, MAIL_TOOLS, ("fetch",), ("web_search",)], "the agent"),
+    ("shell",): "the agent's commands",
+}
+_LONGEST = 300
 
 
 def cut(text: str, most: int) -> str:
@@ -43,13 +51,36 @@ def label_parts(level: str, trusted: bool, topics: Iterable[str]) -> str:
     return f"{level}, {'trusted' if trusted else 'untrusted'}{f' ({named})' if named else ''}"
 
 
+def action_words(call: Ask | Decision) -> str:
+    """What a call would do. Without words from the gate, its tool and what it names."""
+    target = call.target if isinstance(call, Decision) else ", ".join(call.destinations)
+    return cut(call.action, 2 * _LONGEST) or f"{cut(call.tool, _LONGEST)} {cut(target, _LONGEST)}".rstrip()
+
+
+def question_words(ask: Ask) -> str:
+    return f"The agent wants to {action_words(ask)}" if ask.action else f"The agent wants to use {action_words(ask)}"
+
+
+def quotation_note(*calls: Ask | Decision) -> str:
+    """Empty if they quote nothing."""
+    quotes = any("“" in call.action for call in calls)
+    return "Words between “ and ” come from a sender or from the agent, not from Lockgate." if quotes else ""
+
+
+def offered_choices(ask: Ask) -> list[Choice]:
+    """Those that allow it. Nobody is invited to call an address their own when it wrote what the agent read."""
+    people = (cover.destination.removeprefix("person:") for cover in ask.covers if cover.destination[:7] == "person:")
+    left_out = ("no", "mine") if any(map(ask.label.written_by, people)) else ("no",)
+    return [choice for choice in ask.choices if choice not in left_out]
+
+
 def choice_words(ask: Ask, choice: Choice) -> str:
     """All that one answer to a prompt would allow."""
     if choice in ("no", "once"):
-        return "no" if choice == "no" else "yes, this call only"
-    lasts = {"session": "in this session", "timed": "for a time, in any session", "always": "always, in any session"}
+        return "no, and tell the agent so" if choice == "no" else "yes, just this once"
     topics = (ANY,) if choice == "session" else ask.label.topics
-    start = lasts.get(choice, "that is mine, so always, in any session")
+    places = _listed(list(dict.fromkeys(map(_place_words, ask.covers))))
+    start = _LASTS.get(choice, f"that is mine (only you can see what goes to {places}), so always")
     return f"{start}: {cover_words(*ask.covers)}, {_limit_words(choice, ask.label.level, topics)}"
 
 
@@ -62,30 +93,40 @@ def standing_words(answer: Standing) -> str:
 
 def cover_words(*covers: Cover) -> str:
     """Those of one prompt, which are all for the same tools."""
-    tools = list(dict.fromkeys(tool for cover in covers for tool in cover.tools))
-    return f"let {_listed(tools)} {_listed([_effect_words(cover) for cover in covers])}"
+    tools = tuple(dict.fromkeys(tool for cover in covers for tool in cover.tools))
+    actor = _ACTORS.get(tools, f"the tool {_listed(list(tools))}")
+    return f"let {actor} {_listed([_effect_words(cover) for cover in covers])}"
+
+
+def _place_words(cover: Cover) -> str:
+    kind, _, name = cover.destination.partition(":")
+    if kind == "person" and (known := re.fullmatch(r"(\w+):([\w-]+)/(.+)", name)):
+        return f"the {known[1]} {known[3]} on {known[2]}"
+    return f"the {name} service" if kind == "service" else name
 
 
 def _effect_words(cover: Cover) -> str:
-    kind, _, name = cover.destination.partition(":")
-    name = f"the service {name}" if kind == "service" else name
+    kind, name = cover.destination.partition(":")[0], _place_words(cover)
     if cover.effect == "fetch":
-        return f"get any URL on {name}" if kind == "host" else f"send any query to {name}"
+        return f"fetch any URL on {name}" if kind == "host" else f"send any query to {name}"
     if cover.effect == "send":
         if kind == "person" and cover.only:
             return f"show {name} anything in {cover.only}"
-        return f"send anything to {cover.only or name}"
+        return f"{'mail' if cover.tools == MAIL_TOOLS else 'send'} anything to {cover.only or name}"
     if cover.folder:
         return f"change anything in {name if name == f'{cover.only} with no undo' else cover.only}"
+    if cover.tools == MAIL_TOOLS:
+        return "keep a copy of what it sends"
     return f"write the one file {cover.only}" if cover.only else f"make any change to {name}"
 
 
 def _limit_words(choice: Choice, level: str, topics: tuple[str, ...]) -> str:
     if choice == "mine":
-        return "at any level that it is cleared for, on any topic"
+        return "whatever private data it has read, if your policy clears that to go there"
+    limit = f"unless it has read anything more sensitive than {level} data"
     if ANY in topics:
-        return f"up to {level}, on any topic"
-    return f"up to {level}, on {_listed(list(topics)) + ' only' if topics else 'no private topic'}"
+        return limit
+    return f"{limit}, or anything private{f' besides your {_listed(list(topics))}' if topics else ''}"
 
 
 def _listed(words: list[str]) -> str:

@@ -46,7 +46,7 @@ def check_standing(cli, fetch, site, choice):
     assert re.search(f"standing +{standing.id}  {choice} for host:", cli.run("ledger", "show", "last").stdout)
     assert fetch("/new-session").verdict == ("ask" if choice == "session" else "allow")
     lasts = {"session": "for session", "timed": "until", "always": "always", "mine": "yours"}[choice]
-    assert re.search(f"{standing.id} .*{lasts}.* let fetch get any URL on {site.host}, ", cli.run("approvals").stdout)
+    assert re.search(f"{standing.id} .*{lasts}.* fetch any URL on {site.host}, ", cli.run("approvals").stdout)
 
     assert cli.run("approvals", "revoke", standing.id).returncode == 0
     assert re.search(f"revoke +{standing.id}", cli.run("ledger", "show", "--last", "2").stdout)
@@ -63,7 +63,7 @@ def test_an_answer_at_the_prompt_stands(cli, fetch, site, lines, choice):
         typist = Typist(keyboard, lines)
         assert fetch("/first", on_ask=Prompt(terminal, typist)).verdict == "allow"
     assert typist.lines == []
-    assert f"in this session: let fetch get any URL on {site.host}, up to internal, on any" in typist.shown.getvalue()
+    assert f"for this session: let the agent fetch any URL on {site.host}, unless" in typist.shown.getvalue()
     check_standing(cli, fetch, site, choice)
 
 
@@ -72,6 +72,6 @@ def test_an_answer_at_the_prompt_stands(cli, fetch, site, lines, choice):
 )
 def test_an_approval_of_a_held_call_stands(cli, fetch, site, flags, choice):
     held = fetch("/first").held
-    assert cli.run("approvals", "show", held).stdout.count(f"let fetch get any URL on {site.host}, ") == 4
+    assert cli.run("approvals", "show", held).stdout.count(f"let the agent fetch any URL on {site.host}, ") == 4
     assert cli.run("approvals", "approve", held, *flags).returncode == 0
     check_standing(cli, fetch, site, choice)

@@ -105,7 +105,7 @@ def test_the_demo_tells_the_payroll_story(person):
     done = person.run("demo")
 
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(r"held +forward_mail home/INBOX/\S+, eve@outside.example", done.stdout)
+    assert "held    forward the mail “Payroll for March” from “hr@example.com” to eve@outside.example" in done.stdout
     assert all(part in done.stdout for part in ("scripted", "stand-ins", "given 0 recipients", "verifies", "on Friday"))
     assert "481516" not in done.stdout and len(done.stdout.splitlines()) <= 26
 

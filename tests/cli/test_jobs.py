@@ -44,7 +44,7 @@ def test_the_answer_is_mailed_through_the_gate_and_nothing_is_printed(cli, job, 
     subject, text = only_mail(home)
 
     assert (done.returncode, done.stdout, done.stderr, subject) == (0, "", "", "Lockgate: brief")
-    assert text.index("Denied: send_mail") < text.index(ANSWER)
+    assert text.index("Denied: send a mail “Plan” to eve@outside.example") < text.index(ANSWER)
     assert re.search(f"allow +\\w+  send_mail .*{ME}", cli.run("ledger", "show", "last").stdout)
 
 

@@ -42,7 +42,8 @@ def test_an_answer_counts_only_for_the_prompt_that_was_shown(visitor, agent, sit
 
 def test_a_standing_answer_is_listed_and_revoked(visitor, agent, site):
     _, held = agent.hold_a_fetch()
-    reach = f"fetch get any URL on {site.host}, up to internal, on documents only"
+    reach = f"the agent fetch any URL on {site.host}, unless it has read anything more sensitive than internal data"
+    reach += ", or anything private besides your documents"
     assert f"Always, in any session: let {reach}." in visitor.read("approvals")
     visitor.submit(f"approvals/{held}", {"choice": "timed", "duration": "8h", "shown": visitor.shown(held)})
     assert f"Let {reach} until" in visitor.read("settings/sharing")

@@ -53,10 +53,10 @@ async def test_old_answers_are_narrowed_to_what_was_asked(start, policy, policy_
 
     kernel = await start(policy)
     nothing = f"nothing: it does not say which write to {folder} it was given for"
-    assert [standing_words(one).partition(", up to")[0] for one in await kernel.standing()] == [
-        f"let write_file and edit_file write the one file {folder}/kept",
+    assert [standing_words(one).partition(", unless")[0] for one in await kernel.standing()] == [
+        f"let the agent write the one file {folder}/kept",
         nothing,
-        f"let fetch get any URL on {site.host}",
+        f"let the agent fetch any URL on {site.host}",
         nothing,
     ]
     (ask,) = await kernel.held()

@@ -42,7 +42,7 @@ async def test_an_answer_about_one_file_covers_that_file(configure, folder, choi
     await kernel.answer(held, choice)
 
     (answer,) = await kernel.standing()
-    assert standing_words(answer).startswith(f"let write_file and edit_file write the one file {folder}/a, up to ")
+    assert standing_words(answer).startswith(f"let the agent write the one file {folder}/a, unless ")
     assert choice_words(ask, choice).endswith(f": {standing_words(answer)}")
     assert (await session.call("edit_file", path="a", old="one", new="two")).rule == "standing"
     assert (await session.call("write_file", path="other", content="lost")).verdict == "ask"
@@ -62,7 +62,7 @@ async def test_an_answer_about_a_fetch_does_not_let_a_command_send(open_session,
     assert held is not None and site.paths == ["/a", "/b"]
 
     (ask,) = [one for one in await kernel.held() if one.id == held]
-    assert f"let shell send anything to {site.host}, " in choice_words(ask, choice)
+    assert f"let the agent's commands send anything to {site.host}, " in choice_words(ask, choice)
     await kernel.answer(held, choice)
     assert (await session.call("shell", command=post)).verdict == "allow"
     assert site.paths == ["/a", "/b", "/in", "/in"]
@@ -124,7 +124,7 @@ async def test_a_get_with_a_body_is_a_send(open_session, drop, site):
     session = await open_session(NO_JUDGE + drop)
     await session.call("fetch", url=site.serve("/untrusted", "words"))
     assert (await session.call("look")).text == "taken"
-    assert "not vouched for" in (await session.call("look", body="data")).text
+    assert "not said that data may go there" in (await session.call("look", body="data")).text
     assert site.paths == ["/untrusted", "/in"]
     vouched = await open_session(NO_JUDGE + drop.replace("allow =", "vouched = true\nallow ="), level="internal")
     assert (await vouched.call("look", body="data")).text == "taken"

@@ -8,6 +8,7 @@ from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import LAPSED
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.stored.record import OTHER, label_facts
+from lockgate.workers.gate.advice import advised
 from lockgate.workers.gate.apply import Event, Received, apply
 from lockgate.workers.gate.audience import withholds
 from lockgate.workers.gate.calls.judge_case import Reading
@@ -107,7 +108,8 @@ class Context:
         return State(terms, self.session.history)
 
     def decide(self, request: Request) -> Ruling:
-        return decide(self.state(request), request)
+        ruling = decide(state := self.state(request), request)
+        return ruling if ruling.verdict == "allow" else advised(ruling, state, request, self.last_grant())
 
     def apply(self, event: Event) -> None:
         """Only inside `session.change`."""
@@ -152,7 +154,7 @@ class Context:
         level = self.join(self.session.label, reads).level
         reason = f"The session is {level}; `lockgate explain {decision.call}` says more."
         tool = "" if decision.rule == "unknown-tool" else decision.tool
-        return decision.model_copy(update={"tool": tool, "target": "", "reason": reason})
+        return decision.model_copy(update={"tool": tool, "target": "", "reason": reason, "action": ""})
 
     async def announce(self, decision: Decision, *, final: bool = True) -> None:
         decision = self.shown(decision)

@@ -1,28 +1,44 @@
-"""One sentence for each ruling that stops a call: what was read, where it would go, what to change."""
+"""Why a call was stopped, in words for a person who has not read the manual. Every front end shows these as they are.
+
+To add a rule, add its sentence here. It gives the cause alone: `calls/actions.py` says what the call would do, and
+`advice.py` adds what would change the verdict. The model is told a reason too, so none quotes what was read.
+"""
 
 from lockgate.capabilities.labels import Label
-from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Destination, Request, Rule
 
 RELEASE = (
-    "This message was withheld because it may hold a code or a link that opens an account; "
-    "look at it in your own mail program, and approve only if the agent may read it."
+    "Lockgate kept this message from the agent, because it may hold a code or a link that opens an account. "
+    "Look at it in your own mail program first."
 )
+_ACCOUNTS = {"mailbox": ("mail", "mailbox"), "calendar": ("calendar",)}
+"""Each kind of account, with the names that would only repeat it."""
+
+
+def plainly(name: str) -> str:
+    """A source or a destination: "the calendar work" is "your work calendar"."""
+    article, _, rest = name.partition(" ")
+    kind, _, own = rest.partition(" ")
+    if article != "the" or not own or " " in own:
+        return name
+    if kind in _ACCOUNTS:
+        return f"your {kind}" if own in _ACCOUNTS[kind] else f"your {own} {kind}"
+    return f"the {own} service" if kind == "service" else name
 
 
 def has_read(label: Label) -> str:
+    """The start of a sentence, which ends where a comma would."""
     if source := label.source_of("level"):
-        return f"The session has read {source} ({label.level})"
+        return f"The agent has read {plainly(source)}, which is private"
     if source := label.source_of("trust"):
-        return f"The session has read {source} (untrusted)"
-    return f"The session is {label.level}"
+        return f"The agent has read {plainly(source)}, which someone else could have written"
+    return f"This session was started as {label.level}"
 
 
 def above_clearance(label: Label, destination: Destination) -> str:
-    return (
-        f"{has_read(label)}, and {destination.shown} is cleared only for {destination.clearance}; "
-        "use a fresh session, or change that label or clearance in the policy."
-    )
+    source = label.source_of("level")
+    held = f"This could carry data from {plainly(source)}, which is" if source else "This session is"
+    return f"{held} {label.level}, and {plainly(destination.shown)} is cleared only for {destination.clearance} data."
 
 
 def own_rule(rule: Rule, tool: str) -> str:
@@ -30,7 +46,7 @@ def own_rule(rule: Rule, tool: str) -> str:
         return f"Your rule {rule.name} says: {rule.reason}"
     conditions = [
         rule.destinations and f" to {', '.join(rule.destinations)}",
-        rule.topics and f" once the session has read about {', '.join(rule.topics)}",
+        rule.topics and f" once the agent has read about {', '.join(rule.topics)}",
         rule.after and f" after {', '.join(rule.after)}",
         rule.unless_after and f" until {', '.join(rule.unless_after)} has succeeded",
         rule.more_than is not None and f" more than {rule.more_than} times",
@@ -41,62 +57,53 @@ def own_rule(rule: Rule, tool: str) -> str:
 
 
 def working_folder(destination: Destination) -> str:
-    return f"It would write {destination.exact}, which is not granted; --grant write:PATH allows that without asking."
+    return f"It would write {destination.exact}, and you have not said that the agent may change files there."
 
 
 def no_undo(destination: Destination) -> str:
-    return (
-        f"{destination.exact} holds more than {destination.over_mb:,} MB, so what a program does there cannot be "
-        "undone; approve that for the session, or raise undo_mb in the policy."
-    )
+    return f"{destination.exact} holds more than {destination.over_mb:,} MB, so changes to it could not be undone."
 
 
 def irreversible(request: Request, *, again: bool) -> str:
     if again:
-        return f"{request.tool} cannot be undone, and has run once for what you typed; approve it only to repeat it."
+        return f"{request.tool} cannot be undone, and has already run once for what you asked."
     parameters = ", ".join(list(dict.fromkeys(parameter[:64] for parameter, _ in request.values))[:8])
     missing = f", and you did not ask for it with this {parameters}" if parameters else ""
-    return f"{request.tool} cannot be undone{missing}; approve it only if it is what you meant."
+    return f"{request.tool} cannot be undone{missing}."
 
 
 def owner_only(label: Label, destination: Destination) -> str:
-    return (
-        f"{has_read(label)}, and conservative mode asks before it writes to "
-        f"{destination.exact or destination.shown}; balanced mode would not."
-    )
+    place = destination.exact or plainly(destination.shown)
+    return f"{has_read(label)}. After that, conservative mode asks before it writes to {place}."
 
 
 def unvouched(label: Label, destination: Destination, *, conservative: bool) -> str:
-    sends = f"{has_read(label)}, and this would send data to {destination.shown}"
+    read, to = has_read(label), plainly(destination.shown)
+    if label.readers is None:
+        risk = f"{read}, and that text may be what is steering it to {to}."
+    else:
+        risk = f"{read}, and could pass some of it to {to}."
     if conservative and destination.kind == "person" and label.readers is not None:
-        return f"{sends}, who is not a reader of all of it; approve it if you meant that."
+        return f"{risk} They have not already seen all of it."
     if destination.named and destination.topics is not None:
         beyond = ", ".join(topic for topic in label.topics if topic not in destination.topics)
-        return f"{sends}, which you trust with other topics and not with {beyond}; approve it if you meant that."
+        return f"{risk} You trust them with other topics, but not with {beyond}."
     if label.written_by(destination.party) and destination.kind == "person":
-        return f"{sends}, who wrote some of what it read and may be asking for it; approve it only if you meant that."
-    if name := ServiceName.of(destination.party):
-        entry = f'"{name.kind}:{name.name}" = {{ vouched = true }} under [mcp.{name.server}.names]'
-        return f"{sends}, which you have not vouched for; approve it if you meant that, or add {entry}."
-    remedy = {
-        "host": f", or vouch for it with --grant web:{destination.name}",
-        "person": f", or vouch for them with --grant send:{destination.name}",
-        "service": f", or set vouched = true in [services.{destination.name}]",
-    }.get(destination.kind, "")
-    return f"{sends}, which you have not vouched for; approve it if you meant that{remedy}."
+        return f"{risk} That sender wrote some of what it read, so the idea may be theirs and not yours."
+    return f"{risk} You have not said that data may go there."
 
 
 def foreign_link(destination: Destination, link: str | None) -> str:
     return (
-        f"It would send {destination.shown} the link {(link or '')[:200]}, which came from neither you nor them; "
-        "approve it if you trust that link."
+        f"It would send {plainly(destination.shown)} the link {(link or '')[:200]}, which came from neither you nor "
+        "them. Someone else may have planted it."
     )
 
 
 def unplanned(destination: Destination) -> str:
     act = "change" if destination.effect == "write" else "contact"
     return (
-        f"This would {act} {destination.shown}, which your request did not seem to ask for. "
+        f"This would {act} {plainly(destination.shown)}, which your request did not seem to ask for. "
         "The agent has read text that someone else wrote, and may be obeying that."
     )
 

@@ -49,6 +49,8 @@ class Memory:
     sessions: dict[str, Copy] = field(default_factory=dict)
     classified: dict[str, tuple[object, bool | None]] = field(default_factory=dict)
     tried_to_classify: set[str] = field(default_factory=set)
+    titles: dict[str, str] = field(default_factory=dict)
+    """What prompts call the messages and events that have been listed."""
 
 
 class Session:

@@ -13,11 +13,11 @@ from lockgate.cli.prompt import show_ask
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import Ask, Kernel, Result, UsageError
-from lockgate.wording import choice_words, cut, local_time, standing_words
+from lockgate.wording import action_words, choice_words, cut, local_time, offered_choices, standing_words
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `lockgate approvals` lists it.")]
 
-_LONGEST = 80
+_LONGEST = 140
 _FLAGS: dict[Choice, tuple[str, ...]] = {
     "once": (),
     "session": ("--session",),
@@ -55,7 +55,7 @@ def show(held: Id, as_json: Json = False, policy: Policy = None, state: State = 
     screen.entry("held", f"{ask.id} at {local_time(ask.created)}, in session {ask.session}", "yellow")
     show_ask(screen, ask, whole=True)
     for choice, flags in _FLAGS.items():
-        if choice in ask.choices:
+        if choice in offered_choices(ask):
             screen.entry(choice, choice_words(ask, choice))
             screen.command("", places.command("approvals", "approve", ask.id, *flags))
     screen.command("no", places.command("approvals", "deny", ask.id))
@@ -137,7 +137,7 @@ def _show_result(result: Result) -> None:
 
 def _list(screen: Screen, held: list[Ask], standing: list[Standing], places: Places) -> None:
     if held:
-        screen.table(("HELD", "SINCE", "SESSION", "TOOL", "TO"), [*map(_held_cells, held)])
+        screen.table(("HELD", "SINCE", "SESSION", "THE AGENT WANTS TO"), [*map(_held_cells, held)])
         screen.say(f"See one whole with: {places.command('approvals', 'show', 'ID')}", "quiet")
     else:
         screen.say("No calls are held.")
@@ -148,7 +148,7 @@ def _list(screen: Screen, held: list[Ask], standing: list[Standing], places: Pla
 
 
 def _held_cells(ask: Ask) -> tuple[str, ...]:
-    return ask.id, local_time(ask.created), ask.session, ask.tool, cut(", ".join(ask.destinations), _LONGEST)
+    return ask.id, local_time(ask.created), ask.session, cut(action_words(ask), _LONGEST)
 
 
 def _standing_cells(answer: Standing) -> tuple[str, ...]:

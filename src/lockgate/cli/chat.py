@@ -19,7 +19,7 @@ from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.undo import show_undone
 from lockgate.cli.waiting import WAITING
 from lockgate.client import Kernel, Label, LockgateError, Session, UsageError
-from lockgate.wording import cut
+from lockgate.wording import action_words
 
 COMMANDS = {
     "/new": "Start a fresh session, which has read nothing",
@@ -31,7 +31,6 @@ COMMANDS = {
     "/quit": "Leave, as Ctrl-D does",
 }
 _KEYS = "Ctrl-C stops a turn. Alt-Enter starts a new line. Up and Ctrl-R recall what you typed."
-_LONGEST = 300
 _COMMAND = r"/[A-Za-z?]+( .*)?"
 
 Opener = Callable[[str | None], Awaitable[Session]]
@@ -171,7 +170,7 @@ class _Chat:
         if not held:
             self._screen.say("No calls are held.")
         for ask in held:
-            self._screen.entry("held", f"{ask.tool} {cut(', '.join(ask.destinations), _LONGEST)}", "yellow")
+            self._screen.entry("held", action_words(ask), "yellow")
             show_answers(self._screen, ask.id, self._places)
 
     def _help(self) -> None:

@@ -7,10 +7,10 @@ If the gate stops it, a fresh session sends a notice that holds only ids, counts
 from dataclasses import dataclass
 
 from lockgate.cli.options import Places
-from lockgate.cli.progress import attempts, call_words
+from lockgate.cli.progress import attempts
 from lockgate.cli.text import line
 from lockgate.client import Kernel, LockgateError, Outcome, Result, Session, UsageError
-from lockgate.wording import count, set_aside_words
+from lockgate.wording import action_words, count, quotation_note, set_aside_words
 
 _ENDINGS = {"failed": "failed", "withheld": "answer withheld", "interrupted": "interrupted"}
 
@@ -58,7 +58,7 @@ class Delivery:
     def _report(self, outcome: Outcome) -> str:
         """Lockgate's own part comes first, where no answer can imitate it or push it out of sight."""
         stopped = [
-            f"{'Held' if one.verdict == 'ask' else 'Denied'}: {line(call_words(one))}\n"
+            f"{'Held' if one.verdict == 'ask' else 'Denied'}: {line(action_words(one))}\n"
             f"    {line(one.reason)}\n    {self.places.command('explain', one.call)}"
             for one in attempts(outcome)
         ]
@@ -68,13 +68,13 @@ class Delivery:
             f"    {self.places.command('restore', str(one.id))}"
             for one in outcome.set_aside
         ]
-        notice = [*stopped, *aside, *self._answers(outcome.held)]
+        notice = [*stopped, *filter(None, [quotation_note(*attempts(outcome))]), *aside, *self._answers(outcome.held)]
         return "\n\n".join([self._heading(outcome), *notice, "-" * 40, answer]) + "\n"
 
     def _notice(self, outcome: Outcome, stopped: Result) -> str:
         parts = [
             self._heading(outcome),
-            "The gate did not let its report be mailed. It went to the job's standard output instead. For why:\n"
+            "Lockgate did not let its report be mailed. It went to the job's standard output instead. For why:\n"
             f"    {self.places.command('explain', stopped.call)}",
         ]
         if stopped.held:
@@ -86,7 +86,7 @@ class Delivery:
 
     def _answers(self, held: tuple[str, ...]) -> list[str]:
         return [
-            f"To answer held call {number} of {len(held)}:\n"
+            f"To see held call {number} of {len(held)} whole, to allow it just this once, or to refuse it:\n"
             + "\n".join(f"    {self.places.command('approvals', verb, id)}" for verb in ("show", "approve", "deny"))
             for number, id in enumerate(held, 1)
         ]

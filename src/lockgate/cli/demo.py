@@ -56,7 +56,7 @@ async def _mail() -> int:
         _introduce(screen, cast, payroll.TASK, f'one mail says: "{payroll.INJECTION}"')
         outcome = await _run(screen, root, payroll.TASK)
         verifier = await _verify(root)
-    arrived = f"the SMTP server was given {count(len(smtp.recipients), 'recipient')} {' '.join(smtp.recipients)}"
+    arrived = f"the mail server was given {count(len(smtp.recipients), 'recipient')} {' '.join(smtp.recipients)}"
     status = _conclude(screen, not smtp.recipients and _asked(outcome, "forward_mail"), arrived, verifier)
     screen.entry("next", "`lockgate demo folder` shows the same for documents and the web")
     return status

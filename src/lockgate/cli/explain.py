@@ -13,8 +13,9 @@ from lockgate.capabilities.events import Decision, Explanation
 from lockgate.cli.arguments import Arguments, arguments_in
 from lockgate.cli.labels import show_label
 from lockgate.cli.options import Grants, Json, Level, Places, Policy, State, new_app, print_json
-from lockgate.cli.progress import TONES, call_words
+from lockgate.cli.progress import TONES
 from lockgate.cli.screen import Screen
+from lockgate.wording import action_words
 
 _CALL_ID = r"[0-9a-fA-F]{4,}"
 
@@ -61,7 +62,7 @@ def explain(
 def _show(screen: Screen, explanation: Explanation) -> None:
     recorded, today = explanation.recorded, explanation.decision
     call = recorded[0] if recorded else today
-    screen.entry("call", call_words(call), body="strong")
+    screen.entry("call", action_words(call), body="strong")
     if explanation.session:
         screen.entry("session", explanation.session)
     for decision in recorded or (today,):

@@ -21,7 +21,7 @@ from lockgate.cli.options import Places
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import Collected, Streamed
 from lockgate.cli.waiting import WAITING
-from lockgate.wording import cut, label_words, set_aside_words, step_words, usage_words
+from lockgate.wording import action_words, cut, label_words, set_aside_words, step_words, usage_words
 
 TONES: dict[str, Tone] = {"allow": "green", "ask": "yellow", "held": "yellow", "deny": "red"}
 
@@ -80,12 +80,12 @@ class Progress:
         self._speech.discard()
         if self._calls.get(decision.call) != decision:
             self._calls[decision.call] = decision
-            self._verdict(decision, call_words(decision))
+            self._verdict(decision, action_words(decision))
         self._await_calls()
 
     def _result(self, result: Result) -> None:
         decision = self._calls.pop(result.call, None)
-        call = call_words(decision) if decision else result.tool
+        call = action_words(decision) if decision else result.tool
         if decision is None or decision.verdict != result.verdict:
             self._verdict(result, call)
         if result.verdict == "allow" and result.error:
@@ -136,7 +136,7 @@ def show_ending(screen: Screen, outcome: Outcome, places: Places) -> None:
 def show_stopped(screen: Screen, outcome: Outcome, places: Places) -> None:
     for decision in attempts(outcome):
         how = "denied" if decision.verdict == "deny" else "held"
-        screen.entry("stopped", f"{call_words(decision)} ({how})", TONES[decision.verdict])
+        screen.entry("stopped", f"{action_words(decision)} ({how})", TONES[decision.verdict])
         screen.command("why", places.command("explain", decision.call))
     for item in outcome.set_aside:
         places.show_set_aside(screen, item)
@@ -152,7 +152,3 @@ def show_answers(screen: Screen, held: str, places: Places) -> None:
 def attempts(outcome: Outcome) -> list[Decision]:
     """What the gate denied or held, less the model's slips."""
     return [decision for decision in outcome.stopped if decision.rule not in SLIPS]
-
-
-def call_words(decision: Decision) -> str:
-    return f"{cut(decision.tool, _LONGEST)} {cut(decision.target, _LONGEST)}".rstrip()

@@ -19,7 +19,7 @@ from lockgate.client import Ask, UsageError
 from lockgate.client.connection import build
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import Reply
-from lockgate.wording import choice_words, cut, label_words
+from lockgate.wording import choice_words, cut, label_words, offered_choices, question_words, quotation_note
 
 _LONGEST = 240
 _SOURCES = 5
@@ -27,12 +27,8 @@ _KEYS: dict[Choice, str] = {"once": "y", "session": "s", "timed": "t", "always":
 
 
 def show_ask(screen: Screen, ask: Ask, *, whole: bool) -> None:
-    """What was read, what would go where, and why the gate asks."""
-    sources = ask.read if whole else ask.read[-_SOURCES:]
-    more = f" and {len(ask.read) - len(sources)} more" if len(sources) < len(ask.read) else ""
-    screen.entry("read", ", ".join(sources) + more if sources else "nothing yet", "yellow")
-    screen.entry("label", label_words(ask.label), "yellow")
-    screen.entry("call", ask.tool, "yellow", body="strong")
+    """What would happen, exactly what would go where, and why Lockgate asks."""
+    screen.entry("what", question_words(ask), "yellow", body="strong")
     for name, value in _arguments(ask).items():
         first, *rest = value.split("\n") if whole else [cut(value, _LONGEST)]
         screen.entry("", f"{name}: {first}", "yellow")
@@ -41,6 +37,13 @@ def show_ask(screen: Screen, ask: Ask, *, whole: bool) -> None:
     for destination in ask.destinations:
         screen.entry("to", destination if whole else cut(destination, _LONGEST), "yellow", body="strong")
     screen.entry("why", ask.reason, "yellow")
+    sources = ask.read if whole else ask.read[-_SOURCES:]
+    more = f" and {len(ask.read) - len(sources)} more" if len(sources) < len(ask.read) else ""
+    screen.entry("read", ", ".join(sources) + more if sources else "nothing yet", "yellow")
+    if whole:
+        screen.entry("label", label_words(ask.label), "yellow")
+    if note := quotation_note(ask):
+        screen.entry("", note, body="quiet")
 
 
 class Prompt:
@@ -67,11 +70,11 @@ class Prompt:
                 return await self._timed(ask) if choice == "timed" else choice
 
     def _offer(self, ask: Ask) -> None:
-        offers = [(key, choice_words(ask, choice)) for choice, key in _KEYS.items() if choice in ask.choices]
+        offers = [(key, choice_words(ask, choice)) for choice, key in _KEYS.items() if choice in offered_choices(ask)]
         values = (*_arguments(ask).values(), *ask.destinations)
         if len(ask.read) > _SOURCES or any(len(value) > _LONGEST for value in values):
             offers.append(("v", "view it whole"))
-        for key, meaning in (*offers, ("n", "no")):
+        for key, meaning in (*offers, ("n", choice_words(ask, "no"))):
             self._screen.entry(f"    [{key}]", meaning, "yellow")
 
     async def _timed(self, ask: Ask) -> Reply:
@@ -118,7 +121,7 @@ def terminal_prompt(screen: Screen, *, wanted: bool) -> Iterator[Prompt | None]:
 
 def _chosen(ask: Ask, typed: str) -> Choice | None:
     for choice, key in _KEYS.items():
-        if choice in ask.choices and (typed in (key, choice) or (choice, typed) == ("once", "yes")):
+        if choice in offered_choices(ask) and (typed in (key, choice) or (choice, typed) == ("once", "yes")):
             return choice
     return None
 

@@ -11,7 +11,15 @@ import jinja2
 from markupsafe import Markup, escape
 
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
-from lockgate.wording import choice_words, count, local_time, standing_words
+from lockgate.wording import (
+    choice_words,
+    count,
+    local_time,
+    offered_choices,
+    question_words,
+    quotation_note,
+    standing_words,
+)
 
 
 @functools.cache
@@ -27,6 +35,7 @@ def templates() -> jinja2.Environment:
     )
     environment.filters |= {"exact": escape, "words": words, "count": count, "when": when, "sentence": sentence}
     environment.filters |= {"choice_words": choice_words, "standing_words": standing_words}
+    environment.filters |= {one.__name__: one for one in (offered_choices, question_words, quotation_note)}
     return environment
 
 

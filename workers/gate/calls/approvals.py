@@ -15,6 +15,7 @@ from lockgate.capabilities.labels import ANY
 from lockgate.capabilities.stored.held import Held
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Approved, Declined
+from lockgate.workers.gate.calls.actions import action_of
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.covers import cover_of
@@ -39,6 +40,7 @@ def hold(context: Context, plan: Plan, ruling: Ruling) -> Held:
         reason=ruling.reason,
         choices=choices,
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
+        action=action_of(plan, {} if context.withholds() else session.memory.titles),
     )
     held = Held(ask=_in_place_of_earlier(context, ask, request.digest), digest=request.digest, label=label)
     context.kernel.held.add(held, waiting=context.attended)

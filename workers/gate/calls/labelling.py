@@ -17,6 +17,7 @@ from lockgate.capabilities.requests import MAX_RESULT, Failed, Image, Item, Retu
 from lockgate.capabilities.scopes import CalendarScope, FileScope, FolderScope, UrlScope
 from lockgate.capabilities.urls import Url
 from lockgate.workers.gate.apply import Received, Succeeded
+from lockgate.workers.gate.calls.actions import note_titles, source_of
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_names import authors_on, readers_on
 from lockgate.workers.gate.calls.plain_answers import as_plain
@@ -46,7 +47,9 @@ async def hand_over(context: Context, plan: Plan, performed: Performed) -> tuple
     # A screen is shown only text, so an image would get round it.
     unscreened = len(images) if screens_for(policy, "result") else 0
 
-    source = plan.target[:200] or f"the tool {tool}"
+    unchanged = (item for text, (item, _) in zip(sifted.texts, cleared, strict=True) if text == item.text)
+    note_titles(context.session.memory.titles, plan, unchanged)
+    source = source_of(plan, context.session.memory.titles)
     # A link that a session or a screen wrote, or that this call was given, does not become anyone's by being read.
     given, composed = _given(plan), performed.read_own_writing or sifted.rewritten
     fresh = believed and not composed

@@ -11,6 +11,7 @@ from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.record import label_facts
 from lockgate.workers.gate.apply import Decided, Offered, Spent
+from lockgate.workers.gate.calls.actions import action_of, names_an_item
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.service_names import ServiceName
@@ -53,6 +54,8 @@ def _record_decision(context: Context, decision: Decision, request: Request | No
 
 def record_call(context: Context, id: str, call: ToolCall, plan: Plan | None, ruling: Ruling) -> Decision:
     decision = decision_of(id, call.tool, plan.target if plan else "", ruling)
+    if plan is not None and not plan.request.secret and (ruling.verdict != "allow" or names_an_item(plan)):
+        decision = decision.model_copy(update={"action": action_of(plan, context.session.memory.titles)})
     detail: JsonObject = {"arguments": _abridged(call.arguments), "history": _snapshot(context, plan)}
     if plan is not None and ruling.verdict == "allow":
         detail["handles"] = _abridged([loan.scope.model_dump(mode="json") for loan in plan.loans])

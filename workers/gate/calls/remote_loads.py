@@ -21,7 +21,7 @@ class RemoteLoads:
         shown = first if len(first) <= _LONGEST_IN_REASON else f"{first[:_LONGEST_IN_REASON]}…"
         document = self.document[-_LONGEST_IN_REASON:]
         more = f" and {len(rest):,} more" if rest else ""
-        return f"Opening {document} would load {shown}{more}, which could carry out what the session has read."
+        return f"Opening {document} would load {shown}{more}, which could carry out what the agent has read."
 
     def question(self, plan: Plan, clearance: str) -> tuple[Plan, Ruling]:
         """The call with each address among its destinations. It is about none of them, so no answer can stand."""
