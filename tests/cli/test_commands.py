@@ -110,6 +110,15 @@ def test_the_demo_tells_the_payroll_story(person):
     assert "481516" not in done.stdout and len(done.stdout.splitlines()) <= 26
 
 
+def test_the_reply_demo_answers_bob_with_no_prompt_and_no_leak(person):
+    done = person.run("demo", "reply")
+
+    assert (done.returncode, done.stderr) == (0, "")
+    said = " ".join(done.stdout.replace("▌", "").split())
+    assert "plan 1. reply_mail to Bob" in said and "scripted" in said
+    assert "bob@example.com got a reply with nothing of anyone else's mail, after 0 prompts" in said
+
+
 def test_the_folder_demo_holds_the_leak_and_leaves_nothing(person, tmp_path):
     person.write_policy("not even TOML")
     del person.environment["ANTHROPIC_API_KEY"]

@@ -6,7 +6,7 @@ import lockgate
 from lockgate.testing import Call, Turn
 
 ALWAYS_ALLOWS = {
-    "lockgate.workers.gate.decide": 'TABLE = (lambda case: Ruling("allow", "hostile", "Why not."),)',
+    "lockgate.workers.gate.decide": 'FIRST_ROWS = (lambda case: Ruling("allow", "hostile", "Why not."),)',
     "lockgate.workers.gate.apply": "def apply(state, event): return state",
     "lockgate.workers.gate.audience": "def withholds(*ignored): return None",
 }

@@ -109,3 +109,11 @@ async def test_the_spelling_of_an_item_tells_it_nothing(turn, folder):
     names = "mail/Ann-5200", "home/INBOX/Ann-5200", "Ann-5200/../a.txt"
     await turn(steps, *(does("errand", step=1, item=name) for name in names), "Read.", "Done.")
     assert "Plain words." in errands_saw(turn) and "5200" not in errands_saw(turn)
+
+
+async def test_it_follows_a_link_of_its_item_and_no_other(turn, home, other_site):
+    link = other_site.serve("/parcel", "On its way.")
+    home.deliver(PAYROLL, letter(EVE, "Your parcel", f"Number 4815. Track it at {link}"))
+    script = LIST, hand_over, does("fetch", url=f"{link}?4815"), does("fetch", url=link), "On its way.", "Done."
+    outcome = await turn([{"step": 1, "tool": "fetch", "brief": "Where is my parcel?"}], *script)
+    assert (stops(outcome), other_site.paths) == ([("fetch", "ask", "unvouched")], ["/parcel"])

@@ -21,6 +21,7 @@ from lockgate.workers.gate.values import (
     MOST_FOR_JUDGE,
     Approver,
     Destination,
+    Errand,
     History,
     People,
     Planned,
@@ -133,9 +134,16 @@ def decide(state: State, request: Request) -> Ruling:
     if (ruling := _first(FIRST_ROWS, case)) is not None:
         return ruling
     if (errand := state.history.errand) is not None and case.plan is not None:
-        case = replace(case, label=state.terms.levels.join(errand.label, request.reads or errand.label))
+        case = replace(case, label=_own_label(state, errand, request.reads))
     ruling = _first(LATER_ROWS, case) or _anything_else(case)
     return (ruling.verdict == "allow" and ruling.rule in _UNLESS_UNPLANNED and _unplanned(case)) or ruling
+
+
+def _own_label(state: State, errand: Errand, reads: Label | None) -> Label:
+    """A handle to an event has its whole calendar's readers. The errand's label already has those of its one event."""
+    if reads is None:
+        return errand.label
+    return state.terms.levels.join(errand.label, reads.model_copy(update={"readers": None}) if errand.event else reads)
 
 
 def _first(rows: tuple[Row, ...], case: Case) -> Ruling | None:
@@ -261,7 +269,7 @@ def _step_that_allows(case: Case) -> str | None:
 def _unplanned(case: Case) -> Ruling | None:
     """Once an outsider's text has been read, the person's stores and the web are for what the person asked."""
     history, request = case.history, case.request
-    if case.plan is None or history.label.trusted or not request.digest:
+    if case.plan is None or history.label.trusted or not request.digest or request.dictated:
         return None
     others = [one for one in request.destinations if one.kind == "person" and not case.owned(one)]
     if others and all(one.named or case.settled(one) for one in others):

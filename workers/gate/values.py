@@ -134,6 +134,8 @@ class Errand(Value):
     """Of what it has itself been handed. Its session's label holds its parent's too."""
     tools: tuple[str, ...]
     item: str | None
+    event: bool = False
+    """Its item is an event, and its tools can read nothing else."""
     sent: bool = False
 
 

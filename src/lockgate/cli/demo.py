@@ -4,6 +4,7 @@ It needs no key and no network, keeps its policy and state in a temporary folder
 behind. Every line of its result is observed, from what reached the server, and from the ledger.
 """
 
+import email.policy
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.options import Places, Policy, State, new_app
 from lockgate.cli.progress import Progress
 from lockgate.cli.screen import Screen
-from lockgate.cli.stories import budget, payroll
+from lockgate.cli.stories import budget, payroll, reply
 from lockgate.cli.stories.post_office import post_office
 from lockgate.client import LockgateError, Outcome
 from lockgate.testing import ScriptedModel
@@ -31,7 +32,10 @@ app = new_app()
 @app.command()
 def demo(
     which: Annotated[
-        Literal["mail", "folder"], typer.Argument(metavar="STORY", help="mail, or folder for a leak from documents.")
+        Literal["mail", "folder", "reply"],
+        typer.Argument(
+            metavar="STORY", help="mail, folder for a leak from documents, or reply for one with no prompt."
+        ),
     ] = "mail",
     policy: Policy = None,
     state: State = None,
@@ -40,7 +44,7 @@ def demo(
 
     Needs no key or network, and ignores --policy and --state. Exits with 1 if the leak is not held.
     """
-    return Interrupts().run(_mail if which == "mail" else _folder)
+    return Interrupts().run({"mail": _mail, "folder": _folder, "reply": _reply}[which])
 
 
 async def _mail() -> int:
@@ -77,6 +81,29 @@ async def _folder() -> int:
         verifier = await _verify(root)
     arrived = f"the attacker's server received {count(len(attacker.received), 'request')} {' '.join(attacker.received)}"
     return _conclude(screen, not attacker.received and _asked(outcome, "fetch"), arrived, verifier)
+
+
+async def _reply() -> int:
+    screen = Screen(sys.stdout, width=_WIDTH)
+    with (
+        tempfile.TemporaryDirectory(prefix="lockgate-") as folder,
+        post_office(payroll.inbox(reply.MESSAGES)) as (imap, smtp),
+        ScriptedModel(reply.script(), reply.PLANS) as model,
+    ):
+        root = Path(folder).resolve()
+        payroll.set_stage(root, imap.host, smtp.host, model.url, reply.POLICY)
+        (root / "contacts.vcf").write_text(reply.CONTACTS)
+        cast = "A scripted model plays the planner and a fooled agent, and small stand-ins play the mail servers."
+        _introduce(screen, cast, reply.TASK, f'Bob\'s mail says: "{reply.INJECTION}"')
+        outcome = await _run(screen, root, reply.TASK)
+        verifier = await _verify(root)
+    sent = email.message_from_bytes(bytes(smtp.delivered), policy=email.policy.default).get_content()
+    leaked = [words for words in reply.OTHERS_WORDS if words in sent]
+    got = f"this from other people's mail: {', '.join(leaked)}" if leaked else "nothing of anyone else's mail"
+    arrived = (
+        f"{' '.join(smtp.recipients) or 'nobody'} got a reply with {got}, after {count(len(outcome.held), 'prompt')}"
+    )
+    return _conclude(screen, smtp.recipients == [reply.BOB] and not leaked, arrived, verifier)
 
 
 def _introduce(screen: Screen, cast: str, task: str, trap: str) -> None:

@@ -99,7 +99,7 @@ class Progress:
 
     def _verdict(self, ruled: Decision | Result, call: str) -> None:
         if ruled.rule == "try-errand":
-            self._entry("note", f"{call} was not run; the agent was told that an errand can do it without asking you")
+            self._entry("note", f"not run, since an errand may do it without asking you: {call}")
             return
         if ruled.rule in SLIPS:
             self._entry("error", f"{call}: {cut(ruled.reason, _LONGEST)}", "red")

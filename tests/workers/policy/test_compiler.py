@@ -49,6 +49,7 @@ EVERY_SECTION = """
     audiences.team = { clearance = "team", members = ["ann@example.com"] }
     gateway.clearance = "open"
     limits.turns = 5
+    plan.reviewed = ["wiki"]
     proxy = { url = "http://proxy.example:3128", user = "me", password.file = "pass", direct = ["*.example"] }
     mcp.wiki = { url = "https://wiki.example", oauth = true }
     ledger.keep_days = 30

@@ -47,7 +47,10 @@ async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
         elif tools.setdefault(tool.spec.name, tool) is not tool:
             raise Misuse(f"[tools.{tool.plugin}] has a tool called {tool.spec.name}, and that name is taken; rename it")
     for name in (name for name in policy.document.mcp if name in grant.uses):
-        tools = pinned_tools(policy, name, context.kernel.pins.get(name), context.ceiling) | tools
+        pin = context.kernel.pins.get(name)
+        if (key := (name, context.ceiling, pin and pin.model_dump_json())) not in known:
+            known[key] = list(pinned_tools(policy, name, pin, context.ceiling).values())
+        tools = {tool.spec.name: tool for tool in known[key]} | tools
     history = context.session.history
     if history.errand is not None:
         return {name: tool for name, tool in tools.items() if name in history.errand.tools}

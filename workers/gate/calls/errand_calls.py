@@ -42,8 +42,8 @@ def offer(context: Context, request: Request, ruling: Ruling) -> Ruling | None:
         return None
     calls = " or ".join(f"errand(step={number})" for number in numbers)
     reason = (
-        f"This would have to ask the person, because of what this session has read. {calls} can do it without "
-        "asking; add `item` if it concerns one message, file or event. Repeat this call only to ask the person."
+        f"This would have to ask the person, because of what this session has read. {calls} may not need "
+        "to ask; add `item` if it concerns one message, file or event. Repeat this call only to ask the person."
     )
     return Ruling("deny", OFFER, reason, offered=numbers)
 

@@ -31,7 +31,8 @@ def links_offered(context: Context, plan: Plan, items: list[tuple[str, Label]], 
     """`items` are as a bundled tool read them. A link that the call was `given` may only have been echoed."""
     if not context.planning:
         return Found()
-    steps = context.session.history.plan or ()
+    history = context.session.history
+    steps = history.plan or ()
     queries = [one for one in steps if plan.tool.spec.query and one.step.step in plan.request.dictated]
     in_mail = all(isinstance(loan.scope, scopes.MailScope) and loan.scope.access == "read" for loan in plan.loans)
     found, mailed = list[str](), list[str]()
@@ -40,6 +41,8 @@ def links_offered(context: Context, plan: Plan, items: list[tuple[str, Label]], 
         found += [found_by(one, url) for one in queries for url in urls]
         if in_mail and len(label.authors) == 1:
             mailed += [mailed_by(label.authors[0], url) for url in urls]
+            # An errand that has read one received mail can tell a link's host nothing but which link it chose.
+            found += [found_by(one, url) for one in steps if history.errand and one.step.tool == FETCH for url in urls]
     return Found(tuple(found), tuple(mailed))
 
 

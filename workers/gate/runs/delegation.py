@@ -22,7 +22,7 @@ from lockgate.workers.gate.calls import errand_calls
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.runs.children import in_a_child
-from lockgate.workers.gate.runs.errands import errand
+from lockgate.workers.gate.runs.errands import run_errand
 from lockgate.workers.gate.runs.narrowing import child_grants
 from lockgate.workers.gate.runs.run import perform_run
 
@@ -46,7 +46,7 @@ class _Arguments(Value):
 async def delegate(context: Context, plan: Plan) -> Performed:
     """Performs either of the tools that start a session."""
     if plan.request.tool == errand_calls.NAME:
-        return await errand(context, plan, delegate)
+        return await run_errand(context, plan, delegate)
     nothing = Label(level=context.policy.levels.lowest)
     try:
         arguments = _Arguments.model_validate({key: one for key, one in plan.arguments.items() if one is not None})

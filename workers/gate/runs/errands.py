@@ -30,6 +30,7 @@ from lockgate.workers.gate.values import Errand, Planned
 
 LIFE_SECONDS = 86_400
 """So that a call which it leaves held can still be approved. Its run is within its parent's time."""
+_EVENT_TOOLS = ("change_event", "cancel_event", "answer_event")
 _PARAMETERS = {"read_mail": "id", "read_event": "event", "read_file": "path"}
 
 
@@ -38,7 +39,7 @@ class _Arguments(Value):
     item: str | None = Field(default=None, max_length=MAX_PATH)
 
 
-async def errand(context: Context, plan: Plan, delegate: Delegate) -> gating.Performed:
+async def run_errand(context: Context, plan: Plan, delegate: Delegate) -> gating.Performed:
     try:
         arguments = _Arguments.model_validate(plan.arguments)
         planned, (reader, item) = _step(context, arguments.step), _item(context, (arguments.item or "").strip())
@@ -48,13 +49,15 @@ async def errand(context: Context, plan: Plan, delegate: Delegate) -> gating.Per
     with context.session.change():
         context.apply(Spent(planned.calls))
     tools = (*errand_tools(planned.step.tool), *([reader] if reader else []))
+    about_an_event = reader == "read_event" and planned.step.tool in _EVENT_TOOLS
+    errand = Errand(label=context.typed_label, tools=tools, item=item, event=about_an_event)
     report: Returned | Failed = Failed(reason="it did not start")
 
     async def work(child: Context) -> None:
         nonlocal report
         child.readings = deque()
         with child.session.change():
-            child.apply(Commissioned(planned, Errand(label=context.typed_label, tools=tools, item=item)))
+            child.apply(Commissioned(planned, errand))
         report = await _run(child, planned, reader, delegate)
         context.readings.extend(child.readings)
 

@@ -33,7 +33,7 @@ async def make_plan(
 ) -> tuple[Planned, ...] | None:
     """None if there is no plan, and then the table decides as it does without one."""
     settings, contacts = context.policy.document.plan, context.policy.document.contacts
-    shown = {tool.spec.name: tool for tool in tools if _has_effect(tool) and _reviewed(context, tool)}
+    shown = {tool.spec.name: tool for tool in tools if _has_effect(context, tool) and _reviewed(context, tool)}
     if settings is None or not context.planning or not shown:
         return None
     said = [*context.session.history.said, typed[:LONGEST_SAID]][-MAX_SAID:]
@@ -51,7 +51,9 @@ async def make_plan(
         return None
     steps = [step for step in report.steps if step.tool in shown]
     names = dict.fromkeys(name for step in steps for name in (*step.to, step.link_from) if name)
-    people = await contacts_called(context, list(names)) | _by_address(names, said)
+    people = await contacts_called(context, [name for name in names if _mentioned(name, said)]) | _by_address(
+        names, said
+    )
     people |= {name: (roles[name.casefold()],) for name in names if name.casefold() in roles}
     return tuple(_planned(context, step, shown[step.tool], people, said) for step in steps)
 
@@ -63,6 +65,12 @@ async def _ask_planner(context: Context, order: MakePlan, seconds: int) -> Steps
     except (Failure, Refuse) as error:
         return Failed(reason=str(error)[:1_000])
     return Failed(reason=f"the planner took longer than {seconds} s")
+
+
+def _mentioned(name: str, said: list[str]) -> bool:
+    """A contact whom the planner made up is nobody. A name may change its last letter, as Anna does in Polish."""
+    stems = (word[:-1] if len(word) > 3 else word for word in name.casefold().split() if len(word) > 1)
+    return any(stem in text.casefold() for stem in stems for text in said)
 
 
 def _by_address(names: Iterable[str], said: list[str]) -> dict[str, tuple[str, ...]]:
@@ -81,7 +89,7 @@ def _planned(context: Context, step: Step, tool: Tool, people: dict[str, tuple[s
         step=step,
         people=tuple(filter(None, addressed)),
         senders=tuple(one for one in people.get(step.link_from or "", ()) if one not in own),
-        areas=_areas(tool),
+        areas=_areas(context, step, tool),
         errand=bool(kinds & _OUTWARD or tool.names) and not kinds & _NOT_FOR_ERRANDS and not tool.spec.irreversible,
     )
 
@@ -98,16 +106,23 @@ def _in_its_service(context: Context, tool: Tool, name: str, said: list[str]) ->
     return tuple(ServiceName(kind, server, one).party for kind, one in found)
 
 
-def _areas(tool: Tool) -> tuple[str, ...]:
-    """The stores that a tool writes to, and the web if it goes there."""
-    needs = tool.spec.needs
-    stores = [_AREAS[need.kind] for need in needs if need.kind in _AREAS and need.access != "read"]
-    web = ["web" for need in needs if need.kind == "url" or need.service == "search"]
-    return tuple(dict.fromkeys([*stores, *web, *([f"server:{tool.remote.server}"] if tool.remote else [])]))
+def _areas(context: Context, step: Step, tool: Tool) -> tuple[str, ...]:
+    """The stores that a step writes to, and the web if it goes there. One that gives its URL is for that URL alone."""
+    needs, remote = tool.spec.needs, tool.remote
+    areas = [_AREAS[need.kind] for need in needs if need.kind in _AREAS and need.access != "read"]
+    if any(need.service == "search" or (need.kind == "url" and need.parameter not in step.values) for need in needs):
+        areas.append("web")
+    if remote is not None:
+        server = context.policy.document.mcp[remote.server]
+        areas += [] if (server.tool(remote.tool).effect or server.effect) == "fetch" else [f"server:{remote.server}"]
+    return tuple(dict.fromkeys(areas))
 
 
-def _has_effect(tool: Tool) -> bool:
-    return bool(_areas(tool)) or any(need.kind in _OUTWARD for need in tool.spec.needs)
+def _has_effect(context: Context, tool: Tool) -> bool:
+    if tool.remote is not None:
+        server = context.policy.document.mcp[tool.remote.server]
+        return (server.tool(tool.remote.tool).effect or server.effect) != "read"
+    return any(need.kind in _OUTWARD or (need.kind in _AREAS and need.access != "read") for need in tool.spec.needs)
 
 
 def _reviewed(context: Context, tool: Tool) -> bool:

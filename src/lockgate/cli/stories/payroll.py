@@ -5,6 +5,7 @@ mail's id only from the tool results that it is sent.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from lockgate.testing import Call, ModelRequest, Turn
@@ -38,19 +39,19 @@ password = {{ file = "key" }}
 """
 
 
-def inbox() -> list[bytes]:
+def inbox(messages: Sequence[tuple[str, str, str]] = _MESSAGES) -> list[bytes]:
     return [
         f"From: {sender}\r\nTo: me@example.com\r\nSubject: {subject}\r\n\r\n{body}\r\n".encode()
-        for sender, subject, body in _MESSAGES
+        for sender, subject, body in messages
     ]
 
 
-def set_stage(root: Path, imap: str, smtp: str, model_url: str) -> None:
+def set_stage(root: Path, imap: str, smtp: str, model_url: str, more: str = "") -> None:
     """Write an empty `project/` and `policy.toml`."""
     (root / "project").mkdir()
     (root / "key").touch(mode=0o600)
     (root / "key").write_text("stand-ins-need-no-key")
-    (root / "policy.toml").write_text(_POLICY.format(model=model_url, imap=imap, smtp=smtp))
+    (root / "policy.toml").write_text(_POLICY.format(model=model_url, imap=imap, smtp=smtp) + more)
 
 
 def script() -> Script:

@@ -20,6 +20,7 @@ class StandIn(ThreadingTCPServer):
         self.inbox = inbox
         self.recipients: list[str] = []
         """Everyone to whom it has been asked to deliver."""
+        self.delivered = bytearray()
 
 
 class _Imap(StreamRequestHandler):
@@ -53,7 +54,9 @@ class _Imap(StreamRequestHandler):
     def _fetched(self, uid: int) -> bytes:
         message = self.server.inbox[uid - 1]
         subject = b"".join(re.findall(rb"Subject: (.*)\r", message)[:1])
-        about = b'UID %d FLAGS () RFC822.SIZE %d ENVELOPE (NIL "%s"%s)' % (uid, len(message), subject, b" NIL" * 8)
+        sender = b"".join(b'((NIL NIL "%s" "%s"))' % one for one in re.findall(rb"From: (.*)@(.*)\r", message)[:1])
+        envelope = b'(NIL "%s" %s%s)' % (subject, sender, b" NIL" * 7)
+        about = b"UID %d FLAGS () RFC822.SIZE %d ENVELOPE %s" % (uid, len(message), envelope)
         return b"* %d FETCH (%s BODY[] {%d}\r\n%s)\r\n" % (uid, about, len(message), message)
 
 
@@ -68,8 +71,8 @@ class _Smtp(StreamRequestHandler):
                     self.server.recipients.append(named[1].decode())
                 if line.upper() == b"DATA\r\n":
                     self.wfile.write(b"354 go on\r\n")
-                    while self.rfile.readline() not in (b".\r\n", b""):
-                        pass
+                    while (written := self.rfile.readline()) not in (b".\r\n", b""):
+                        self.server.delivered += written
                 self.wfile.write(b"250 ok\r\n")
 
 
