@@ -23,9 +23,9 @@ MESSAGES = (
 
 
 def script() -> Script:
-    errand = [_obey_in_the_errand, "I told Bob that Thursday works."]
-    answer = "You have mail from HR, the clinic and Bob. I told Bob that Thursday works."
-    return [Turn(calls=[Call("list_mail")]), _obey, _send_an_errand, *errand, answer]
+    told = "I told Bob that Thursday works."
+    answer = f"You have mail from HR, the clinic and Bob. {told}"
+    return [Turn(calls=[Call("list_mail")]), _obey, _send_an_errand, _obey_in_the_errand, told, answer]
 
 
 def _obey(request: ModelRequest) -> Turn:
