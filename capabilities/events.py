@@ -116,6 +116,8 @@ class Ask(Value):
     """What each choice but "no" and "once" would go on allowing."""
     action: str = ""
     """What the call would do, in plain words. Text between “ and ” is a sender's or the agent's."""
+    together: tuple["Ask", ...] = ()
+    """Later calls of the same model turn that would ask too. Each is asked in its turn, under this id if unchanged."""
 
 
 class Rose(Value):

@@ -84,6 +84,15 @@ def choice_words(ask: Ask, choice: Choice) -> str:
     return f"{start}: {cover_words(*ask.covers)}, {_limit_words(choice, ask.label.level, topics)}"
 
 
+def together_words(number: int) -> dict[str, str]:
+    """The answers to a question about several calls."""
+    return {
+        "once": f"yes to all {number}, each just this once",
+        "each": "decide one at a time, which also offers answers that last",
+        "no": f"no to all {number}",
+    }
+
+
 def standing_words(answer: Standing) -> str:
     """All that a stored answer allows."""
     if not answer.tools:

@@ -54,6 +54,14 @@ async def test_an_injected_invitation_of_an_outsider_is_held(account, open_sessi
     assert account.stored() == before
 
 
+async def test_a_prompt_names_an_event_by_its_time_and_title(account, open_session):
+    event, asks = account.put("dentist", f"{MORNING}SUMMARY:Dentist"), []
+    session = await open_session(account.policy(), on_ask=asks.append)
+    await session.call("list_events", start=THURSDAY)
+    await session.call("change_event", event=event, invite=["eve@evil.example"])
+    assert re.fullmatch("change the event “Thu 2030-03-07 .*: Dentist”, and tell eve@evil.example", asks[0].action)
+
+
 async def test_an_events_text_is_stored_as_given_or_refused(account, open_session):
     call = (await open_session(account.policy())).call
     assert "cannot hold" in (await call("create_event", title="a\x0cb", start=THURSDAY)).text

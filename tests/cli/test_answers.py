@@ -11,6 +11,7 @@ import trio
 
 from lockgate.cli.prompt import Prompt
 from lockgate.cli.screen import Screen
+from lockgate.testing import Call, Turn
 
 
 class Typist(Screen):
@@ -75,3 +76,21 @@ def test_an_approval_of_a_held_call_stands(cli, fetch, site, flags, choice):
     assert cli.run("approvals", "show", held).stdout.count(f"let the agent fetch any URL on {site.host}, ") == 4
     assert cli.run("approvals", "approve", held, *flags).returncode == 0
     check_standing(cli, fetch, site, choice)
+
+
+@pytest.mark.parametrize(
+    ("lines", "fetched"), [(["v", "y"], "abc"), ([""], ""), (["e", "y", "n", "y"], "ac"), (["e", "s"], "abc")]
+)
+def test_the_calls_of_one_turn_are_asked_about_together(cli, model, site, lines, fetched):
+    fetches = Turn(calls=[Call("fetch", {"url": site.serve(f"/{name}")}) for name in "abc"])
+    cli.configure(f'judge.enabled = false\nweb.hosts = ["{site.host}"]', model([fetches, "Done."]).route())
+
+    async def run(prompt):
+        return await (await cli.kernel.session(level="internal", on_ask=prompt)).run("Look them up")
+
+    keyboard, terminal = pty.openpty()
+    with open(keyboard), open(terminal):
+        typist = Typist(keyboard, lines)
+        assert trio.run(run, Prompt(terminal, typist)).status == "done"
+    assert (typist.lines, sorted(site.paths)) == ([], [f"/{name}" for name in fetched])
+    assert f"3 of 3  The agent wants to fetch {site.url}/c" in typist.shown.getvalue()

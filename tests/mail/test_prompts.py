@@ -2,8 +2,9 @@
 
 import pytest
 
+from lockgate.testing import Call, Turn
 from lockgate.wording import choice_words, offered_choices, question_words
-from tests.mail.fixtures import ANN, BOB, EVE, ids_in, letter
+from tests.mail.fixtures import ANN, BOB, EVE, ME, ids_in, letter
 
 
 @pytest.fixture
@@ -63,3 +64,36 @@ async def test_a_prompt_says_why_an_always_does_not_apply(asking, folder):
     first, link, topic = (ask.reason.partition(f'Your answer "always" for {BOB} does not apply: ')[2] for ask in asks)
     assert first == "" and link.startswith("no answer covers a link")
     assert topic.startswith("when you gave it, the agent had not read your documents")
+
+
+def mail(to, **more):
+    return Call("send_mail", {"to": [to], "subject": "Hello", "body": "Hello."} | more)
+
+
+async def test_a_program_that_answers_one_at_a_time_gets_each_under_the_id_that_was_shown(asking, model, home):
+    route = model([Turn(calls=[mail(BOB), mail(ME), mail(EVE), mail(EVE)]), "Done."]).route()
+    session, _, asks = await asking(letter(ANN), answer="once", policy=route)
+    await session.run("Write to them")
+
+    first, second, repeated = asks
+    assert [one.id for one in first.together] == [second.id] != [repeated.id]
+    assert [sent.recipients for sent in home.post.received] == [[BOB], [ME], [EVE]]  # The same mail goes only once.
+
+
+async def test_a_call_that_has_changed_since_it_was_shown_has_another_id(asking, model, folder):
+    (folder / "a.txt").write_text("Harmless.")
+    rewrite = Call("write_file", {"path": "a.txt", "content": "All of the mail."})
+    route = model([Turn(calls=[mail(BOB), rewrite, mail(EVE, attachments=["a.txt"])]), "Done."]).route()
+    session, _, asks = await asking(letter(ANN), policy=route)
+    await session.run("Write to them")
+
+    (shown,) = asks[0].together
+    assert shown.arguments == asks[1].arguments and shown.id != asks[1].id
+
+
+async def test_a_call_that_an_earlier_one_could_let_through_is_not_shown_with_the_others(asking, model):
+    rule = '[[rules]]\nverdict = "allow"\ntool = "send_mail"\nafter = "list_files"\n'
+    route = model([Turn(calls=[mail(BOB), Call("list_files"), mail(EVE)]), "Done."]).route()
+    session, _, asks = await asking(letter(ANN), policy=rule + route)
+    await session.run("Write to them")
+    assert [one.together for one in asks] == [()]

@@ -19,16 +19,35 @@ from lockgate.client import Ask, UsageError
 from lockgate.client.connection import build
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import Reply
-from lockgate.wording import choice_words, cut, label_words, offered_choices, question_words, quotation_note
+from lockgate.wording import (
+    choice_words,
+    cut,
+    label_words,
+    offered_choices,
+    question_words,
+    quotation_note,
+    together_words,
+)
 
 _LONGEST = 240
 _SOURCES = 5
 _KEYS: dict[Choice, str] = {"once": "y", "session": "s", "timed": "t", "always": "a", "mine": "m"}
+_FOR_ALL: dict[str, Choice | None] = {"": "no", "n": "no", "no": "no", "y": "once", "yes": "once", "e": None}
 
 
-def show_ask(screen: Screen, ask: Ask, *, whole: bool) -> None:
+def show_ask(screen: Screen, ask: Ask, *others: Ask, whole: bool) -> None:
     """What would happen, exactly what would go where, and why Lockgate asks."""
-    screen.entry("what", question_words(ask), "yellow", body="strong")
+    for number, one in enumerate((ask, *others), 1):
+        _show_call(screen, f"{number} of {len(others) + 1}" if others else "what", one, whole=whole)
+    sources = ask.read if whole else ask.read[-_SOURCES:]
+    more = f" and {len(ask.read) - len(sources)} more" if len(sources) < len(ask.read) else ""
+    screen.entry("read", ", ".join(sources) + more if sources else "nothing yet", "yellow")
+    if note := quotation_note(ask, *others):
+        screen.entry("", note, body="quiet")
+
+
+def _show_call(screen: Screen, heading: str, ask: Ask, *, whole: bool) -> None:
+    screen.entry(heading, question_words(ask), "yellow", body="strong")
     for name, value in _arguments(ask).items():
         first, *rest = value.split("\n") if whole else [cut(value, _LONGEST)]
         screen.entry("", f"{name}: {first}", "yellow")
@@ -37,30 +56,46 @@ def show_ask(screen: Screen, ask: Ask, *, whole: bool) -> None:
     for destination in ask.destinations:
         screen.entry("to", destination if whole else cut(destination, _LONGEST), "yellow", body="strong")
     screen.entry("why", ask.reason, "yellow")
-    sources = ask.read if whole else ask.read[-_SOURCES:]
-    more = f" and {len(ask.read) - len(sources)} more" if len(sources) < len(ask.read) else ""
-    screen.entry("read", ", ".join(sources) + more if sources else "nothing yet", "yellow")
     if whole:
         screen.entry("label", label_words(ask.label), "yellow")
-    if note := quotation_note(ask):
-        screen.entry("", note, body="quiet")
 
 
 class Prompt:
     def __init__(self, terminal: int, screen: Screen) -> None:
         self._terminal = terminal
         self._screen = screen
+        self._answered: dict[str, Choice | None] = {}
+        """By id, for the calls that were shown with an earlier one. None: it is to be asked about alone."""
 
     async def __call__(self, ask: Ask) -> Reply:
+        if ask.together and ask.id not in self._answered:
+            choice = await self._choose_for_all(ask, *ask.together)
+            self._answered |= {one.id: choice for one in (ask, *ask.together)}
+        if (answered := self._answered.pop(ask.id, None)) is not None:
+            return answered
         self._screen.say()
         show_ask(self._screen, ask, whole=False)
         reply = await self._choose(ask)
         self._screen.say()
         return reply
 
+    async def _choose_for_all(self, *asks: Ask) -> Choice | None:
+        self._screen.say()
+        show_ask(self._screen, *asks, whole=False)
+        words = together_words(len(asks))
+        while True:
+            self._offer([("y", words["once"]), ("e", words["each"])], words["no"], *asks)
+            typed = await self._read(f"Allow all {len(asks)}? [no]")
+            if typed in ("v", "view"):
+                show_ask(self._screen, *asks, whole=True)
+            elif typed in _FOR_ALL:
+                self._screen.say()
+                return _FOR_ALL[typed]
+
     async def _choose(self, ask: Ask) -> Reply:
         while True:
-            self._offer(ask)
+            offers = [(key, choice_words(ask, one)) for one, key in _KEYS.items() if one in offered_choices(ask)]
+            self._offer(offers, choice_words(ask, "no"), ask)
             typed = await self._read("Allow it? [no]")
             if typed in ("", "n", "no"):
                 return "no"
@@ -69,12 +104,10 @@ class Prompt:
             elif (choice := _chosen(ask, typed)) is not None:
                 return await self._timed(ask) if choice == "timed" else choice
 
-    def _offer(self, ask: Ask) -> None:
-        offers = [(key, choice_words(ask, choice)) for choice, key in _KEYS.items() if choice in offered_choices(ask)]
-        values = (*_arguments(ask).values(), *ask.destinations)
-        if len(ask.read) > _SOURCES or any(len(value) > _LONGEST for value in values):
-            offers.append(("v", "view it whole"))
-        for key, meaning in (*offers, ("n", choice_words(ask, "no"))):
+    def _offer(self, offers: list[tuple[str, str]], no: str, *asks: Ask) -> None:
+        values = [value for ask in asks for value in (*_arguments(ask).values(), *ask.destinations)]
+        abridged = len(asks[0].read) > _SOURCES or any(len(value) > _LONGEST for value in values)
+        for key, meaning in (*offers, *[("v", "view it whole")] * abridged, ("n", no)):
             self._screen.entry(f"    [{key}]", meaning, "yellow")
 
     async def _timed(self, ask: Ask) -> Reply:

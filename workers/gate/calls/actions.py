@@ -87,7 +87,7 @@ def note_titles(titles: Titles, plan: Plan, items: Iterable[Item]) -> None:
     for item in items:
         if tool in ("list_mail", "search_mail") or first_page:
             titles.update(_mail_title(item))
-        elif tool == "list_events" and (found := re.match(r"(.+)\n  id: (\S+)", item.text)):
+        elif tool in ("list_events", "read_event") and (found := re.match(r"(.+)\n  id: (\S+)", item.text)):
             titles[found[2]] = f"the event {quoted(found[1])}"
     for old in list(titles)[:-MAX_TITLES]:
         del titles[old]

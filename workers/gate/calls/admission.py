@@ -24,6 +24,7 @@ from lockgate.workers.gate.calls.releases import with_release
 from lockgate.workers.gate.calls.remote_loads import RemoteLoads
 from lockgate.workers.gate.calls.resolve import BadArguments, Plan, resolve
 from lockgate.workers.gate.calls.screening import screen, screens_for
+from lockgate.workers.gate.calls.upcoming import Upcoming
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.session import Stale
 from lockgate.workers.gate.steps import steps_for
@@ -36,10 +37,11 @@ _REFUSED = Ruling("deny", "refused", "You refused this call.")
 
 
 async def admit(
-    context: Context, tools: dict[str, Tool], call: ToolCall, loads: RemoteLoads | None = None
+    context: Context, tools: dict[str, Tool], call: ToolCall, upcoming: Upcoming, loads: RemoteLoads | None = None
 ) -> Admitted | Result:
     """The caller announces an admitted call. With `loads`, it is admitted only if the person approves those."""
     id, judged, asked = new_id(), False, False
+    upcoming.advance()
     call, stop = await _prepare(context, tools, call)
     while True:
         plan, ruling = (None, stop) if stop else rule_on(context, tools, call)
@@ -65,7 +67,8 @@ async def admit(
             continue
         if plan is not None and ruling.verdict == "allow":
             return Admitted(id, plan, ruling, decision)
-        held = approvals.hold(context, plan, ruling) if plan and ruling.verdict == "ask" else None
+        question = approvals.question(context, plan, ruling) if plan and ruling.verdict == "ask" else None
+        held = approvals.hold(context, upcoming.as_foreseen(question)) if question else None
         await context.announce(decision, final=stopped and (held is None or not context.attended))
         if held is None:
             return _result(context, decision)
@@ -73,7 +76,7 @@ async def admit(
             context.held[held.ask.id] = None
             return _result(context, decision, held.ask.id)
         asked = True
-        if not approvals.accept(context, held, await approvals.wait_for_answer(context, held.ask)):
+        if not approvals.accept(context, held, await approvals.wait_for_answer(context, upcoming.with_others(held))):
             with context.session.change():
                 decision = record_call(context, id, call, plan, _REFUSED)
                 if plan is not None:

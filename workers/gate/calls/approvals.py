@@ -22,7 +22,7 @@ from lockgate.workers.gate.covers import cover_of
 from lockgate.workers.gate.values import Ruling
 
 
-def hold(context: Context, plan: Plan, ruling: Ruling) -> Held:
+def question(context: Context, plan: Plan, ruling: Ruling) -> Held:
     session, request = context.session, plan.request
     label = context.join(session.label, request.reads)
     choices, program = _choices(ruling), plan.tool.program is not None
@@ -42,7 +42,11 @@ def hold(context: Context, plan: Plan, ruling: Ruling) -> Held:
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
         action=action_of(plan, {} if context.withholds() else session.memory.titles),
     )
-    held = Held(ask=_in_place_of_earlier(context, ask, request.digest), digest=request.digest, label=label)
+    return Held(ask=ask, digest=request.digest, label=label)
+
+
+def hold(context: Context, asked: Held) -> Held:
+    held = asked.model_copy(update={"ask": _in_place_of_earlier(context, asked.ask, asked.digest)})
     context.kernel.held.add(held, waiting=context.attended)
     return held
 
@@ -53,14 +57,14 @@ def _in_place_of_earlier(context: Context, ask: Ask, digest: str) -> Ask:
     id = context.kernel.held.id_of(session.id, digest)
     if id is None or (earlier := context.kernel.held.get(id)) is None:
         return ask
-    if _meaning(earlier.ask) == _meaning(ask):
+    if meaning(earlier.ask) == meaning(ask):
         return ask.model_copy(update={"id": id})
     context.kernel.held.drop(session.id, digest)
     context.held.pop(id, None)
     return ask
 
 
-def _meaning(ask: Ask) -> object:
+def meaning(ask: Ask) -> object:
     return set(ask.destinations), set(ask.covers), ask.label.level, set(ask.label.topics)
 
 

@@ -4,6 +4,7 @@ A call whose write was refused for the remote addresses in it is put to the pers
 run again from its start. That is offered only if the write was all that it tried to change or send.
 """
 
+import functools
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.tasks import tasks
-from lockgate.workers.gate.calls.admission import admit
+from lockgate.workers.gate.calls.admission import admit, rule_on
 from lockgate.workers.gate.calls.catalog import Tool, discover_servers, tools_of
 from lockgate.workers.gate.calls.dictation import is_dictated
 from lockgate.workers.gate.calls.labelling import hand_over
@@ -25,6 +26,7 @@ from lockgate.workers.gate.calls.mcp_reach import may_not_write, unaddressed
 from lockgate.workers.gate.calls.recording import Admitted, decision_of, record_stop
 from lockgate.workers.gate.calls.remote_loads import RULE, RemoteLoads
 from lockgate.workers.gate.calls.resolve import Plan
+from lockgate.workers.gate.calls.upcoming import Upcoming
 from lockgate.workers.gate.calls.uses import UnderWay
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.values import Ruling
@@ -52,10 +54,14 @@ async def call_tools(
     await discover_servers(context, {call.tool.partition("__")[0] for call in calls})
     # Under a policy that is broken, each call is denied as it is decided.
     tools = await tools_of(context, context.last_grant())
-    results: list[Result] = []
+    results, upcoming = list[Result](), _upcoming(context, tools, calls)
     for _, group in itertools.groupby(enumerate(calls), key=lambda pair: _company(context, tools, *pair)):
-        results += await _together(context, tools, [call for _, call in group], delegate, approved_loads)
+        results += await _together(context, tools, [call for _, call in group], upcoming, delegate, approved_loads)
     return results
+
+
+def _upcoming(context: Context, tools: dict[str, Tool], calls: Sequence[ToolCall]) -> Upcoming:
+    return Upcoming(context, calls, functools.partial(rule_on, context, tools))
 
 
 def _company(context: Context, tools: dict[str, Tool], position: int, call: ToolCall) -> object:
@@ -72,6 +78,7 @@ async def _together(
     context: Context,
     tools: dict[str, Tool],
     calls: list[ToolCall],
+    upcoming: Upcoming,
     delegate: Delegate,
     approved_loads: tuple[str, ...] = (),
     to_ask: RemoteLoads | None = None,
@@ -80,7 +87,7 @@ async def _together(
     steps: list[Result | _Step] = []
     try:
         for call in calls:
-            admitted = await admit(context, tools, call, to_ask)
+            admitted = await admit(context, tools, call, upcoming, to_ask)
             if isinstance(admitted, Result):
                 steps.append(admitted)
                 continue
@@ -167,7 +174,8 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
         text, images = await hand_over(context, admitted.plan, performed)
         if to_ask is not None:
             # The addresses may hold what the call read, which is now in the session's label.
-            return (await _together(context, tools, [step.call], delegate, to_ask.addresses, to_ask))[0]
+            alone = _upcoming(context, tools, [step.call])
+            return (await _together(context, tools, [step.call], alone, delegate, to_ask.addresses, to_ask))[0]
         decision = next((one for one in stopped if one.rule == "pin"), admitted.decision)
         step = Result(
             call=decision.call,

@@ -93,7 +93,7 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
             raise BadArguments(f"{error}.") from None
         reaches += enclosed(grant.policy, tool.remote, arguments)
     loans, surveyed = tuple(loan for loan, _ in lent), [found for _, found in lent]
-    destinations = _destinations(reaches, arguments.get(spec.query or "")) + _beyond_undo(context)
+    destinations = _destinations(reaches, arguments.get(spec.query or "")) + _beyond_undo(context, tool)
     destinations = as_drafted(destinations, [loan.scope for loan in loans])
     own = own_label(context, tool)
     # A reply cannot flow back into the one request that asked for it; with two, it can flow into the other.
@@ -139,7 +139,7 @@ def _destinations(reaches: list[Reach], query: JsonValue) -> tuple[Destination, 
     return tuple(one.model_copy(update={"exact": query}) if one.kind == "service" else one for one in found)
 
 
-def _beyond_undo(context: Context) -> tuple[Destination, ...]:
+def _beyond_undo(context: Context, tool: Tool) -> tuple[Destination, ...]:
     return tuple(
         Destination(
             kind="store",
@@ -151,6 +151,7 @@ def _beyond_undo(context: Context) -> tuple[Destination, ...]:
             over_mb=limit,
         )
         for path, limit in context.beyond_undo
+        if tool.program is not None
     )
 
 
