@@ -128,3 +128,15 @@ async def test_a_write_is_undoable_unless_declared_irreversible(open_session, ch
 )
 def test_a_name_is_typed_only_whole_and_as_a_name(text, kind, name, listed, typed):
     assert ServiceName(kind, "chat", name).typed_in(text, listed=listed) is typed
+
+
+@pytest.mark.parametrize(("to", "stopped"), [(["Ann"], ["unvouched"]), ([], ["unplanned", "unvouched"])])
+async def test_a_step_names_a_listed_user_in_a_reviewed_server(open_session, chat, name, model, to, stopped):
+    task = "Sag Ann Bescheid" if to else "Was gibt es Neues?"
+    steps = [{"step": 1, "tool": f"{name}__send", "to": to}] if to else []
+    calls = [Call(f"{name}__act", {"code": message(readers=["user:bob"], authors=["user:bob"])})]
+    calls += [Call(f"{name}__send", {"to": one}) for one in ("ann" if to else "bob", "eve")]
+    scripted = model([*(Turn(calls=[call]) for call in calls), "Done."], {task: steps})
+    policy = f'plan.reviewed = ["{name}"]\n' + chat(f'{BELIEVED}\nnames."user:ann" = {{}}') + scripted.route()
+    outcome = await (await open_session(policy)).run(task)
+    assert [one.rule for one in outcome.stopped] == stopped
