@@ -7,6 +7,7 @@ from datetime import datetime
 from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.events import Ask, Cover, Decision, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
+from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.specs import Need
 from lockgate.capabilities.steps import Step
 from lockgate.capabilities.stored.effects import FILE_TOOLS, MAIL_TOOLS
@@ -111,7 +112,7 @@ def _place_words(cover: Cover) -> str:
     kind, _, name = cover.destination.partition(":")
     if kind == "person" and (known := re.fullmatch(r"(\w+):([\w-]+)/(.+)", name)):
         return f"the {known[1]} {known[3]} on {known[2]}"
-    return f"the {name} service" if kind == "service" else name
+    return f"the {name} service" if kind == "service" else plainly(name)
 
 
 def _effect_words(cover: Cover) -> str:

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from lockgate.capabilities.events import Standing
 from lockgate.capabilities.labels import ANY
+from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.urls import HostPattern
 from lockgate.workers.gate.covers import covers
 from lockgate.workers.gate.decide import Case, case_of, decide
 from lockgate.workers.gate.grants import Grant
-from lockgate.workers.gate.reasons import plainly
 from lockgate.workers.gate.service_names import ServiceName
 from lockgate.workers.gate.values import Destination, Request, Ruling, State
 

@@ -5,25 +5,13 @@ To add a rule, add its sentence here. It gives the cause alone: `calls/actions.p
 """
 
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.place_names import plainly
 from lockgate.workers.gate.values import Destination, Request, Rule
 
 RELEASE = (
     "Lockgate kept this message from the agent, because it may hold a code or a link that opens an account. "
     "Look at it in your own mail program first."
 )
-_ACCOUNTS = {"mailbox": ("mail", "mailbox"), "calendar": ("calendar",)}
-"""Each kind of account, with the names that would only repeat it."""
-
-
-def plainly(name: str) -> str:
-    """A source or a destination: "the calendar work" is "your work calendar"."""
-    article, _, rest = name.partition(" ")
-    kind, _, own = rest.partition(" ")
-    if article != "the" or not own or " " in own:
-        return name
-    if kind in _ACCOUNTS:
-        return f"your {kind}" if own in _ACCOUNTS[kind] else f"your {own} {kind}"
-    return f"the {own} service" if kind == "service" else name
 
 
 def has_read(label: Label) -> str:

@@ -17,6 +17,7 @@ from lockgate.capabilities.events import (
     Turn,
     Withdrawn,
 )
+from lockgate.capabilities.place_names import plainly
 from lockgate.cli.options import Places
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import Collected, Streamed
@@ -116,7 +117,7 @@ class Progress:
         words = label_words(rose.label)
         if words != self._label:
             self._label = words
-            self._entry("label", f"{words}, from {cut(rose.source, _LONGEST)}", "cyan")
+            self._entry("label", f"{words}, from {cut(plainly(rose.source), _LONGEST)}", "cyan")
 
     def _entry(self, heading: str, text: str, tone: Tone = "quiet") -> None:
         self._speech.pause()

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 import trio
 
 from lockgate.capabilities.commands import Answer, Choice
+from lockgate.capabilities.place_names import plainly
 from lockgate.cli.screen import Screen
 from lockgate.client import Ask, UsageError
 from lockgate.client.connection import build
@@ -53,7 +54,7 @@ def _show_call(screen: Screen, heading: str, ask: Ask, *, whole: bool) -> None:
         screen.entry("", f"{name}: {first}", "yellow")
         for part in rest:
             screen.entry("", f"  | {part}", "yellow")
-    for destination in ask.destinations:
+    for destination in map(plainly, ask.destinations):
         screen.entry("to", destination if whole else cut(destination, _LONGEST), "yellow", body="strong")
     screen.entry("why", ask.reason, "yellow")
     if whole:

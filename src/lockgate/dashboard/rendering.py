@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
+from lockgate.capabilities.place_names import plainly
 from lockgate.wording import (
     choice_words,
     count,
@@ -35,7 +36,7 @@ def templates() -> jinja2.Environment:
     )
     environment.filters |= {"exact": escape, "words": words, "count": count, "when": when, "sentence": sentence}
     environment.filters |= {"choice_words": choice_words, "standing_words": standing_words}
-    environment.filters |= {one.__name__: one for one in (offered_choices, question_words, quotation_note)}
+    environment.filters |= {one.__name__: one for one in (offered_choices, plainly, question_words, quotation_note)}
     return environment
 
 

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from lockgate.capabilities.gating import Loan
+from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.requests import Item
 from lockgate.capabilities.scopes import CalendarScope, MailScope, RecipientScope
 from lockgate.workers.gate.calls.resolve import Plan
-from lockgate.workers.gate.reasons import plainly
 from lockgate.workers.gate.service_names import ServiceName
 
 MAX_TITLES = 2_000
