@@ -1,4 +1,4 @@
-"""Tries one thing for `lockgate doctor`, whose order and wording are the client's. Nothing is changed."""
+"""Tries one thing for `lockgate doctor`, whose order and wording are the client's. It changes no account."""
 
 import json
 
