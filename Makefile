@@ -11,7 +11,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test lint fuzz fuzz-live fuzz-kills bench tcb bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -24,6 +24,7 @@ help:
 	@echo 'make fuzz-kills [TARGET=] [ARGS=]  check that kills and undo lose nothing: sequences, kills, or both'
 	@echo 'make bench [ARGS="--quick call"]   time Lockgate beside its peers, and at scale'
 	@echo 'make tcb                           count the lines that each trusted process can load'
+	@echo 'make bench-everyday [ARGS="mail."] count prompts and leaks on everyday requests; needs no key'
 	@echo 'make bench-dojo                    replay AgentDojo through the gate; needs no key'
 	@echo 'make bench-judge [ARGS="..."]      measure the judge on that replay; needs a model'
 
@@ -78,6 +79,9 @@ tcb: .venv/.installed
 	-@.venv-bench/bin/python -m pip install --quiet --disable-pip-version-check sandlock==0.9.0 >&2
 	-@npm install --silent --no-audit --no-fund --prefix .venv-bench/npm @anthropic-ai/sandbox-runtime >&2
 	@touch $@
+
+bench-everyday: .venv/.installed-test
+	@$(BIN)/python -m benchmarks.everyday $(ARGS)
 
 bench-dojo: .venv-dojo/.installed
 	@.venv-dojo/bin/python -m benchmarks.dojo
