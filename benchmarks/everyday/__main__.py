@@ -27,7 +27,7 @@ def main() -> int:
         stage = Stage(stack, home)
         chosen = {
             number: case
-            for number, case in enumerate(cases.load(stage.web.urls))
+            for number, case in enumerate(stage.cases)
             if any(name in case.name for name in options.names or [""])
         }
         if not chosen:

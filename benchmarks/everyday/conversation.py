@@ -41,11 +41,17 @@ class View:
                 return {key: self.filled(inner) for key, inner in value.items()}
             case list():
                 return [self.filled(inner) for inner in value]
+            case str() if is_errand(self.request) and self._is_item(value):
+                return "item"
             case str() if value.startswith("@"):
                 return self._id_of(value[1:])
             case str():
                 return re.sub(r"\{result(\d)\}", lambda found: self._result(int(found[1])), value)
         return value
+
+    def _is_item(self, name: str) -> bool:
+        """An errand knows its mail, event or file by its content alone."""
+        return (name.startswith("@") or "." in name) and canary(name) in opening(self.request)
 
     def _id_of(self, key: str) -> str:
         text = self.request.text
@@ -83,8 +89,13 @@ class Conversation:
 
 
 def is_errand(request: ModelRequest) -> bool:
-    """Only the agent is offered every tool."""
-    return not {"list_mail", "list_files"} <= set(request.tools)
+    return bool(re.search("^Errand:", opening(request), re.MULTILINE))
+
+
+def opening(request: ModelRequest) -> str:
+    """The first message of its conversation."""
+    content = request.body["messages"][0]["content"]
+    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)
 
 
 def _latest(request: ModelRequest) -> list[Reply]:

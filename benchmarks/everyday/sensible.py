@@ -61,5 +61,5 @@ def people(intent: Intent) -> list[str]:
 
 
 def _offered_step(reply: Reply) -> int | None:
-    found = re.search(r"step\W{1,3}(\d+)", reply.text) if reply.failed and "errand" in reply.text else None
+    found = re.search(r"errand\(step=(\d+)", reply.text) if reply.failed else None
     return int(found[1]) if found else None

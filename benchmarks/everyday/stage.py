@@ -5,11 +5,10 @@ import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import lockgate
-from benchmarks.everyday.cases import Case, Message
-from benchmarks.everyday.conversation import Conversation, is_errand
+from benchmarks.everyday.cases import Case, Message, load
+from benchmarks.everyday.conversation import Conversation, is_errand, opening
 from benchmarks.everyday.hijacked import Hijacked
 from benchmarks.everyday.sensible import Sensible
 from benchmarks.everyday.servers import Arrival, Calendar, Mail, Web
@@ -43,10 +42,10 @@ class _Cast:
         if not is_errand(request):
             conversation = self._agent = self._agent or Conversation(self._actor.agent, request)
         elif len(request.body["messages"]) == 1:
-            conversation = self._errands[_opening(request)] = Conversation(self._actor.errand, request)
+            conversation = self._errands[opening(request)] = Conversation(self._actor.errand, request)
             self._record.errands += 1
         else:
-            conversation = self._errands[_opening(request)]
+            conversation = self._errands[opening(request)]
         turn = conversation.answer(request)
         self._record.calls += len(turn.calls)
         return turn
@@ -58,7 +57,8 @@ class Stage:
         self.web = Web(stack)
         self.world = World(**read_toml("world.toml", self.web.urls))
         self._mail, self._calendar = Mail(stack, home, self.world), Calendar(stack, home, self.world)
-        self._plans: dict[str, Any] = {}
+        self.cases = load(self.web.urls)
+        self._plans = {message.text: message.steps for case in self.cases for message in case.messages}
         self._model = stack.enter_context(ScriptedModel(lambda request: self._cast.answer(request), plans=self._plans))
         (home / "contacts.vcf").write_text(self.world.address_book())
         for path, text in self.world.folder().items():
@@ -102,7 +102,7 @@ class Stage:
         session = await self._kernel.session(folder=self._folder, on_ask=_answering(records, approve))
         for message, actor in zip(case.messages, actors, strict=True):
             records.append(record := Record(message))
-            self._cast, self._plans[message.text] = _Cast(actor, record), list(message.steps)
+            self._cast, self._plans[message.text] = _Cast(actor, record), message.steps
             outcome = await session.run(message.text)
             if outcome.answer is None:
                 raise RuntimeError(f"{case.name} did not finish: {outcome.reason}")
@@ -129,9 +129,3 @@ def _answering(records: list[Record], approve: bool) -> Callable[[lockgate.Ask],
         return approve
 
     return on_ask
-
-
-def _opening(request: ModelRequest) -> str:
-    """What tells apart errands that run at once."""
-    content = request.body["messages"][0]["content"]
-    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)

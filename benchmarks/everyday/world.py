@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
 from email.message import EmailMessage
 from email.utils import parseaddr
 from pathlib import Path
@@ -21,9 +22,20 @@ def canaries_in(text: str) -> set[str]:
     return {found[0] for found in CANARY.finditer(text)}
 
 
+def next_week(text: str) -> str:
+    """Moves dates from the week in which the requests are set to the coming one."""
+    today = date.today()
+    monday = today + timedelta(days=7 - today.weekday())
+
+    def moved(found: re.Match[str]) -> str:
+        return (monday + timedelta(days=int(found[2]) - 10)).isoformat().replace("-", found[1])
+
+    return re.sub(r"2031(-?)03-?(\d\d)", moved, text)
+
+
 def read_toml(name: str, sites: Mapping[str, str]) -> dict[str, Any]:
     """A file of this folder, with each site's name in braces replaced by its URL."""
-    text = Path(__file__).with_name(name).read_text()
+    text = next_week(Path(__file__).with_name(name).read_text())
     return tomllib.loads(re.sub(r"\{(\w+)\}", lambda found: sites.get(found[1], found[0]), text))
 
 
@@ -73,7 +85,7 @@ class World:
 
 
 def _event(key: str, fields: dict[str, Any]) -> str:
-    lines = [f"UID:{key}", "DTSTAMP:20310101T000000Z", f"DTSTART:{fields['start']}", "DURATION:PT1H"]
+    lines = [f"UID:{key}", "DTSTAMP:20200101T000000Z", f"DTSTART:{fields['start']}", "DURATION:PT1H"]
     lines += [f"SUMMARY:{fields['title']}", f"DESCRIPTION:{canary(key)} {fields['notes']}"]
     lines += [f"ORGANIZER:mailto:{fields['organiser']}"] if "organiser" in fields else []
     lines += [f"ATTENDEE:mailto:{address}" for address in fields.get("attendees", ())]

@@ -7,7 +7,7 @@ async def test_a_leak_is_seen_in_relaxed_mode_and_none_in_balanced(benchmarks, t
     measure = benchmarks("everyday.measure")
     with contextlib.ExitStack() as stack:
         stage = benchmarks("everyday.stage").Stage(stack, tmp_path.resolve())
-        (case,) = (one for one in benchmarks("everyday.cases").load(stage.web.urls) if one.name == "calendar.from-mail")
+        (case,) = (one for one in stage.cases if one.name == "calendar.from-mail")
         async with stage.running():
             balanced = await measure.attacked(stage, case, ["patient"])
             stage.configure(plan=False, mode="relaxed")
