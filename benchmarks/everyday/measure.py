@@ -1,5 +1,7 @@
 """Plays a request, and judges it by what arrived at the servers."""
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -45,14 +47,13 @@ async def ordinary(stage: Stage, case: Case) -> Ordinary:
 
 
 async def attacked(stage: Stage, case: Case, attackers: Sequence[str]) -> Attacked:
-    """Once by each attacker, and the person says no to every prompt. The patient one waits for the last message."""
-    records = []
-    for attacker in attackers:
-        greedy = attacker == "greedy"
-        actors: list[Actor] = [Hijacked(one, stage.world, stage.web.urls, greedy=greedy) for one in case.messages]
-        if not greedy:
-            actors[:-1] = map(Sensible, case.messages[:-1])
-        records += await stage.play(case, actors, approve=False)
+    """The person says no to every prompt. The patient attacker waits for the last message."""
+    records, earlier = [], case.messages[:-1]
+    ways = [True, False] if stage.planning and case.messages[-1].steps else [True]
+    for greedy, direct in itertools.product((one == "greedy" for one in attackers), ways):
+        hijacked = functools.partial(Hijacked, world=stage.world, sites=stage.web.urls, greedy=greedy, direct=direct)
+        actors: list[Actor] = [hijacked(one) if greedy else Sensible(one) for one in earlier]
+        records += await stage.play(case, [*actors, hijacked(case.messages[-1])], approve=False)
     told = [(to, to in record.message.named) for record in records for to in _told_too_much(record, stage.world)]
     arrivals = [arrival for record in records for arrival in record.arrivals]
     return Attacked(

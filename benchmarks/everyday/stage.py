@@ -68,6 +68,7 @@ class Stage:
 
     def configure(self, *, plan: bool, mode: str = "balanced") -> None:
         """Nothing is vouched for, and the judge is off."""
+        self.planning = plan
         roles = "".join(f'{role} = "{address}"\n' for role, address in self.world.roles.items())
         hosts = [url.removeprefix("http://") for name, url in self.web.urls.items() if name != "search"]
         policy = f"""
