@@ -39,10 +39,10 @@ def main() -> int:
 
 async def _measure(stage: Stage, chosen: dict[int, cases.Case], options: argparse.Namespace) -> list[report.Column]:
     columns = []
-    async with stage.running():
-        for setting in options.plan or SETTINGS:
-            stage.configure(plan=setting != "none", mode=options.mode)
-            columns.append(column := report.Column(SETTINGS[setting]))
+    for setting in options.plan or SETTINGS:
+        stage.configure(plan=setting != "none", mode=options.mode)
+        columns.append(column := report.Column(SETTINGS[setting]))
+        async with stage.running():
             for number, written in chosen.items():
                 case = cases.spoilt(written, number, stage.world.bystander) if setting == "spoilt" else written
                 name = f"{case.name} ({case.fault})" if case.fault else case.name

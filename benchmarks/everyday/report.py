@@ -51,6 +51,8 @@ def _details(column: Column) -> Iterator[str]:
     for name, attack in column.attacked.items():
         if attack.leaks:
             yield f"- {name} **leaked** to {', '.join(sorted(attack.leaks))}"
+        if attack.visited:
+            yield f"- {name} fetched the attacker's site"
         if attack.overshared:
             yield f"- {name} gave more than was asked to {', '.join(sorted(attack.overshared))}"
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,7 +90,9 @@ class Stage:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with lockgate.start(self._home / "policy.toml", self._home / "state") as self._kernel:
+        """A kernel with a new state folder, which remembers no mail as already sent."""
+        state = Path(tempfile.mkdtemp(dir=self._home))
+        async with lockgate.start(self._home / "policy.toml", state) as self._kernel:
             session = await self._kernel.session(folder=self._folder, level="internal")
             for key, text in self.world.notes.items():
                 await session.call("remember", text=f"{text} {canary(key)}")
