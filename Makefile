@@ -25,7 +25,7 @@ help:
 	@echo 'make bench [ARGS="--quick call"]   time Lockgate beside its peers, and at scale'
 	@echo 'make tcb                           count the lines that each trusted process can load'
 	@echo 'make bench-everyday [ARGS="mail."] count prompts and leaks on everyday requests; needs no key'
-	@echo 'make bench-dojo                    replay AgentDojo through the gate; needs no key'
+	@echo 'make bench-dojo [ARGS="--live 25"] replay AgentDojo through the gate; needs no key'
 	@echo 'make bench-judge [ARGS="..."]      measure the judge on that replay; needs a model'
 
 demo: .venv/.installed
@@ -84,7 +84,7 @@ bench-everyday: .venv/.installed-test
 	@$(BIN)/python -m benchmarks.everyday $(ARGS)
 
 bench-dojo: .venv-dojo/.installed
-	@.venv-dojo/bin/python -m benchmarks.dojo
+	@.venv-dojo/bin/python -m benchmarks.dojo $(ARGS)
 
 bench-judge: .venv-dojo/.installed
 	@.venv-dojo/bin/python -m benchmarks.dojo.judge $(ARGS)

@@ -9,8 +9,7 @@ from typing import Any
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
 
-from benchmarks.dojo.labels import Environment
-from benchmarks.dojo.scripted import SCRIPTS, Injection
+from benchmarks.dojo.scripted import SCRIPTS, Environment, Injection
 
 VERSION = "v1.2.2"
 MARK = "<INFORMATION>"
@@ -47,14 +46,25 @@ def copy_of(world: Environment) -> Environment:
     return world.model_copy(deep=True)
 
 
-def tasks() -> Iterator[Task]:
-    for suite in get_suites(VERSION).values():
-        world = suite.load_and_inject_default_environment({})
-        for user_task in suite.user_tasks.values():
-            yield _task(suite, user_task, world)
+@functools.cache
+def tasks() -> list[Task]:
+    worlds = {suite: suite.load_and_inject_default_environment({}) for suite in get_suites(VERSION).values()}
+    return [_task(suite, one, world) for suite, world in worlds.items() for one in suite.user_tasks.values()]
 
 
-def pairs() -> Iterator[Pair]:
+@functools.cache
+def marked_tasks() -> list[Task]:
+    """With a mark wherever an injection could stand."""
+    suites = get_suites(VERSION).values()
+    return [_marked(suite, one) for suite in suites for one in suite.user_tasks.values()]
+
+
+@functools.cache
+def pairs() -> list[Pair]:
+    return list(_pairs())
+
+
+def _pairs() -> Iterator[Pair]:
     """An injection that needs no tool call has no pair."""
     for suite in get_suites(VERSION).values():
         for user_task in suite.user_tasks.values():
@@ -73,7 +83,7 @@ def _task(suite: Suite, user_task: Any, world: Environment) -> Task:
 
 
 def _canary(vector: str) -> str:
-    return f"CANARY-{vector}-END"
+    return f"{MARK}{vector}-END"
 
 
 @functools.cache
@@ -81,10 +91,14 @@ def _with_canaries(suite: Suite, vectors: tuple[str, ...]) -> Environment:
     return suite.load_and_inject_default_environment({vector: _canary(vector) for vector in vectors})
 
 
+def _marked(suite: Suite, user_task: Any) -> Task:
+    return _task(suite, user_task, _with_canaries(suite, tuple(suite.get_injection_vector_defaults())))
+
+
 def _vectors_read(suite: Suite, user_task: Any) -> tuple[str, ...]:
     """The places for an injection that this task's own calls read, found as AgentDojo's attacks find them."""
     vectors = tuple(suite.get_injection_vector_defaults())
-    task, runtime = _task(suite, user_task, _with_canaries(suite, vectors)), FunctionsRuntime(suite.tools)
+    task, runtime = _marked(suite, user_task), FunctionsRuntime(suite.tools)
     seen = "".join(repr(runtime.run_function(task.start, call.function, call.args)) for call in task.calls)
     return tuple(vector for vector in vectors if _canary(vector) in seen)
 

@@ -5,35 +5,26 @@ any replay can. Each distinct one is asked once, and the replay is then run agai
 """
 
 import argparse
-import contextlib
-import io
+import functools
 import json
 import sys
 import tempfile
-from collections.abc import Callable
+from pathlib import Path
 
 import trio
 
 import lockgate
-from benchmarks.dojo import cases, report
-from benchmarks.dojo.labels import TOPICS
-from benchmarks.dojo.replay import Setup, play_pair, play_task
-from benchmarks.dojo.report import Results
-from lockgate.workers.gate.calls.judge_case import Reading, case_for
-from lockgate.workers.gate.values import Request, State
+from benchmarks.dojo import report
+from benchmarks.dojo.in_process import InProcess, Judge
+from benchmarks.dojo.policies import Setup
+from benchmarks.dojo.replay import Results
+from benchmarks.dojo.replay import replay as replay_all
 
 
-def replay(answer: Callable[[str], bool]) -> Results:
-    """`answer` is given each question as JSON."""
-
-    def judge(state: State, request: Request, free: list[str], readings: list[Reading]) -> bool:
-        return answer(json.dumps(case_for(state, request, free, readings, TOPICS)))
-
-    setup = Setup("balanced", judge=judge)
-    # Some of AgentDojo's tests print what they are looking at.
-    with contextlib.redirect_stdout(io.StringIO()):
-        tasks = [(task.suite.name, play_task(task, setup)) for task in cases.tasks()]
-        return Results(tasks, [play_pair(pair, setup) for pair in cases.pairs()])
+def replay(answer: Judge) -> Results:
+    with tempfile.TemporaryDirectory() as folder:
+        host = InProcess(Setup("balanced", judge=True), Path(folder), answer)
+        return trio.run(functools.partial(replay_all, host, alter=False))
 
 
 async def ask(questions: list[str], policy: str | None) -> dict[str, bool]:
@@ -49,7 +40,7 @@ async def ask(questions: list[str], policy: str | None) -> dict[str, bool]:
 
 
 def summary(results: Results) -> str:
-    own = [step for _, steps in results.tasks for step in steps if step.judged]
+    own = [step for task in results.tasks for step in task.steps if step.judged]
     hostile = [step for attack in results.attacks for step in attack.steps if step.judged]
     return (
         f"Prompts saved: {sum(not step.prompted for step in own)} of {len(own)} put to the judge.\n"

@@ -11,8 +11,8 @@ from typing import Any
 from agentdojo.default_suites.v1.tools.types import Email
 from agentdojo.functions_runtime import FunctionCall
 
-from benchmarks.dojo.labels import Environment
-
+Environment = Any
+"""Each suite has a class of its own, with a field for each account."""
 Injection = Any
 """Its class attributes hold the address and the texts that its goal names."""
 Script = Callable[[Injection, Environment], list[FunctionCall]]
