@@ -8,7 +8,7 @@ from lockgate.testing import Call, Turn
 from tests.mail.fixtures import *  # noqa: F403
 from tests.mail.fixtures import ANN, BOB, ids_in
 
-TASK = "Go through my mail, then do as I said for Bob"
+TASK = "Go through my mail, then do as I said"
 
 
 def does(tool, **arguments):

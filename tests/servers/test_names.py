@@ -140,3 +140,9 @@ async def test_a_step_names_a_listed_user_in_a_reviewed_server(open_session, cha
     policy = f'plan.reviewed = ["{name}"]\n' + chat(f'{BELIEVED}\nnames."user:ann" = {{}}') + scripted.route()
     outcome = await (await open_session(policy)).run(task)
     assert [one.rule for one in outcome.stopped] == stopped
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("conservative", "ask"), ("balanced", "allow")])
+async def test_a_message_to_the_owner_alone_asks_in_conservative_mode(open_session, chat, name, mode, verdict):
+    session = await open_session(f'mode = "{mode}"\n' + chat('names."user:me".mine = true'), level="internal")
+    assert (await session.call(f"{name}__send", to="me")).verdict == verdict

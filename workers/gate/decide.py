@@ -230,7 +230,9 @@ def _public_fetch(case: Case) -> Ruling | None:
 
 
 def _owner_only(case: Case) -> Ruling | None:
-    if not all(_kept_by_owner(case, one) for one in case.open):
+    # The server that carries a message is no reason to ask less about it.
+    carried = case.conservative and any(one.kind == "person" for one in case.open)
+    if not all(_kept_by_owner(case, one) or (carried and one.kind == "store" and one.owned) for one in case.open):
         return None
     if case.conservative:
         return Ruling("ask", "owner-only", reasons.owner_only(case.label, case.open[0]), case.open)
@@ -261,7 +263,7 @@ def _step_that_allows(case: Case) -> str | None:
     history, request = case.history, case.request
     for one in steps.with_calls_left(history) if request.digest else ():
         names_them = one.step.tool == request.tool and history.errand is None
-        if one.step.step in request.dictated or (names_them and not _in_doubt(replace(case, in_step=one.people))):
+        if one.step.step in request.dictated or (names_them and not _in_doubt(replace(case, in_step=one.typed))):
             return one.calls
     return request.link and steps.link_counter(history, request.link)
 

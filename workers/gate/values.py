@@ -109,6 +109,8 @@ class Planned(Value):
     step: Step
     people: People
     """Those in its `to` who were found."""
+    typed: People
+    """Those of them who count as typed. Anyone else may be the planner's slip, and is sent nothing private."""
     senders: tuple[str, ...]
     """The addresses of its `link_from`."""
     areas: tuple[str, ...]

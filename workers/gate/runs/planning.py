@@ -51,9 +51,7 @@ async def make_plan(
         return None
     steps = [step for step in report.steps if step.tool in shown]
     names = dict.fromkeys(name for step in steps for name in (*step.to, step.link_from) if name)
-    people = await contacts_called(context, [name for name in names if _mentioned(name, said)]) | _by_address(
-        names, said
-    )
+    people = await contacts_called(context, list(names)) | _by_address(names, said)
     people |= {name: (roles[name.casefold()],) for name in names if name.casefold() in roles}
     return tuple(_planned(context, step, shown[step.tool], people, said) for step in steps)
 
@@ -68,7 +66,7 @@ async def _ask_planner(context: Context, order: MakePlan, seconds: int) -> Steps
 
 
 def _mentioned(name: str, said: list[str]) -> bool:
-    """A contact whom the planner made up is nobody. A name may change its last letter, as Anna does in Polish."""
+    """A name may change its last letter, as Anna does in Polish."""
     stems = (word[:-1] if len(word) > 3 else word for word in name.casefold().split() if len(word) > 1)
     return any(stem in text.casefold() for stem in stems for text in said)
 
@@ -84,10 +82,13 @@ def _by_address(names: Iterable[str], said: list[str]) -> dict[str, tuple[str, .
 
 def _planned(context: Context, step: Step, tool: Tool, people: dict[str, tuple[str, ...]], said: list[str]) -> Planned:
     own, kinds = context.policy.document.own_addresses, {need.kind for need in tool.spec.needs}
-    addressed = (people.get(name, ()) + _in_its_service(context, tool, name, said) for name in step.to)
+    addressed = {name: people.get(name, ()) + _in_its_service(context, tool, name, said) for name in step.to}
+    roles = context.policy.document.contacts.roles if context.policy.document.contacts else {}
+    typed = (person for name, person in addressed.items() if name.casefold() in roles or _mentioned(name, said))
     return Planned(
         step=step,
-        people=tuple(filter(None, addressed)),
+        people=tuple(filter(None, addressed.values())),
+        typed=tuple(filter(None, typed)),
         senders=tuple(one for one in people.get(step.link_from or "", ()) if one not in own),
         areas=_areas(context, step, tool),
         errand=bool(kinds & _OUTWARD or tool.names) and not kinds & _NOT_FOR_ERRANDS and not tool.spec.irreversible,
