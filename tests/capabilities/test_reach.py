@@ -69,10 +69,10 @@ def test_a_scope_has_its_label_and_its_clearance(scope, reads, cleared_for):
         (scopes.ServiceScope(name="wiki", allow=()), "no [services.wiki]"),
         (scopes.MailScope(account="home", access="send"), "no smtp"),
         (scopes.CalendarScope(name="feed", write=True), "only be read"),
-        (scopes.CalendarScope(name="notes", write=False), "not granted"),
+        (scopes.CalendarScope(name="notes", write=False), "not enabled"),
         (scopes.McpScope(server="wiki", tool="erase"), "does not enable"),
         (scopes.ShellScope(command="true"), "no [shell]"),
-        (scopes.ContactsScope(), "not granted"),
+        (scopes.ContactsScope(), "not enabled"),
     ],
 )
 def test_what_the_policy_does_not_give_is_barred(scope, why):
