@@ -13,7 +13,8 @@ _PLAIN = {"boolean": True, "null": None, "integer": 1, "number": 1.5}
 def examples(schema: Schema, definitions: dict[str, Schema]) -> list[Any]:
     """Every field is present, and every alternative appears in some example."""
     if "$ref" in schema:
-        return examples(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        name = schema["$ref"].rpartition("/")[2]
+        return examples(definitions[name], {other: one for other, one in definitions.items() if other != name})
     if "const" in schema:
         return [schema["const"]]
     if "enum" in schema:
@@ -24,6 +25,8 @@ def examples(schema: Schema, definitions: dict[str, Schema]) -> list[Any]:
         case "object":
             fields = schema.get("properties") or {"a": _schema_of(schema.get("additionalProperties"))}
             return [dict(zip(fields, row, strict=True)) for row in _rows(list(fields.values()), definitions)]
+        case "array" if (inner := schema.get("items", {}).get("$ref")) and inner.rpartition("/")[2] not in definitions:
+            return [[]]  # It is a list of the message that holds it.
         case "array":
             return _rows(schema.get("prefixItems") or [schema.get("items", {})], definitions)
         case "string" if schema.get("format", "").startswith("base64"):
