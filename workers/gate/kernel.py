@@ -6,6 +6,7 @@ import trio
 
 from lockgate.capabilities.commands import Answer
 from lockgate.capabilities.events import Ask, Decision, Event, Result, Rose
+from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import AwaitAnswer, Emit, Start
 from lockgate.capabilities.relayed import RELAYED
@@ -49,6 +50,17 @@ class Kernel(Channel):
         """The report of a worker that is lent no handle."""
         message, body = request.model_dump_json().encode(), order.model_dump_json().encode()
         return report_in(await self.link.ask(self.within, message, body, serve), wanted)
+
+    async def start_within(
+        self, seconds: int, request: Start, order: Value, wanted: type[Expected], who: str = "it"
+    ) -> Expected | Failed:
+        """As `start`, for a worker whose delay or refusal only means that there is no answer."""
+        try:
+            with trio.move_on_after(seconds):
+                return await self.start(request, order, wanted)
+        except (Failure, Refuse) as error:
+            return Failed(reason=str(error)[:1_000])
+        return Failed(reason=f"{who} took longer than {seconds} s")
 
     def within_another(self, request: int) -> "Kernel":
         return Kernel(self.link, self, request)

@@ -28,7 +28,7 @@ def link_counter(history: History, url: str) -> str | None:
     for one in plan:
         step = one.step
         found = any(found_by(other, url) in history.found for other in plan if other is one or step.tool == FETCH)
-        mailed = step.tool == FETCH and any(mailed_by(sender, url) in history.mailed for sender in one.senders)
+        mailed = step.tool == FETCH and any(supplied_by(sender, url) in history.mailed for sender in one.senders)
         if (mailed or (found and step.link_from is None)) and has_left(history, one, one.links):
             return one.links
     return None
@@ -36,10 +36,6 @@ def link_counter(history: History, url: str) -> str | None:
 
 def found_by(planned: Planned, url: str) -> str:
     return supplied_by(f"step:{planned.step.step}", url)
-
-
-def mailed_by(sender: str, url: str) -> str:
-    return supplied_by(sender, url)
 
 
 def urls_in(text: str) -> list[str]:

@@ -116,5 +116,9 @@ class Mcp(Confined):
     def secrets(self) -> list[Secret]:
         return [*super().secrets(), *([self.key] if self.key else [])]
 
+    def effect_of(self, tool: str) -> str | None:
+        """The tool's own, or else its server's."""
+        return self.tool(tool).effect or self.effect
+
     def tool(self, name: str) -> McpTool:
         return self.tools.get(name) or McpTool.model_construct()

@@ -2,11 +2,9 @@
 
 from typing import Literal
 
-import trio
 from pydantic import JsonValue
 
 from lockgate.capabilities.events import Notice
-from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.gating import Start
 from lockgate.capabilities.relayed import Judge, Judged
 from lockgate.capabilities.requests import Failed
@@ -50,10 +48,5 @@ async def classify(context: Context, tool: Tool) -> None:
 async def ask_judge(
     context: Context, question: Literal["call", "source"], case: dict[str, JsonValue]
 ) -> Judged | Failed:
-    seconds = context.policy.document.judge.seconds
-    try:
-        with trio.move_on_after(seconds):
-            return await context.kernel.start(Start(worker="judge"), Judge(question=question, case=case), Judged)
-    except (Failure, Refuse) as error:
-        return Failed(reason=str(error)[:1_000])
-    return Failed(reason=f"it took longer than {seconds} s")
+    seconds, order = context.policy.document.judge.seconds, Judge(question=question, case=case)
+    return await context.kernel.start_within(seconds, Start(worker="judge"), order, Judged)

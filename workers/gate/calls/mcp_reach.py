@@ -21,7 +21,7 @@ def unaddressed(policy: Policy, scope: McpScope | None, loans: tuple[Loan, ...],
     if scope is None or (entry := policy.document.mcp.get(scope.server)) is None:
         return None
     tool = entry.tool(scope.tool)
-    outward = entry.has_network and (tool.effect or entry.effect) in ("send", "fetch")
+    outward = entry.has_network and entry.effect_of(scope.tool) in ("send", "fetch")
     named = any(ServiceName.of(one.party) for one in request.destinations)
     if outward and tool.destinations and not named and all(loan.scope == scope for loan in loans):
         return f"It does not say where it goes; give {' or '.join(tool.destinations)}."
@@ -42,15 +42,15 @@ def may_not_write(scope: McpScope | None, extent: Extent | None, grant: Grant) -
     """A tool that is declared to read was not decided as a write, so it may not write where that would have asked."""
     if scope is None or extent is None or (entry := grant.policy.document.mcp.get(scope.server)) is None:
         return ()
-    return asking_folders(extent, grant) if (entry.tool(scope.tool).effect or entry.effect) == "read" else ()
+    return asking_folders(extent, grant) if entry.effect_of(scope.tool) == "read" else ()
 
 
 def mcp_reach(scope: McpScope, extent: Extent, grant: Grant) -> Reach:
     entry = grant.policy.document.mcp[scope.server]
-    reach, tool = program_reach(extent, grant), entry.tool(scope.tool)
+    reach = program_reach(extent, grant)
     if reach.barred is not None:
         return reach
-    effect = tool.effect or entry.effect
+    effect = entry.effect_of(scope.tool)
     # Its hosts are the server's own business: what counts is the server's clearance.
     local = [one for one in reach.destinations if one.kind in ("store", "person") and effect != "read"]
     found = [*local, *_server(scope, entry, grant, effect, reads_files=bool(extent.folders))]

@@ -6,12 +6,13 @@ from pydantic import JsonValue
 
 from lockgate.capabilities import scopes
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.links import supplied_by
 from lockgate.workers.gate.apply import Found
 from lockgate.workers.gate.calls.mcp_reach import enclosed
 from lockgate.workers.gate.calls.resolve import Plan, leaves
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.service_names import ServiceName
-from lockgate.workers.gate.steps import FETCH, found_by, mailed_by, urls_in
+from lockgate.workers.gate.steps import FETCH, found_by, urls_in
 from lockgate.workers.gate.values import Planned
 
 
@@ -40,7 +41,7 @@ def links_offered(context: Context, plan: Plan, items: list[tuple[str, Label]], 
         urls = [url for url in urls_in(text) if url.partition("://")[2].lower() not in given]
         found += [found_by(one, url) for one in queries for url in urls]
         if in_mail and len(label.authors) == 1:
-            mailed += [mailed_by(label.authors[0], url) for url in urls]
+            mailed += [supplied_by(label.authors[0], url) for url in urls]
             # An errand that has read one received mail can tell a link's host nothing but which link it chose.
             found += [found_by(one, url) for one in steps if history.errand and one.step.tool == FETCH for url in urls]
     return Found(tuple(found), tuple(mailed))

@@ -85,7 +85,7 @@ def host_reach(host: HostPattern, name: str, grant: Grant) -> Reach:
 def as_argument_of(remote: McpScope, reach: Reach, grant: Grant) -> Reach:
     """The kernel does not make the request to a URL that a server is given, so only the policy can call it a fetch."""
     entry = grant.policy.document.mcp.get(remote.server)
-    fetches = entry is not None and (entry.tool(remote.tool).effect or entry.effect) in ("read", "fetch")
+    fetches = entry is not None and entry.effect_of(remote.tool) in ("read", "fetch")
     return reach if fetches else reach.as_a_send()
 
 

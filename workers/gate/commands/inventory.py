@@ -40,7 +40,7 @@ async def list_reach(context: Context, command: ListReach) -> None:
 def _server(context: Context, scope: McpScope) -> ServerReach:
     entry = context.policy.document.mcp[scope.server]
     places = [Place(name=entry.shown_url)] if entry.url else _program(context, scope, entry)
-    return ServerReach(effect=entry.tool(scope.tool).effect or entry.effect, places=tuple(places))
+    return ServerReach(effect=entry.effect_of(scope.tool), places=tuple(places))
 
 
 def _places(context: Context, need: Need) -> list[Place]:

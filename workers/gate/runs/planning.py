@@ -4,12 +4,10 @@ import contextlib
 import datetime
 from collections.abc import Iterable
 
-import trio
 from pydantic import JsonValue
 
 from lockgate.capabilities.addresses import parse_address
 from lockgate.capabilities.events import Notice
-from lockgate.capabilities.failures import Failure, Refuse
 from lockgate.capabilities.gating import Start
 from lockgate.capabilities.relayed import MakePlan, Steps
 from lockgate.capabilities.requests import Failed
@@ -33,8 +31,10 @@ async def make_plan(
 ) -> tuple[Planned, ...] | None:
     """None if there is no plan, and then the table decides as it does without one."""
     settings, contacts = context.policy.document.plan, context.policy.document.contacts
+    if settings is None or not context.planning:
+        return None
     shown = {tool.spec.name: tool for tool in tools if _has_effect(context, tool) and _reviewed(context, tool)}
-    if settings is None or not context.planning or not shown:
+    if not shown:
         return None
     said = [*context.session.history.said, typed[:LONGEST_SAID]][-MAX_SAID:]
     roles = contacts.roles if contacts else {}
@@ -44,7 +44,9 @@ async def make_plan(
         "tools": [tool.spec.model_dump(include={"name", "description", "parameters"}) for tool in shown.values()],
         "person_said": [*said],
     }
-    report = await _ask_planner(context, MakePlan(case=case), settings.seconds)
+    report = await context.kernel.start_within(
+        settings.seconds, Start(worker="planner"), MakePlan(case=case), Steps, who="the planner"
+    )
     if isinstance(report, Failed):
         await context.tell(Notice(text=f"there is no plan, so more may ask: {report.reason}"))
     if isinstance(report, Failed) or report.steps is None:
@@ -54,15 +56,6 @@ async def make_plan(
     people = await contacts_called(context, list(names)) | _by_address(names, said)
     people |= {name: (roles[name.casefold()],) for name in names if name.casefold() in roles}
     return tuple(_planned(context, step, shown[step.tool], people, said) for step in steps)
-
-
-async def _ask_planner(context: Context, order: MakePlan, seconds: int) -> Steps | Failed:
-    try:
-        with trio.move_on_after(seconds):
-            return await context.kernel.start(Start(worker="planner"), order, Steps)
-    except (Failure, Refuse) as error:
-        return Failed(reason=str(error)[:1_000])
-    return Failed(reason=f"the planner took longer than {seconds} s")
 
 
 def _mentioned(name: str, said: list[str]) -> bool:
@@ -113,16 +106,14 @@ def _areas(context: Context, step: Step, tool: Tool) -> tuple[str, ...]:
     areas = [_AREAS[need.kind] for need in needs if need.kind in _AREAS and need.access != "read"]
     if any(need.service == "search" or (need.kind == "url" and need.parameter not in step.values) for need in needs):
         areas.append("web")
-    if remote is not None:
-        server = context.policy.document.mcp[remote.server]
-        areas += [] if (server.tool(remote.tool).effect or server.effect) == "fetch" else [f"server:{remote.server}"]
+    if remote is not None and context.policy.document.mcp[remote.server].effect_of(remote.tool) != "fetch":
+        areas.append(f"server:{remote.server}")
     return tuple(dict.fromkeys(areas))
 
 
 def _has_effect(context: Context, tool: Tool) -> bool:
     if tool.remote is not None:
-        server = context.policy.document.mcp[tool.remote.server]
-        return (server.tool(tool.remote.tool).effect or server.effect) != "read"
+        return context.policy.document.mcp[tool.remote.server].effect_of(tool.remote.tool) != "read"
     return any(need.kind in _OUTWARD or (need.kind in _AREAS and need.access != "read") for need in tool.spec.needs)
 
 
