@@ -153,3 +153,32 @@ def test_a_bad_policy_is_one_line_on_standard_error(policy_file, state):
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     assert "gateway.clearance: 'secret' is not a level" in line
+
+
+async def test_annotations_follow_the_handles_and_an_image_comes_as_an_image(connect, write_plugin):
+    source = """
+        from typing import Annotated
+        from lockgate.workers import Image, Service, tool
+
+        @tool
+        def chart() -> Image:
+            return Image(b"GIF89a", "image/gif")
+
+        @tool(irreversible=True)
+        def pay() -> None: ...
+
+        @tool
+        def look(api: Annotated[Service, "bank", "GET /*"]) -> None: ...
+
+        @tool
+        def post(api: Annotated[Service, "bank"]) -> None: ...
+    """
+    policy = '[shell]\n[services.bank]\nurl = "https://bank.example"\nallow = ["GET /*", "POST /*"]'
+    async with await connect(policy + write_plugin(source)) as client:
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+        (image,) = (await client.call_tool("chart")).content
+    assert (image.type, image.mime_type, image.data) == ("image", "image/gif", "R0lGODlh")
+    assert all(hints[name].read_only_hint for name in ("read_file", "recall", "fetch", "chart", "look"))
+    for name in ("write_file", "remember", "shell", "pay", "post"):
+        assert (hints[name].read_only_hint, hints[name].destructive_hint) == (False, True)
+    assert [hints[name].open_world_hint for name in ("read_file", "fetch", "shell")] == [False, True, True]
