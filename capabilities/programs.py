@@ -75,6 +75,8 @@ class Program(Value):
     frozen: tuple[str, ...] = ()
     """Paths that it cannot change, whether or not they exist."""
     network: bool = False
+    hosts: tuple[str, ...] = ()
+    """As the policy names them. A loopback port among them leads to the proxy while the program does not serve it."""
     pausable: bool = False
     joins_errors: bool = False
     """Its error output goes with its output, so that their order is kept."""

@@ -32,7 +32,7 @@ async def started(kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Pr
     """Raises `Refuse` if it cannot be confined. Its whole tree has ended when the block has."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            program = await _program(kernel, extent, watch, await proxy.start(stack), proxy.placeholders)
+            program = await _program(kernel, extent, watch, await proxy.start(stack), proxy)
             keeper = kernel.keepers.of(watch.session, kernel.table.sandbox)
             spare, keeper.spare = (None, keeper.spare) if program.pausable else (keeper.spare, None)
             running = await stack.enter_async_context(launch(kernel, program, watch.journal, spare))
@@ -55,15 +55,13 @@ async def started(kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Pr
             nursery.cancel_scope.cancel()
 
 
-async def _program(
-    kernel: Kernel, extent: GrantedExtent, watch: Watch, authorities: str, placeholders: dict[str, str]
-) -> Program:
+async def _program(kernel: Kernel, extent: GrantedExtent, watch: Watch, authorities: str, proxy: Proxy) -> Program:
     confined, table, draft = extent.confined, extent.grant.table, watch.draft
     if not isinstance(draft, Program):
         raise Refuse("denied", draft or "it has no command")
     if len(hidden := (*watch.hidden, *draft.hidden)) > MAX_HIDDEN:
         raise Refuse("denied", f"more than {MAX_HIDDEN:,} files would have to be hidden")
-    secrets = {name: placeholders[one] for name, one in confined.credentials.items() if one in extent.services}
+    secrets = {name: proxy.placeholders[one] for name, one in confined.credentials.items() if one in extent.services}
     secrets |= {name: await kernel.secrets.get(one, table.folder) for name, one in confined.real_secrets.items()}
     is_shell, acceptable = confined.command is None, (path for path, why in watch.hidden.items() if why in ACCEPTABLE)
     return Program(
@@ -77,6 +75,7 @@ async def _program(
         optional=tuple(path for path in acceptable if matches_name(path, confined.accept)),
         frozen=extent.read_only,
         network=bool(extent.hosts or extent.services),
+        hosts=(*map(str, extent.hosts), *(url.authority for _, _, url in proxy.services(table))),
         pausable=not is_shell,
         joins_errors=is_shell,
         waits=draft.waits,

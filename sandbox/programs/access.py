@@ -14,11 +14,13 @@ from lockgate.sandbox import landlock
 from lockgate.sandbox.landlock import Ruleset
 from lockgate.sandbox.programs.descriptors import closed, hold, identity, link_to
 from lockgate.sandbox.programs.layout import Layout, Unhidden
-from lockgate.sandbox.programs.system import DEVICES
+from lockgate.sandbox.programs.system import DEVICES, NEW_TERMINAL, TERMINALS
 
 READING = landlock.READ | landlock.EXECUTE
 _NAMING = landlock.REMOVE_AND_MAKE & ~(landlock.MAKE_CHAR | landlock.MAKE_BLOCK) | landlock.REFER
 WRITING = READING | _NAMING | landlock.WRITE_FILE | landlock.TRUNCATE
+DEVICE = landlock.READ_FILE | landlock.WRITE_FILE | landlock.IOCTL_DEV
+"""The filter says which ioctls."""
 
 MAX_ENTRIES = 50_000
 
@@ -32,17 +34,20 @@ def program_rules(layout: Layout, abi: int, *, namespaces: bool) -> Ruleset:
             _allow(ruleset, path, rights)
     if namespaces:
         ruleset.allow_path("/proc", landlock.READ)
+        _allow_devices(ruleset, NEW_TERMINAL, TERMINALS)
+    _allow_devices(ruleset, *DEVICES)
     return ruleset
 
 
 def bound_warden(layout: Layout, abi: int, homes: int, private: int) -> None:
-    """Whatever a program talks its warden into opening, it is inside the grants or /proc."""
+    """Whatever a program talks its warden into opening, it is inside the grants, /proc or /dev/pts."""
     with closing(Ruleset(abi, network=False)) as ruleset:
         for path, rights in _grants(layout, WRITING).items():
             _allow(ruleset, path, rights | landlock.RESOLVE_UNIX)
         ruleset.allow(private, WRITING | landlock.RESOLVE_UNIX)
         ruleset.allow(homes, landlock.REMOVE_DIR)
         ruleset.allow_path("/proc", landlock.READ | landlock.WRITE_FILE)
+        _allow_devices(ruleset, *DEVICES, NEW_TERMINAL, TERMINALS)
         ruleset.enforce()
 
 
@@ -50,8 +55,12 @@ def _grants(layout: Layout, where_writable: int) -> dict[str, int]:
     return {
         **dict.fromkeys(layout.readable, READING),
         **dict.fromkeys((*layout.writable, *layout.private, *layout.scratch), where_writable),
-        **dict.fromkeys(DEVICES, landlock.READ_FILE | landlock.WRITE_FILE),
     }
+
+
+def _allow_devices(ruleset: Ruleset, *paths: str) -> None:
+    for path in filter(os.path.exists, paths):
+        ruleset.allow_path(path, DEVICE)
 
 
 def _allow(ruleset: Ruleset, path: str, rights: int) -> None:

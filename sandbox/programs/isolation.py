@@ -1,4 +1,4 @@
-"""Namespaces for a program, where the host allows every step: its own processes, network, /proc, /tmp and /dev/shm.
+"""Namespaces for a program, where the host allows every step: its own processes, network, terminals and /tmp.
 
 Hidden paths are covered by mounts. A mount needs no placeholder, so nothing is written to a granted folder.
 """
@@ -17,6 +17,7 @@ from lockgate.sandbox.namespaces import keep_identity
 from lockgate.sandbox.privileges import PR_SET_PDEATHSIG
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, Identity, closed, hold, identity, link_to
 from lockgate.sandbox.programs.layout import Layout, Unhidden, ancestors, outermost
+from lockgate.sandbox.programs.system import MAX_TERMINALS, TERMINALS
 
 _NEW_MOUNT, _NEW_UTS, _NEW_IPC = 0x00020000, 0x04000000, 0x08000000
 _NEW_USER, _NEW_PID, _NEW_NET = 0x10000000, 0x20000000, 0x40000000
@@ -79,6 +80,9 @@ def _own_mounts() -> None:
     syscall("unshare", _NEW_MOUNT)
     syscall("mount", None, b"/", None, _MS_REC | _MS_PRIVATE)
     syscall("mount", b"proc", b"/proc", b"proc", _MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
+    if os.path.exists(TERMINALS):
+        options = b"newinstance,ptmxmode=0666,mode=0600,max=%d" % MAX_TERMINALS
+        syscall("mount", b"devpts", TERMINALS.encode(), b"devpts", _MS_NOSUID | _MS_NOEXEC, options)
 
 
 def _mask(path: str, blank: str, private: str) -> Identity:

@@ -133,7 +133,7 @@ def _check_form(paths: Iterable[str]) -> None:
 
 def _check_grants(paths: Iterable[str]) -> None:
     for path in paths:
-        if path in ("/", "/dev", "/dev/shm") or within(path, frozenset({"/proc", "/sys"})):
+        if path in ("/", "/dev", "/dev/shm") or within(path, frozenset({"/proc", "/sys", "/dev/pts"})):
             raise Unconfinable(f"{path} cannot be granted to a program: it would expose other processes or devices")
 
 

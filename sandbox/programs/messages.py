@@ -10,6 +10,8 @@ BEGIN, PAUSE = b"begin", b"pause"
 """`BEGIN` sets a program to work, or wakes one that was paused. The call's journal comes with it, if there is one."""
 PROXY_HOST, PROXY_PORT = "127.0.0.1", 3128
 """What the proxy variables name. Nothing listens there and it is never dialled."""
+UNANSWERED = b"lockgate-unanswered"
+"""A header of the CONNECT that a warden sends for a program, which does not expect the proxy's acceptance."""
 
 
 class _Message:
@@ -35,6 +37,7 @@ class Plan(_Message):
     optional: Sequence[str]
     frozen: Sequence[str]
     network: bool
+    hosts: Sequence[str]
     pausable: bool
     joins_errors: bool
     waits: bool

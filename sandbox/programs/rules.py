@@ -22,6 +22,16 @@ _F_DESCRIPTORS = (0, 1, 2, 3, 1030)  # DUPFD, GETFD, SETFD, GETFL and DUPFD_CLOE
 _F_LOCKS = (5, 6, 7, 36, 37, 38)  # GETLK, SETLK and SETLKW, and their OFD forms
 _F_PIPE_SIZE = (1031, 1032)
 _FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x541B, 0x5421, 0x5450, 0x5451
+# Not TIOCSTI and TIOCLINUX, which type; TIOCCONS, which takes the console; or TIOCSETD, which loads a line discipline.
+_TERMINAL = (
+    *(0x5401, 0x5402, 0x5403, 0x5404),  # TCGETS, and TCSETS in its three forms
+    *(0x802C542A, 0x402C542B, 0x402C542C, 0x402C542D),  # the same for termios2
+    *(0x5409, 0x540A, 0x540B, 0x5411),  # TCSBRK, TCXONC, TCFLSH and TIOCOUTQ
+    *(0x540E, 0x5422, 0x540F, 0x5410, 0x5429),  # TIOCSCTTY, TIOCNOTTY, TIOCGPGRP, TIOCSPGRP and TIOCGSID
+    *(0x5413, 0x5414),  # TIOCGWINSZ and TIOCSWINSZ
+    *(0x80045430, 0x40045431, 0x5420),  # TIOCGPTN, TIOCSPTLCK and TIOCPKT
+)
+_TIOCGPTPEER = 0x5441
 
 _AF_UNIX, _AF_INET, _AF_INET6, _IPPROTO_TCP = 1, 2, 10, 6
 _SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_FLAGS = 1, 5, 0o4000 | 0o2000000
@@ -128,7 +138,8 @@ _DESCRIPTORS = (
     _rule(
         "ioctl", "bytes waiting, blocking mode and inheritance", _one_of(1, _FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX)
     ),
-    _answer(fail_with(errno.ENOTTY), "ioctl", "it has no terminal, and file flags are not covered by Landlock"),
+    _rule("ioctl", "the modes, size and jobs of a terminal, which is never the person's", _one_of(1, *_TERMINAL)),
+    _answer(fail_with(errno.ENOTTY), "ioctl", "file flags, for one, are not covered by Landlock"),
 )
 
 _STREAM = _one_of(1, _SOCK_STREAM, ignoring=_SOCK_FLAGS)
@@ -225,10 +236,13 @@ _SELF = (
 
 _ALWAYS = (*_FILES, *_DESCRIPTORS, *_SOCKETS, *_MEMORY, *_PROCESSES, *_SIGNALS_AND_TIME, *_SELF)
 
-_WITH_NAMESPACES = (_rule("listen", "its network is its own"),)
+_WITH_NAMESPACES = (
+    _rule("listen", "its network is its own"),
+    _rule("ioctl", "its /dev/pts is its own; elsewhere libc falls back to opening by name", _one_of(1, _TIOCGPTPEER)),
+)
 _WITHOUT_NAMESPACES = (
     _answer(NOTIFY, "listen", "on an unbound socket it would listen on every interface of the host"),
-    _answer(NOTIFY, "open openat", "the warden stands in for /proc and /dev/shm"),
+    _answer(NOTIFY, "open openat", "the warden stands in for /proc, /dev/shm and /dev/pts"),
 )
 _HIDING_WITHOUT_NAMESPACES = (_answer(NOTIFY, _EXECS, "Landlock grants nothing new beside a hidden path"),)
 

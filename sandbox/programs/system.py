@@ -9,7 +9,7 @@ import os
 _SOFTWARE = """
     /bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/share
     /usr/local/bin /usr/local/sbin /usr/local/lib /usr/local/lib64 /usr/local/libexec /usr/local/include
-    /usr/local/share /usr/*-linux-*
+    /usr/local/share /usr/*-linux-* /nix/store
 """
 _SETTINGS = """
     /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path /etc/alternatives
@@ -22,7 +22,10 @@ _SETTINGS = """
 """
 _HARDWARE = "/sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /dev/random /dev/urandom"
 
-DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty")
+"""A program starts in a session of its own, so /dev/tty is never the person's terminal."""
+NEW_TERMINAL, TERMINALS = "/dev/ptmx", "/dev/pts"
+MAX_TERMINALS = 64
 
 
 def system_paths() -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from lockgate.sandbox.warden.opening import CREATING, Opening
 from lockgate.sandbox.warden.outcomes import Done, Opened, OpenLater, Outcome, Resume
 from lockgate.sandbox.warden.sockets import Sockets
 from lockgate.sandbox.warden.start import Started
+from lockgate.sandbox.warden.terminals import Terminals
 from lockgate.sandbox.warden.tree import Tree
 
 MAX_WAITING = 64
@@ -37,7 +38,8 @@ class Answers:
         self._tree = tree
         self._shared_memory = shared_memory
         layout = started.layout
-        opening = Opening(layout, changes, tree, started.blanks, started.file_bytes)
+        terminals = None if shared_memory is None else Terminals()  # with namespaces, both are mounts
+        opening = Opening(layout, changes, tree, started.blanks, started.file_bytes, terminals)
         names, attributes = Names(layout, changes), Attributes(layout, changes)
         # Older forms are put in the terms of the newest. `c` is the caller and `a` its arguments.
         self.table: dict[str, _Answer] = {

@@ -1,8 +1,8 @@
 """Opens for a program what Landlock cannot give it.
 
 That is every file that it writes. Without namespaces it is also its own tree's entries in /proc, its stand-in for
-/dev/shm, and the files of a grant that has something hidden in it. Every other open goes back to Linux, where
-Landlock judges it.
+/dev/shm, its terminals, and the files of a grant that has something hidden in it. Every other open goes back to Linux,
+where Landlock judges it.
 """
 
 import errno
@@ -18,6 +18,7 @@ from lockgate.sandbox.warden.changes import Changes, is_nameless
 from lockgate.sandbox.warden.executables import Blanks
 from lockgate.sandbox.warden.names import may_name
 from lockgate.sandbox.warden.outcomes import Done, Opened, OpenLater, Outcome, Resume
+from lockgate.sandbox.warden.terminals import Terminals
 from lockgate.sandbox.warden.tree import Tree
 
 CREATING = os.O_CREAT | os.O_WRONLY | os.O_TRUNC
@@ -37,7 +38,10 @@ _OF_A_PROCESS = re.compile(
 
 
 class Opening:
-    def __init__(self, layout: Layout, changes: Changes, tree: Tree, blanks: Blanks, file_bytes: int) -> None:
+    def __init__(
+        self, layout: Layout, changes: Changes, tree: Tree, blanks: Blanks, file_bytes: int, terminals: Terminals | None
+    ) -> None:
+        self._terminals = terminals
         self._changes = changes
         self._layout = layout
         self._tree = tree
@@ -46,6 +50,8 @@ class Opening:
 
     def open(self, caller: Caller, base: int, path: int, flags: int, mode: int) -> Outcome:
         text = caller.text(path)
+        if self._terminals is not None and (terminal := self._terminals.open(text, flags)):
+            return terminal
         stand_in, writing = caller.in_shared_memory(text), bool(flags & (_CHANGING | os.O_CREAT))
         in_proc = text.startswith("/proc") or _beside_a_descriptor(base, text)
         if not (writing or self._layout.hidden or stand_in or in_proc):

@@ -2,6 +2,7 @@
 
 A connect is never resumed, and no address beyond the program's own servers is ever dialled. A TCP
 connection to anywhere else ends at the kernel's proxy. A Unix socket answers only if this tree bound it.
+A loopback port is the program's own. Only if nothing listens there, and the policy names it, does it lead to the proxy.
 """
 
 import errno
@@ -11,10 +12,12 @@ import os
 import socket
 import struct
 from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
 
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, Identity, identity, link_to
 from lockgate.sandbox.programs.layout import Layout
-from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT
+from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, UNANSWERED
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.warden import binding
 from lockgate.sandbox.warden.caller import Caller, Entry, File, refusal, signed
@@ -25,10 +28,14 @@ from lockgate.sandbox.warden.outcomes import Done, Outcome, Resume
 MAX_SERVERS = 256
 _LONGEST_ADDRESS = 128
 _CONNECT_SECONDS = 1
+_LOCALHOST = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 
 class Sockets:
-    def __init__(self, proxy: socket.socket | None, private: Private, *, namespaces: bool) -> None:
+    def __init__(
+        self, proxy: socket.socket | None, hosts: Sequence[str], private: Private, *, namespaces: bool
+    ) -> None:
+        self._hosts = frozenset(hosts)
         self._proxy = proxy
         self._private = private
         self._namespaces = namespaces
@@ -107,16 +114,34 @@ class Sockets:
         to_proxy = self._proxy is not None and (str(plain), port) == (PROXY_HOST, PROXY_PORT)
         if to_proxy or not (plain.is_loopback or plain.is_unspecified):
             return self._to_proxy()
+        if (named := self._named(str(plain), port)) is None:
+            return self._to_own_server(family, str(host), port)
+        # `localhost` has two addresses, and a client must not get the host's server by trying the other one first.
+        for own in ((family, str(host)), *_LOCALHOST.items()):
+            with suppress(OSError):
+                return self._to_own_server(*own, port)
+        return self._to_proxy(b"CONNECT %b HTTP/1.1\r\nhost: %b\r\n%b: 1\r\n\r\n" % (named, named, UNANSWERED))
+
+    def _named(self, address: str, port: int) -> bytes | None:
+        """The policy's name for this port of the host's, if it has one."""
+        literal = f"[{address}]" if ":" in address else address
+        for name in (literal, "localhost") if address in _LOCALHOST.values() else (literal,):
+            if f"{name}:{port}" in self._hosts or (port in (80, 443) and name in self._hosts):
+                return f"{name}:{port}".encode()
+        return None
+
+    def _to_own_server(self, family: int, host: str, port: int) -> socket.socket:
         if not self._namespaces:
             raise refusal(errno.ECONNREFUSED)
-        return _dial(family, (str(host), port))
+        return _dial(family, (host, port))
 
-    def _to_proxy(self) -> socket.socket:
+    def _to_proxy(self, opening: bytes = b"") -> socket.socket:
         if self._proxy is None:
             raise refusal(errno.ENETUNREACH)
         near, far = _tcp_pair()
         with far:
             try:
+                near.sendall(opening)
                 self._proxy.setblocking(False)
                 socket.send_fds(self._proxy, [b"connection"], [far.fileno()])
             except OSError:

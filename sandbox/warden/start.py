@@ -28,6 +28,7 @@ LOWEST_ABI = 3
 _RELEASE = 3
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_OWN_HOSTS = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 _TRUST = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 
 
@@ -84,6 +85,8 @@ def start(host: Host, plan: Plan, private: Private, streams: Sequence[int]) -> S
         privileges.forbid_new_privileges()
         privileges.drop_capabilities()
         ruleset = access.program_rules(layout, host.abi, namespaces=host.namespaces)
+        for terminal in filter(os.isatty, streams):  # so that /dev/stdout opens
+            ruleset.allow(terminal, access.DEVICE)
         blanks = Blanks(() if host.namespaces else layout.writable & layout.split, ruleset)
         access.bound_warden(layout, host.abi, private.homes, private.descriptor)
     if not host.namespaces:
@@ -191,6 +194,7 @@ def _environment(plan: Plan, private: Private) -> dict[str, str]:
     if plan.network:
         names = (*_PROXIES, *(name.upper() for name in _PROXIES))
         variables |= dict.fromkeys(names, f"http://{PROXY_HOST}:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}
+        variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), _OWN_HOSTS)
     return variables
 
 

@@ -61,7 +61,7 @@ def _run(host: Host, homes: str, kernel: socket.socket, planned: int) -> None:
         proxy, connections = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         connections.setblocking(False)
         with proxy:
-            sockets = Sockets(proxy if plan.network else None, private, namespaces=host.namespaces)
+            sockets = Sockets(proxy if plan.network else None, plan.hosts, private, namespaces=host.namespaces)
             report = _supervise(host, plan, private, connections.detach(), sockets, kernel)
         _tell(kernel, report)
         time.sleep(LINGER_SECONDS)

@@ -87,7 +87,11 @@ async def test_the_policy_and_not_an_annotation_says_what_a_tool_does(open_sessi
 
 async def test_a_server_reaches_its_hosts_alone(open_session, server, name, site, other_site, host):
     session = await open_session(NO_JUDGE + host + server(more=f'hosts = ["{site.host}"]\neffect = "read"'))
-    for url, said in ((site.serve("/a", "page"), "page"), (other_site.url, "not among the hosts")):
+    for url, said in (
+        (site.serve("/a", "page"), "page"),
+        (other_site.url, "refused"),
+        ("http://unlisted.invalid", "not among the hosts"),
+    ):
         assert said in (await session.call(f"{name}__act", code=f"urllib.request.urlopen({url!r}).read()")).text
     assert (site.paths, other_site.paths) == (["/a"], [])
 

@@ -44,7 +44,7 @@ async def test_listed_hosts_alone_are_reached_and_each_connection_is_recorded(on
         f"-p {other_site.url}",
         f"-L {site.serve('/away', '', 302, {'location': other_site.url})}",
     ]
-    result = await run("; ".join(f"curl -s {one}" for one in tries))
+    result = await run("; ".join(f"curl -s --noproxy '' {one}" for one in tries))
     assert result.text.startswith("hello " * 4) and f"{other_site.host} is not among the hosts" in result.text
     assert not other_site.requests and {request.headers["host"] for request in site.requests} == {site.host}
     rows = [one.row async for one in kernel.ledger(run.session.id) if one.row.kind == "decision"]
@@ -52,9 +52,23 @@ async def test_listed_hosts_alone_are_reached_and_each_connection_is_recorded(on
     assert [row.facts["verdict"] for row in rows].count("deny") == 1
 
 
+async def test_loopback_is_its_own_and_then_only_a_port_that_is_named(online, site, other_site, sandbox):
+    run, port = await online(), site.host.rpartition(":")[2]
+    result = await run(f"curl -s {site.serve('/', 'host')}; curl -s {other_site.url}; echo ' '$?")
+    assert result.text.startswith("host 7") and not other_site.requests
+    if sandbox == "namespaces":
+        fetch = f"import urllib.request as r; print(r.urlopen('http://localhost:{port}/page').read().decode())"
+        result = await run(f"""
+            echo own > page; mkfifo $TMPDIR/up
+            python3 -um http.server -b 127.0.0.1 {port} >$TMPDIR/up 2>/dev/null & read < $TMPDIR/up
+            curl -s {site.url}/page localhost:{port}/page; python3 -c "{fetch}"
+        """)
+        assert result.text.split()[:3] == ["own"] * 3 and len(site.requests) == 1
+
+
 async def test_a_wildcard_does_not_reach_this_machine(open_shell, site):
     run = await open_shell('hosts = ["*"]', on_ask=lambda ask: "once")
-    assert "is not a public address" in (await run(f"curl -s {site.url}")).text and not site.requests
+    assert "is not a public address" in (await run(f"curl -s --noproxy '' {site.url}")).text and not site.requests
 
 
 async def test_private_files_and_a_host_are_decided_as_sending_them(open_shell, online, site, folder, tmp_path):
@@ -96,7 +110,7 @@ async def test_an_open_connection_is_closed_once_it_is_outgrown(online, open_she
 
 async def test_a_large_download_passes_through(online, site):
     url = site.serve("/large", lambda request: (bytes(1_000_000) for _ in range(50)))
-    result = await (await online())(f"curl -s {url} | wc -c; curl -sp {url} | wc -c")
+    result = await (await online())(f"curl -s --noproxy '' {url} | wc -c; curl -sp {url} | wc -c")
     assert result.text.split()[:2] == ["50000000"] * 2
 
 
@@ -225,7 +239,7 @@ async def test_a_hostile_proxy_learns_no_key_and_reaches_no_unlisted_host(
     policy = shell_policy('credentials = { API_KEY = "api" }', site.table, folders="")
     hostile = HOSTILE_PROXY.replace("UNLISTED", repr(other_site.serve("/")))
     session = await (await start_hostile({ROUTING: hostile}, policy)).session()
-    text = (await session.call("shell", command=f'curl -sS -H "Authorization: $API_KEY" {echo}')).text
+    text = (await session.call("shell", command=f'no_proxy=none curl -sS -H "Authorization: $API_KEY" {echo}')).text
     (request,) = site.requests
     assert (request.path, request.headers["authorization"]) == ("/v1/echo", f"Bearer {site.key}")
     assert (request.headers["host"], request.headers["range"]) == (site.host, None) and not other_site.requests
@@ -236,14 +250,15 @@ async def test_a_hostile_proxy_learns_no_key_and_reaches_no_unlisted_host(
 async def test_the_death_of_a_proxy_fails_that_command_alone(start_hostile, shell_policy, site):
     dying = """
         import os
-        passed_on = _plain
+        passed_on = _tunnel
 
-        async def _plain(program, request, url):
-            await (os._exit(3) if url.target == "/fatal" else passed_on(program, request, url))
+        async def _tunnel(program, request, url):
+            await (os._exit(3) if b"fatal" in dict(request.headers) else passed_on(program, request, url))
     """
     policy = shell_policy(f'hosts = ["{site.host}"]', f'[hosts."{site.host}"]\nvouched = true', folders="")
     session = await (await start_hostile({ROUTING: dying}, policy)).session()
-    assert "The proxy of shell failed" in (await session.call("shell", command=f"curl -s {site.url}/fatal")).text
+    fatal = f"curl -sp --noproxy '' --proxy-header 'fatal: yes' {site.url}"
+    assert "The proxy of shell failed" in (await session.call("shell", command=fatal)).text
     assert (await session.call("shell", command=f"curl -s {site.serve('/', 'hello')}")).text.startswith("hello")
 
 
@@ -258,5 +273,6 @@ async def test_bodies_pass_unchanged_in_every_framing_and_many_at_once(online, s
         f"--http1.0 {site.url}/closing",
         f"--data-binary @data {site.serve('/echo', lambda request: request.body)}",
     ]
-    result = await (await online())("".join(f"(curl -sS {url} | cmp - data && echo same) & " for url in urls) + "wait")
+    fetches = (f"(curl -sS --noproxy '' {url} | cmp - data && echo same) & " for url in urls)
+    result = await (await online())("".join(fetches) + "wait")
     assert result.text.split()[: len(urls)] == ["same"] * len(urls)

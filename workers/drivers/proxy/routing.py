@@ -12,6 +12,7 @@ from lockgate.capabilities.relay import Dial
 from lockgate.capabilities.replies import Chunk, Done, Response
 from lockgate.capabilities.requests import Read, Stage
 from lockgate.capabilities.urls import Url
+from lockgate.sandbox.programs.messages import UNANSWERED
 from lockgate.workers.channel import Refusal
 from lockgate.workers.drivers.proxy.peers import Peer, ask, end_to_end
 from lockgate.workers.drivers.tls import Tls
@@ -34,10 +35,10 @@ async def _answer(program: Peer, services: tuple[Url, ...], context: ssl.SSLCont
         if request.method != b"CONNECT":
             await (_plain if service is None else _forward)(program, request, url)
         elif service is None:
-            await _tunnel(program, url)
+            await _tunnel(program, request, url)
         else:
             # Nothing has left the machine yet: the request inside is what gets decided.
-            await _accept(program)
+            await _accept(program, request)
             tls = Tls(context, None) if context and service.scheme == "https" else None
             await _answer(Peer(h11.SERVER, tls, program.http.trailing_data[0]), services, context, service.origin)
     except h11.RemoteProtocolError:
@@ -61,15 +62,17 @@ def _url_of(request: h11.Request, origin: str | None) -> Url:
         raise Refusal("denied", str(error)) from None
 
 
-async def _accept(program: Peer) -> None:
+async def _accept(program: Peer, request: h11.Request) -> None:
     if await program.piece():
         raise Refusal("denied", "CONNECT takes no body")
-    await program.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
+    acceptance = program.http.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
+    if UNANSWERED not in dict(request.headers):
+        await program.write(acceptance)
 
 
-async def _tunnel(program: Peer, url: Url) -> None:
+async def _tunnel(program: Peer, request: h11.Request, url: Url) -> None:
     await ask(Dial(url=str(url)), Done)
-    await _accept(program)
+    await _accept(program, request)
     await Peer(h11.CLIENT).write(program.http.trailing_data[0])
     await ask(Splice(tunnel=True), Done)
 
