@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from lockgate.capabilities import clock, scopes
+from lockgate.capabilities import scopes
 from lockgate.capabilities.failures import Denied, Refuse
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.gating import LAPSED, MayShow, Perform, Ruled, Surveyed, Use, Writes
@@ -53,6 +53,7 @@ class Call(Job):
         """`within` is the gate's request for this call."""
         super().__init__(context)
         self.id, self.order, self._within, self._channel = order.call, order, within, 0
+        self._now = context.stopwatch.now
         self.read_so_far = Label(level=context.table.levels.lowest)
         self.read_own_writing = False
         self.seen: dict[str, tuple[int, int, int]] = {}
@@ -63,7 +64,7 @@ class Call(Job):
         """Those of its handles that can change nothing."""
 
     def mint(self, scope: Scope, seconds: float) -> str:
-        (uses, size), session, expires = BUDGETS[type(scope)], self.context.session.id, clock.now() + seconds
+        (uses, size), session, expires = BUDGETS[type(scope)], self.context.session.id, self._now() + seconds
         return self.context.kernel.handles.mint(
             scope, session=session, call=self.id, channel=self._channel, expires=expires, uses=uses, size=size
         )
@@ -79,12 +80,12 @@ class Call(Job):
 
     def present(self, handle: str) -> Claims:
         """Check a handle and spend one of its uses."""
-        claims = self.context.kernel.handles.check(handle, self._channel, clock.now())
-        self.context.kernel.handles.spend(claims, clock.now(), uses=1)
+        claims = self.context.kernel.handles.check(handle, self._channel, self._now())
+        self.context.kernel.handles.spend(claims, self._now(), uses=1)
         return claims
 
     def charge(self, claims: Claims, size: int) -> None:
-        self.context.kernel.handles.spend(claims, clock.now(), size=size)
+        self.context.kernel.handles.spend(claims, self._now(), size=size)
 
     def meter(self, claims: Claims, use: Scope) -> Callable[[int], None]:
         """Charges a stream's bytes, and revokes its handle if a new policy forbids what it is reading."""
@@ -167,7 +168,7 @@ class Call(Job):
         self.read_so_far = self.context.join(self.read_so_far, label)
 
     async def narrow(self, request: Narrow) -> Narrowed:
-        handles, now = self.context.kernel.handles, clock.now()
+        handles, now = self.context.kernel.handles, self._now()
         parent = handles.check(request.handle, self._channel, now)
         handle = handles.narrow(
             parent,

@@ -15,6 +15,7 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.processes import Gate
 from lockgate.kernel.sessions import Session
+from lockgate.kernel.stopwatch import Stopwatch
 
 MAX_SET_ASIDE = 200
 
@@ -49,6 +50,7 @@ class Context:
     """The folders that were last measured and are too large to copy, each with its limit."""
     may_stand: bool = False
     """The person has given an answer that outlasts its call."""
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @property
     def compiled(self) -> Compiled:

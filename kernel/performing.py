@@ -2,8 +2,6 @@
 
 import functools
 
-import trio
-
 from lockgate.capabilities import clock
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import Collect, Perform, Performed
@@ -69,7 +67,7 @@ async def in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
             drop_security_messages=order.drop_security_messages,
         )
         try:
-            with trio.move_on_after(seconds):
+            with context.stopwatch.move_on_after(seconds):
                 report = await converse(worker, invoke, Returned, functools.partial(monitor.answer, monitor.TOOL, call))
         finally:
             await call.close_all()

@@ -121,7 +121,7 @@ async def await_answer(asked: Asking, request: gating.AwaitAnswer) -> Answer:
         if (answer := context.kernel.store.held.passed_on(request.id)) is not None:
             await context.front.emit(Withdrawn(id=request.id))
             break
-        with trio.move_on_after(POLL_SECONDS):
+        with context.stopwatch.stopped(), trio.move_on_after(POLL_SECONDS):
             answer = await context.front.answer(request.id)
     context.may_stand |= answer.choice not in ("no", "once")
     return answer

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import trio
-
 from lockgate.capabilities.programs import Exit
 from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import ShellScope
@@ -47,7 +45,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     async with watched(permit, call, extent, seconds) as watch:
         with proxy.open_for(call, claims) as refusals:
             async with started(kernel, extent, watch, proxy) as running:
-                ended = await _follow(running, command, output, Striker(kernel.secrets), seconds)
+                ended = await _follow(call, running, command, output, seconds)
 
     def shown(paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(kernel.secrets.strike(shown_path(path, grant.folder))[:300] for path in list(paths)[:MAX_NAMED])
@@ -70,9 +68,10 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     )
 
 
-async def _follow(running: Running, command: str, output: _Output, striker: Striker, seconds: int) -> Exit:
+async def _follow(call: Call, running: Running, command: str, output: _Output, seconds: int) -> Exit:
     """Secrets are struck before the output is cut, so that no cut leaves part of one."""
-    with trio.move_on_after(seconds):
+    striker = Striker(call.context.kernel.secrets)
+    with call.context.stopwatch.move_on_after(seconds):
         await running.feed(command.encode() + b"\xff")  # no text holds that byte, so it shows the end
         async for data in running.stdout:
             output.add(striker.feed(bytes(data), last=False))

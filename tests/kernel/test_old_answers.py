@@ -82,6 +82,6 @@ async def test_an_old_answer_that_the_ledger_does_not_explain_keeps_its_plainest
     kernel = await start(f'{policy}[shell]\nhosts = ["{site.host}"]\nfolders = []')
     session = await kernel.session(folder=folder, level="internal")
     assert (await session.call("fetch", url=site.url)).verdict == "allow"
-    assert (await session.call("shell", command="true")).verdict == "ask"
+    assert (await session.call("shell", command=f"curl {site.url}")).verdict == "ask"
     await kernel.revoke("a1")
     assert await kernel.standing() == []

@@ -82,11 +82,11 @@ async def test_an_answer_about_a_shared_file_covers_its_reader_for_that_file(ope
 async def test_an_approval_does_not_cover_a_host_that_the_call_has_gained(open_session, configure, site, other_site):
     shell, kernel = '[shell]\nfolders = ["work"]\nhosts = {}', configure()
     session = await open_session(shell.format([site.host]))
-    held = (await session.call("shell", command=f"curl -s {other_site.serve('/a')}")).held
+    held = (await session.call("shell", command=f"curl -s {site.url} {other_site.serve('/a')}")).held
     await open_session(shell.format([site.host, other_site.host]))
     again = await kernel.answer(held, "once")
     assert (again.verdict, other_site.paths) == ("ask", [])
-    assert ((await kernel.answer(again.held, "once")).rule, other_site.paths) == ("approved", ["/a"])
+    assert ((await kernel.answer(again.held, "once")).verdict, other_site.paths) == ("allow", ["/a"])
 
 
 async def test_an_approval_says_when_there_would_be_no_undo_and_covers_that_only_then(open_session, configure, folder):

@@ -75,9 +75,12 @@ async def test_private_files_and_a_host_are_decided_as_sending_them(open_shell, 
     rest = f'[files.docs]\npath = "{tmp_path}/docs"'
     (tmp_path / "docs").mkdir()
     for folders in ('"work"', '"docs"'):
-        result = await (await open_shell(f'hosts = ["{site.host}"]', rest, folders))("true")
+        run = await open_shell(f'hosts = ["{site.host}"]', rest, folders)
+        assert (await run("true")).verdict == "allow"
+        result = await run(f"curl -s {site.url}")
         assert (result.verdict, result.rule) == ("ask", "unvouched")
-    assert (await (await online(rest=CLEARED, level="confidential"))("true")).rule == "clearance"
+    result = await (await online(rest=CLEARED, level="confidential"))(f"echo ran; curl -s {site.url}")
+    assert result.text.startswith("ran") and "is cleared only for" in result.text and not site.requests
 
 
 async def test_under_explicit_grants_a_host_must_be_granted_too(open_shell, site, folder):

@@ -7,6 +7,7 @@ from lockgate.capabilities.events import Decision, Notice, Plan, Result, Rose
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import LAPSED
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.stored.held import Held
 from lockgate.capabilities.stored.record import OTHER, label_facts
 from lockgate.workers.gate.advice import advised
 from lockgate.workers.gate.apply import Event, Received, apply
@@ -45,6 +46,8 @@ class Context:
     delegated: bool = False
     spending: Spending = field(default_factory=Spending)
     held: dict[str, None] = field(default_factory=dict)
+    answered: Held | None = None
+    """The held call that the person has just approved, and that this command runs."""
     stopped: list[Decision] = field(default_factory=list)
     readings: deque[Reading] = field(default_factory=deque)
     audience: str | None = None

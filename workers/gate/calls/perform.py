@@ -35,6 +35,7 @@ AT_ONCE = 8
 Delegate = Callable[[Context, Plan], Awaitable[Performed]]
 _WITHHOLDING = ("list_mail", "search_mail", "read_mail", "release_mail")
 """These withhold messages themselves. A second screen would drop a released one, and count what a search matched."""
+_HELD = "Held: a connection needs the person's approval, which would run this command again. Go on without it."
 _NOT_REPEATED = "That was left out. The rest of the call is not undone; write it in a call of its own, which will ask."
 
 
@@ -177,6 +178,9 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
             alone = _upcoming(context, tools, [step.call])
             return (await _together(context, tools, [step.call], alone, delegate, to_ask.addresses, to_ask))[0]
         decision = next((one for one in stopped if one.rule == "pin"), admitted.decision)
+        if (held := step.under_way.connections.held) is not None:
+            decision = decision.model_copy(update={"verdict": "ask", "rule": held.ask.rule, "reason": held.ask.reason})
+            text += f"\n[{_HELD}]"
         step = Result(
             call=decision.call,
             tool=decision.tool,
@@ -185,8 +189,9 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
             reason=decision.reason,
             text=text,
             images=images,
-            error=isinstance(performed.report, Failed) or performed.report.error,
+            error=isinstance(performed.report, Failed) or performed.report.error or held is not None,
             label=context.session.label,
+            held=held.ask.id if held else None,
         )
     await context.tell(step.model_copy(update={"images": ()}) if step.images and context.has_agent else step)
     return step

@@ -3,22 +3,47 @@
 import functools
 from collections.abc import Iterator
 
+from lockgate.capabilities.labels import Label
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.scopes import beneath
 from lockgate.capabilities.urls import HostPattern
 from lockgate.workers.gate.calls.reach import Reach, declared_label, host_reach, service_reach, shared_with
 from lockgate.workers.gate.grants import Grant
-from lockgate.workers.gate.values import Destination
+from lockgate.workers.gate.rules import matches
+from lockgate.workers.gate.values import Destination, Request, Rule
 
 
 def program_reach(extent: Extent, grant: Grant) -> Reach:
-    """A program that can both read and reach a host is decided as sending there all that it can read."""
+    """Its folders are its destinations, and its result has its hosts' labels. Each connection is decided by itself."""
     if extent.name not in grant.uses:
         return Reach(barred=f"{extent.name} is not granted; allow it with --grant use:{extent.name}.")
     network = network_of(extent, grant)
     label = functools.reduce(grant.table.levels.join, (one.label for one in network if one.label), extent.label)
-    found = (*_stores(extent, grant), *(one.destination for one in network if one.destination))
+    found = tuple(_stores(extent, grant))
     return Reach(destination=next(iter(found), None), label=label, also=found[1:], mixes=True)
+
+
+def hosts_under_rules(extent: Extent, grant: Grant, tool: str, label: Label) -> tuple[Destination, ...]:
+    """The hosts and services that are decided with the command, because a rule of the person's is about whole calls.
+
+    Such a rule counts or orders the calls that can reach them, or asks about the command in any case.
+    """
+    rules = [
+        rule
+        for rule in grant.policy.rules
+        if rule.verdict != "allow"
+        and (rule.destinations is not None if rule.after or rule.more_than is not None else _always_asks(rule))
+    ]
+    found = (one.destination for one in network_of(extent, grant) if one.destination) if rules else ()
+    return tuple(
+        one
+        for one in found
+        if any(matches(rule, Request(tool=tool, digest="", destinations=(one,)), label) for rule in rules)
+    )
+
+
+def _always_asks(rule: Rule) -> bool:
+    return rule.verdict == "ask" and rule.destinations is None and rule.unless_after is None
 
 
 def asking_folders(extent: Extent, grant: Grant) -> tuple[str, ...]:

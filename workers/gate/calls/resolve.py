@@ -39,6 +39,7 @@ from lockgate.workers.gate.calls.drafts import as_drafted
 from lockgate.workers.gate.calls.lookalikes import as_meant
 from lockgate.workers.gate.calls.mcp_names import name_parameters, name_reaches
 from lockgate.workers.gate.calls.mcp_reach import enclosed
+from lockgate.workers.gate.calls.programs import hosts_under_rules
 from lockgate.workers.gate.calls.reach import Reach, as_argument_of
 from lockgate.workers.gate.calls.sources import own_label
 from lockgate.workers.gate.calls.survey import reach_of, survey
@@ -108,8 +109,11 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
     exact = json.dumps([spec.name, arguments, [repr(loan.scope) for loan in loans]], sort_keys=True).encode()
     spelled = "\n".join(value for _, value in leaves(arguments))
     bars = [context.lapsed(), tool.disabled, _plugin_bar(tool, grant), *(reach.barred for reach in reaches)]
-    leaves_the_machine = any(one.kind != "store" for one in destinations)
     reads = functools.reduce(context.join, inflows) if inflows else None
+    extent = next((one.extent for one in surveyed if one.extent), None)
+    if extent is not None and tool.remote is None:
+        destinations += hosts_under_rules(extent, grant, spec.name, context.join(context.session.label, reads))
+    leaves_the_machine = any(one.kind != "store" for one in destinations)
     request = Request(
         tool=spec.name,
         digest=context.session.digest(exact + (_to_be_sent(surveyed, reads) if leaves_the_machine else b"")),
@@ -123,7 +127,7 @@ def resolve(context: Context, tool: Tool, arguments: dict[str, JsonValue]) -> Pl
         irreversible=spec.irreversible,
         values=tuple(leaves(arguments)) if spec.irreversible else (),
     )
-    return Plan(tool, arguments, loans, request, own, free, next((one.extent for one in surveyed if one.extent), None))
+    return Plan(tool, arguments, loans, request, own, free, extent)
 
 
 def _to_be_sent(surveyed: list[Surveyed], reads: Label | None) -> bytes:

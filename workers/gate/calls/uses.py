@@ -1,21 +1,17 @@
 """Rules on each use of a handle by a call that is under way, against the label joined with all that it has read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from lockgate.capabilities.credentials import MASK, holds_credential
 from lockgate.capabilities.frames import codec_of
-from lockgate.capabilities.gating import MayShow, Ruled, Surveyed, Use, Writes
+from lockgate.capabilities.gating import MayShow, Ruled, Use, Writes
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.link import Frame
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.proxying import ConnectionScope
-from lockgate.capabilities.urls import HostPattern
+from lockgate.workers.gate.calls.connections import Connections
 from lockgate.workers.gate.calls.drafts import as_drafted
-from lockgate.workers.gate.calls.mcp_reach import mcp_reach
 from lockgate.workers.gate.calls.previews import added_loads
-from lockgate.workers.gate.calls.programs import connection_reach
-from lockgate.workers.gate.calls.reach import Reach, service_reach
 from lockgate.workers.gate.calls.recording import Admitted
 from lockgate.workers.gate.calls.remote_loads import RULE, RemoteLoads
 from lockgate.workers.gate.calls.resolve import holds_secret
@@ -36,6 +32,7 @@ class UnderWay:
         """The addresses for which a write of this call was refused."""
         self._context, self._plan, self._approved_loads = context, admitted.plan, approved_loads
         self._level_shown = context.join(context.session.label, admitted.plan.request.yields).level
+        self.connections = Connections(context, admitted, self._approver_of)
 
     async def answer(self, frame: Frame) -> Ruled | bytes:
         question = QUESTIONS.decode(frame.message)
@@ -45,8 +42,8 @@ class UnderWay:
             return await self._words(question, frame.body)
         assert isinstance(question, Use)
         self._context.session.adopt(question.versions)
-        if isinstance(scope := question.scopes[0].scope, ConnectionScope):
-            return self._connection(question, question.scopes[0], scope)
+        if isinstance(question.scopes[0].scope, ConnectionScope):
+            return await self.connections.rule_on(question)
         return self._use(question, frame.body)
 
     def _use(self, use: Use, payload: bytes) -> Ruled:
@@ -77,45 +74,6 @@ class UnderWay:
         target = ", ".join(one.exact or one.shown for one in destinations)
         return _ruled(context.decide(request), target, recorded=use.hop == "other")
 
-    def _connection(self, use: Use, found: Surveyed, scope: ConnectionScope) -> Ruled:
-        """A program's connection sends all that the session knows and the program could have read."""
-        context, grant, url = self._context, self._context.grant(), scope.url
-        if found.extent is None:
-            return Ruled(verdict="deny", rule="grant", reason=found.bounds.barred or "")
-        extent, listed = found.extent, list[Reach]()
-        if scope.service is not None:
-            exact = service_reach(scope.service, (scope.endpoint,), grant)
-            exact = exact.as_a_send() if scope.has_body else exact
-        else:
-            exact = connection_reach(HostPattern(url.host, url.port), url.authority, grant)
-            listed = [connection_reach(one, str(one), grant) for one in extent.hosts if one.matches(url.host, url.port)]
-
-        def decide(reach: Reach) -> Ruling:
-            if (remote := self._plan.tool.remote) is not None:
-                # A server's hosts were decided as the server, under its own clearance.
-                whole = mcp_reach(remote, extent, grant)
-                reach = replace(reach, destination=whole.destination, also=whole.also, barred=whole.barred)
-            approver = self._approver_of(reach.destinations, use.reads)
-            request = Request(
-                tool=self._plan.request.tool,
-                digest="",
-                outside=context.lapsed() or reach.barred,
-                destinations=reach.destinations,
-                reads=use.reads,
-                yields=reach.label,
-                under_way=True,
-                approved=approver == "person",
-                judged=approver == "judge",
-                planned=approver == "plan",
-            )
-            return context.decide(request)
-
-        if (ruling := decide(exact)).verdict == "ask":
-            # An answer was given about the pattern that lists this host.
-            answered = (one for one in map(decide, listed) if one.rule in ("approved", "judge", "standing"))
-            ruling = next(answered, ruling)
-        return _ruled(ruling, f"{scope.endpoint} {url.authority}".strip(), recorded=not scope.again)
-
     async def _words(self, write: Writes, body: bytes) -> Ruled:
         """The call was decided on the links in its arguments, so a tool may add none of its own to what it sends."""
         if write.masked and holds_credential(body[write.size :].decode(errors="replace")):
@@ -144,7 +102,7 @@ class UnderWay:
 
 
 def _ruled(ruling: Ruling, target: str, *, recorded: bool) -> Ruled:
-    """There is nobody to ask in the middle of a call. A refusal is always recorded."""
+    """Only a connection waits for an answer in the middle of a call. A refusal is always recorded."""
     allowed = ruling.verdict == "allow"
     verdict = "allow" if allowed else "deny"
     fields = {"rule": ruling.rule, "reason": ruling.reason, "target": target, "recorded": recorded or not allowed}

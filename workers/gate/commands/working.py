@@ -43,7 +43,7 @@ async def answer(context: Context, command: commands.Answer) -> None:
         if context.lapsed():
             raise Misuse(f"that task's time has run out; first give it more: --resume {context.session.id} --for 10m")
     if approvals.accept(context, held, command):
-        call = ToolCall(tool=held.ask.tool, arguments=held.ask.arguments)
+        call, context.answered = ToolCall(tool=held.ask.tool, arguments=held.ask.arguments), held
         await call_tools(context, [call], delegate, approved_by(held.ask))
 
 
