@@ -95,6 +95,8 @@ class Answer(Value):
     choice: Choice
     seconds: Seconds = 3_600
     """How long a "timed" answer stands."""
+    by_client: bool = False
+    """It came from a gateway's client, which may or may not have asked the person."""
 
 
 class DecideAgain(Value):

@@ -112,6 +112,8 @@ class Ask(Value):
     rule: str
     reason: str
     choices: tuple[Choice, ...]
+    client_choices: tuple[Choice, ...] = ()
+    """Those with which the policy lets a gateway's client allow it."""
     covers: tuple[Cover, ...] = ()
     """What each choice but "no" and "once" would go on allowing."""
     action: str = ""

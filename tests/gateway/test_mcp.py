@@ -11,19 +11,7 @@ import pytest
 import trio
 from mcp import Client, MCPError, StdioServerParameters
 
-from lockgate.cli.gateway import Gateway
-from lockgate.cli.options import Places
-
 COMMAND = str(Path(sys.executable).with_name("lockgate"))
-
-
-@pytest.fixture
-def connect(open_session):
-    async def connect(policy="", grants=None, **options):
-        session = await open_session(policy, grants, gateway=True, **options)
-        return Client(Gateway(session, Places(None, None)).server, mode="legacy")
-
-    return connect
 
 
 def text_of(result):
@@ -56,11 +44,17 @@ async def test_a_client_reads_is_denied_and_is_held(configure, folder, site):
         assert f"`lockgate approvals approve {id} --policy {kernel.policy} --state {kernel.state}`" in text_of(held)
         assert site.paths == []
 
-        assert "Hello" in (await kernel.answer(id, "session")).text
+        assert await kernel.answer(id, "once") is None
+        while not site.paths:
+            await trio.sleep(0.02)
         assert "Hello" in text_of(await client.call_tool("fetch", {"url": site.url + "/page"}))
+        again = (await client.call_tool("fetch", {"url": site.url + "/page"})).meta["lockgate"]["held"]
+        assert again not in (None, id) and site.paths == ["/page"]
+
+    assert "Hello" in (await kernel.answer(again, "once")).text, "with the client gone, approving performs it"
 
     (info,) = await kernel.sessions(session=read.meta["lockgate"]["session"])
-    assert (info.actor, info.calls, info.stopped) == ("gateway", 5, 2)
+    assert (info.actor, info.calls, info.stopped) == ("gateway", 5, 3)
 
 
 async def test_grants_decide_what_is_offered(connect, folder):

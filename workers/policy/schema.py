@@ -245,6 +245,8 @@ class Audience(Section):
 class Gateway(Section):
     clearance: Level | None = None
     """The highest level that `lockgate mcp` hands to its client."""
+    elicit: Annotated[Literal["never", "once", "session"], Folded] = "never"
+    """The most that the client may answer to a prompt. Lockgate cannot tell whether it asked the person."""
 
 
 class Limits(Section):

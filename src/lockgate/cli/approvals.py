@@ -85,7 +85,7 @@ def approve(
     result = places.query(lambda kernel: kernel.answer(held, choice, duration=time, on_set_aside=show), "for the call")
     if result is None:
         if not as_json:
-            print("Approved. The run that was waiting will perform it.")
+            print("Approved. The run or client that was waiting will perform it, and get its result.")
         return 0
     if as_json:
         print_json(result)

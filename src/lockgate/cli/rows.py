@@ -19,7 +19,7 @@ _LAYOUTS: dict[str, dict[str, str]] = {
     "model": {"route": "{}", "label": " at {}"},
     "outcome": {"status": "{}", "seconds": " in {} s", "tokens": ", {} tokens", "reason": ": {}"},
     "label": {"label": "{}", "source": ", from {}"},
-    "answer": {"choice": "{}", "held": " to {}"},
+    "answer": {"choice": "{}", "held": " to {}", "by": ", by the gateway's {}"},
     "standing": {"id": "{}  ", "choice": "{}", "destination": " for {}"},
     "forget": {"why": "{}"},
     "revoke": {"id": "{}"},

@@ -1,5 +1,6 @@
 """One session, as a front end sees it."""
 
+import copy
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, get_args
@@ -15,7 +16,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build
 
-Reply = Choice | tuple[Choice, float] | bool | None
+Reply = Choice | tuple[Choice, float] | bool | commands.Answer | None
 """A choice; ("timed", seconds); True for "once"; False or None for "no"."""
 OnAsk = Callable[[Ask], Reply | Awaitable[Reply]]
 OnEvent = Callable[[Event], object]
@@ -51,6 +52,12 @@ class Session:
     async def tools(self) -> list[Offer]:
         """The tools that this session's grants can serve."""
         return await self._connection.collect(commands.ListTools(session=self.id), Offer)
+
+    def with_callbacks(self, on_ask: OnAsk | None, on_event: OnEvent | None) -> "Session":
+        """The same session, for a call whose prompts, events and interruption must be told apart from others'."""
+        other = copy.copy(self)
+        other._on_ask, other._on_event, other._exchanges = on_ask, on_event, set()
+        return other
 
     def interrupt(self) -> None:
         """Stop what is under way. A run returns with the status "interrupted", and can be carried on."""
@@ -106,6 +113,8 @@ async def _settled(value: object) -> object:
 
 def _answer(ask: Ask, reply: object) -> commands.Answer:
     match reply:
+        case commands.Answer(id=ask.id):
+            return reply
         case True:
             return commands.Answer(id=ask.id, choice="once")
         case False | None:

@@ -39,6 +39,7 @@ def question(context: Context, plan: Plan, ruling: Ruling) -> Held:
         rule=ruling.rule,
         reason=ruling.reason,
         choices=choices,
+        client_choices=_client_choices(context, ruling.rule, choices),
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
         action=action_of(plan, {} if context.withholds() else session.memory.titles),
     )
@@ -71,11 +72,16 @@ def meaning(ask: Ask) -> object:
 async def wait_for_answer(context: Context, ask: Ask) -> Answer:
     """From this front end, or from any other that shares the state folder. If cancelled, the call stays held."""
     try:
-        return await context.front.prompt(ask)
-    except trio.Cancelled:
+        answer = await context.front.prompt(ask)
+        if answer.by_client and answer.choice != "no":
+            context.session.refresh()
+            if answer.choice not in _client_choices(context, ask.rule, ask.choices):
+                raise Misuse(f"the policy does not let the client give that answer, so the call {ask.id} is still held")
+    except (trio.Cancelled, Misuse):
         context.kernel.held.stop_waiting(ask.id)
         context.held[ask.id] = None
         raise
+    return answer
 
 
 def accept(context: Context, held: Held, answer: Answer) -> bool:
@@ -87,7 +93,8 @@ def accept(context: Context, held: Held, answer: Answer) -> bool:
     stands = answer.choice not in ("no", "once")
     standing = [_standing(context, held, answer, cover) for cover in held.ask.covers if stands]
     with session.change():
-        session.write("answer", {"held": held.ask.id, "choice": answer.choice, "digest": held.digest})
+        by = {"by": "client"} if answer.by_client else {}
+        session.write("answer", {"held": held.ask.id, "choice": answer.choice, "digest": held.digest, **by})
         approved = Approved(held.digest, shown=held.ask.destinations)
         context.apply(Declined(held.digest) if answer.choice == "no" else approved)
         for one, cover in zip(standing, held.ask.covers, strict=False):
@@ -105,6 +112,14 @@ def _choices(ruling: Ruling) -> tuple[Choice, ...]:
     if "store" in kinds or ruling.rule == "owner-only" or any(one.name.startswith("*.") for one in ruling.about):
         return ("no", "once", "session", "timed", "always")
     return ("no", "once", "session", "timed", "always", "mine")
+
+
+def _client_choices(context: Context, rule: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    """None reaches another session, and none shows the client a withheld account-security message."""
+    if not context.session.record.gateway or rule == "withheld":
+        return ()
+    allowed = {"never": (), "once": ("once",), "session": ("once", "session")}[context.policy.document.gateway.elicit]
+    return tuple(choice for choice in choices if choice in allowed)
 
 
 def _standing(context: Context, held: Held, answer: Answer, cover: Cover) -> Standing:
