@@ -49,6 +49,8 @@ class Call(Value):
     session: str
     call: ToolCall
     attended: bool = False
+    output: bool = False
+    """Send what a plugin prints, as `Printed`."""
 
 
 class ListTools(Value):

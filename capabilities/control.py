@@ -203,6 +203,13 @@ class Notice(Value):
     text: str
 
 
+class Printed(Value):
+    """The end of what a plugin printed in one call, for its author. It passes through no gate and to no model."""
+
+    event: Literal["printed"] = "printed"
+    text: str
+
+
 class Turn(Value):
     """A request is about to go to a model. Text that came before it was not the answer."""
 

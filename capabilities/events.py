@@ -12,6 +12,7 @@ from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Error as Error
 from lockgate.capabilities.control import Finished as Finished
 from lockgate.capabilities.control import Notice as Notice
+from lockgate.capabilities.control import Printed as Printed
 from lockgate.capabilities.control import Ready as Ready
 from lockgate.capabilities.control import Recovered as Recovered
 from lockgate.capabilities.control import Relabelled as Relabelled
@@ -318,6 +319,7 @@ Event = (
     | SessionOpened
     | Text
     | Notice
+    | Printed
     | Turn
     | Plan
     | Decision

@@ -33,6 +33,8 @@ class Invoke(Value):
     """By parameter, in the order of its argument."""
     drop_security_messages: Literal["never", "mail", "any"] = "never"
     """Which items to screen for password resets and the like: none, those with mail headers, or all."""
+    watched: bool = False
+    """Its author will be shown what it prints."""
 
 
 class Spawn(Value):

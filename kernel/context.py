@@ -48,6 +48,7 @@ class Context:
     results: dict[str, Performed] = field(default_factory=dict)
     beyond_undo: dict[str, int] = field(default_factory=dict)
     """The folders that were last measured and are too large to copy, each with its limit."""
+    show_output: bool = False
     may_stand: bool = False
     """The person has given an answer that outlasts its call."""
     stopwatch: Stopwatch = field(default_factory=Stopwatch)

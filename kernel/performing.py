@@ -3,6 +3,7 @@
 import functools
 
 from lockgate.capabilities import clock
+from lockgate.capabilities.control import Printed
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.gating import Collect, Perform, Performed
 from lockgate.capabilities.labels import Label
@@ -59,12 +60,13 @@ async def in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
         seconds += 2 * (shell.seconds or 0)
     report: Returned | Failed = Failed(reason=f"it took longer than {seconds} s, and was stopped")
     async with context.kernel.call_slots, context.kernel.supervisor.worker(recipe, spare=True) as worker:
-        started = clock.now()
+        started, worker.quoted = clock.now(), order.source.of != "plugin"
         invoke = Invoke(
             tool=order.tool,
             arguments=order.arguments,
             handles=call.lend(seconds, worker.number),
             drop_security_messages=order.drop_security_messages,
+            watched=context.show_output and order.source.of == "plugin",
         )
         try:
             with context.stopwatch.move_on_after(seconds):
@@ -72,6 +74,8 @@ async def in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
         finally:
             await call.close_all()
         cost |= {"seconds": round(clock.now() - started, 3), "cpu": worker.processor_seconds()}
+    if invoke.watched and (text := await worker.printed()):
+        await context.front.emit(Printed(text=context.kernel.secrets.strike(text)))
     return report
 
 

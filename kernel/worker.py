@@ -15,6 +15,7 @@ from lockgate.kernel.templates import Template
 from lockgate.kernel.wire import Wire
 
 MAX_OUTPUT = 1024 * 1024
+KEPT_OUTPUT = 64 * 1024
 
 
 class Worker:
@@ -30,6 +31,8 @@ class Worker:
         """Its output has closed, as it does when something else kills it."""
         self.started = trio.current_time()
         self.ended = trio.Event()
+        self.quoted = True
+        """Its last line may be given as its cause of death."""
         self._output = output
         self._tail = b""
         self._code: int | None = None
@@ -80,8 +83,13 @@ class Worker:
             how = "was killed" if self._code is None else f"was killed ({signal.strsignal(-self._code)})"
         else:
             how = f"ended with status {self._code}"
-        lines = self._tail.decode(errors="replace").strip().splitlines()
-        return f"{how}: {lines[-1][:300]}" if lines else how
+        lines = (await self.printed()).strip().splitlines()
+        return f"{how}: {lines[-1][:300]}" if lines and self.quoted else how
+
+    async def printed(self) -> str:
+        """The end of its output, once it has been killed."""
+        await self.ended.wait()
+        return self._tail.decode(errors="replace")
 
     async def _drain(self) -> None:
         written = 0
@@ -90,6 +98,6 @@ class Worker:
             if not (data := os.read(self._output, PIECE)):
                 return
             written += len(data)
-            self._tail = (self._tail + data)[-1_000:]
+            self._tail = (self._tail + data)[-KEPT_OUTPUT:]
             if written > MAX_OUTPUT:
                 self.kill(f"printed more than {MAX_OUTPUT:,} bytes")

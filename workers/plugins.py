@@ -87,8 +87,9 @@ def invoke(loaded: Loaded, channel: Channel, order: Invoke) -> Returned | Failed
     if tool is None:
         return failed(f"The plugin no longer has a tool named {order.tool}.")
     try:
-        value = tool.function(**_signature(tool).bind(Link(channel), order))
-        return returned(_finish(value) if inspect.isawaitable(value) else value, order.drop_security_messages)
+        with _output_for(order):
+            value = tool.function(**_signature(tool).bind(Link(channel), order))
+            return returned(_finish(value) if inspect.isawaitable(value) else value, order.drop_security_messages)
     except BaseException as error:
         return failed(explain(error, loaded.package))
 
@@ -103,6 +104,14 @@ def prepare(loaded: Loaded, hurried: Callable[[], bool], *, thoroughly: bool = F
     for name in itertools.takewhile(lambda _: thoroughly and not hurried(), loaded.likely_imports):
         with contextlib.suppress(Exception):
             importlib.import_module(name)
+
+
+def _output_for(order: Invoke) -> contextlib.AbstractContextManager[None]:
+    if not order.watched:
+        return contextlib.nullcontext()
+    from lockgate.workers.watched import showing_output
+
+    return showing_output()
 
 
 def _module_name(path: str) -> str:

@@ -17,7 +17,8 @@ from lockgate.kernel.sessions import Busy
 
 async def in_session(kernel: Kernel, front: Front, command: ForGate) -> None:
     with kernel.sessions.use(command.session) as session:
-        await _give_to_gate(Context(kernel, session, front), command)
+        show_output = (command.model_extra or {}).get("output") is True and not session.record.gateway
+        await _give_to_gate(Context(kernel, session, front, show_output=show_output), command)
 
 
 async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lockgate.capabilities.events import Event, Result, SetAside
+from lockgate.capabilities.events import Event, Printed, Result, SetAside
 from lockgate.cli.arguments import Arguments, arguments_in
 from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.inventory import show_tool
@@ -85,12 +85,17 @@ def call(
         def show(event: Event) -> None:
             if isinstance(event, SetAside):
                 places.show_set_aside(Aside(), event)
+            elif isinstance(event, Printed):
+                for line in event.text.removesuffix("\n").split("\n"):
+                    Aside().command("output", line.expandtabs())
             elif not as_json and not isinstance(event, Result):
                 progress(event)
 
         async def perform() -> int:
             async with places.start() as kernel:
-                session = await kernel.session(grant, level=level, resume=resume, on_ask=prompt, on_event=show)
+                session = await kernel.session(
+                    grant, level=level, resume=resume, on_ask=prompt, on_event=show, output=True
+                )
                 result = await session.call(tool, **arguments)
             if as_json:
                 print_json(result)
@@ -130,6 +135,8 @@ def _show_result(result: Result, places: Places) -> None:
         show_answers(Aside(), result.held, places)
     elif not result.error:
         print(prose(result.text).removesuffix("\n"))
+        for image in result.images:
+            Aside().entry("image", f"{image.media_type}, {len(image.data):,} bytes; --json gives its data")
     elif result.verdict == "allow":
         for line in result.text.removeprefix("Error: ").splitlines():
             complain(line)

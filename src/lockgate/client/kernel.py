@@ -60,16 +60,17 @@ class Kernel:
         on_ask: OnAsk | None = None,
         on_event: OnEvent | None = None,
         warm: bool = False,
+        output: bool = False,
     ) -> Session:
         """Open a session, or resume one by its id, the start of its id, or "last".
 
         With `grants` it gets those alone, and an empty list grants nothing. Without `on_ask`, a call
         that would ask is held. `warm` starts loading the model's SDK at once. `gateway` opens a session
-        for an outside agent, as `lockgate mcp` does.
+        for an outside agent, as `lockgate mcp` does. With `output`, `on_event` gets what a plugin prints in a `call`.
         """
         command = await opening(self._connection, grants, level, resume, folder, duration, audience, job, warm, gateway)
         (opened,) = await self._connection.collect(command, events.SessionOpened)
-        return Session(self._connection, opened, on_ask, on_event)
+        return Session(self._connection, opened, on_ask, on_event, output)
 
     async def sessions(
         self,

@@ -26,7 +26,12 @@ Ending = TypeVar("Ending", Result, Outcome)
 
 class Session:
     def __init__(
-        self, connection: Connection, opened: SessionOpened, on_ask: OnAsk | None, on_event: OnEvent | None
+        self,
+        connection: Connection,
+        opened: SessionOpened,
+        on_ask: OnAsk | None,
+        on_event: OnEvent | None,
+        output: bool = False,
     ) -> None:
         self.id: str = opened.session
         self.label: Label = opened.label
@@ -34,12 +39,13 @@ class Session:
         self._connection = connection
         self._on_ask = on_ask
         self._on_event = on_event
+        self._output = output
         self._exchanges: set[Exchange] = set()
 
     async def call(self, tool: str, /, **arguments: JsonValue) -> Result:
         """Put one call through the gate, as the model would. Its arguments vouch for nothing."""
         call = build(ToolCall, tool=tool, arguments=arguments)
-        command = commands.Call(session=self.id, call=call, attended=self._on_ask is not None)
+        command = commands.Call(session=self.id, call=call, attended=self._on_ask is not None, output=self._output)
         return await self._follow(command, Result)
 
     async def run(self, task: str = "", *, attachment: str | bytes | None = None) -> Outcome:

@@ -6,6 +6,7 @@ The kernel has a policy and a state folder of its own, and with no judge it asks
 import contextlib
 import functools
 import os
+import sys
 import textwrap
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,9 @@ import tomlkit
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from pydantic import JsonValue
 
+from lockgate.capabilities.events import Event, Printed
 from lockgate.capabilities.specs import ToolSpec
+from lockgate.cli.text import prose
 from lockgate.client import Kernel, Result, Session, start
 from lockgate.client.session import OnAsk
 
@@ -47,7 +50,9 @@ class Bench:
         text = _policy(policy, places | ({"package": package} if package else {}), folder)
         self.apply(text)
         wanted = None if grants is None else [*grants, f"use:{NAME}"]
-        session = self.portal.call(functools.partial(self.kernel.session, wanted, folder=folder, on_ask=on_ask))
+        session = self.portal.call(
+            functools.partial(self.kernel.session, wanted, folder=folder, on_ask=on_ask, on_event=_show, output=True)
+        )
         offers = self.portal.call(session.tools)
         return ConfinedPlugin(self, session, text, {one.spec.name: one.spec for one in offers if one.plugin == NAME})
 
@@ -88,6 +93,12 @@ def open_bench(home: Path) -> Iterator[Bench]:
         portal.wrap_async_context_manager(start(policy_file, home / "state")) as one,
     ):
         yield Bench(portal, one, policy_file)
+
+
+def _show(event: Event) -> None:
+    """pytest shows it with a test that fails. It is escaped, because a plugin may print whatever it has read."""
+    if isinstance(event, Printed):
+        sys.stderr.write(prose(event.text))
 
 
 def _policy(given: str, code: dict[str, str], folder: Path) -> str:
