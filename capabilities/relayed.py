@@ -75,6 +75,8 @@ class Converse(Value):
     images: tuple[Image, ...] = ()
     """Attached ones."""
     unattended: bool = False
+    todo: bool = False
+    """Also offer the loop's own to-do list."""
 
 
 class TryRoute(Value):

@@ -37,7 +37,7 @@ class Need(Value):
     ]
     access: Access = "read"
     every: bool = False
-    """With no argument, it takes every granted mailbox or calendar, and not just the first."""
+    """With no argument, it takes every granted mailbox, calendar or folder of skills, and not just the first."""
     default: Annotated[str, Field(max_length=4_096)] | None = None
     """Stands in for an argument that is absent or null. With neither, no handle is cut."""
     service: Name | None = None

@@ -29,7 +29,7 @@ from lockgate.kernel.requests.models import JudgeJob, ModelJob, prepare_route
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.supervisor import Recipe
 
-BUNDLED = ("files", "web", "shell", "search", "mail", "calendar", "contacts", "memory")
+BUNDLED = ("files", "skills", "web", "shell", "search", "mail", "calendar", "contacts", "memory")
 
 
 def recipe_of(context: Context, source: gating.Source) -> Recipe:

@@ -39,7 +39,7 @@ class Parameter:
     def need(self) -> Need:
         assert self.handle is not None
         fields: dict[str, object] = {"parameter": self.name, "kind": self.handle.kind, "access": self.handle.access}
-        fields["every"] = self.many and self.handle.takes == "name or nothing"
+        fields["every"] = self.many and self.handle.takes in ("name or nothing", "nothing")
         if self.handle is Service:
             fields |= {"service": self.notes[0], "allow": self.notes[1:]}
         elif isinstance(self.default, str):

@@ -3,13 +3,14 @@
 import json
 import re
 import secrets
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from pydantic import JsonValue, ValidationError
 from pydantic_core import from_json
 
 from lockgate.capabilities.manifest import MAX_NESTING
 from lockgate.capabilities.relayed import MAX_CALLS_AT_ONCE, CallTools, Results, ToolCall
+from lockgate.workers.agent import todo
 from lockgate.workers.agent.entries import Block, Call, Outcomes, Result, Sealed
 from lockgate.workers.agent.transcript import Transcript
 from lockgate.workers.channel import Channel
@@ -18,6 +19,8 @@ from lockgate.workers.channel import Channel
 _ID = r"[A-Za-z0-9_-]{1,40}"
 _NAME = r"[A-Za-z0-9_-]{1,64}"
 _QUOTED = 200
+
+Show = Callable[[str], None]
 
 
 def with_sound_ids(blocks: Iterable[Block], earlier: Container[str]) -> tuple[Block, ...]:
@@ -47,17 +50,22 @@ def replayed(call: Call) -> tuple[str, dict[str, JsonValue]]:
     return request.tool, request.arguments
 
 
-def run_calls(channel: Channel, transcript: Transcript, calls: Sequence[Call]) -> None:
+def run_calls(channel: Channel, transcript: Transcript, calls: Sequence[Call], show_list: Show | None) -> None:
+    """With `show_list`, a call of the to-do list is answered here."""
     for start in range(0, len(calls), MAX_CALLS_AT_ONCE):
-        transcript.append(_run_together(channel, calls[start : start + MAX_CALLS_AT_ONCE]))
+        transcript.append(_run_together(channel, calls[start : start + MAX_CALLS_AT_ONCE], show_list))
 
 
-def _run_together(channel: Channel, calls: Sequence[Call]) -> Outcomes:
+def _run_together(channel: Channel, calls: Sequence[Call], show_list: Show | None) -> Outcomes:
     requests: dict[str, ToolCall] = {}
     results: dict[str, Result] = {}
     for call in calls:
         try:
-            requests[call.id] = _request(call)
+            if show_list is not None and call.tool == todo.NAME:
+                text = todo.update(_request(call).arguments, show_list)
+                results[call.id] = Result(call=call.id, text=text, error=False)
+            else:
+                requests[call.id] = _request(call)
         except ValueError as error:
             sent = f"{call.tool[:_QUOTED]} {call.arguments[:_QUOTED]}"
             results[call.id] = Result(call=call.id, text=f"Not run: {error}. You sent: {sent}", error=True)

@@ -7,7 +7,7 @@ budget is spent. A call is run only from a turn that ended whole, and is never r
 from lockgate.capabilities.relayed import Answered, Converse
 from lockgate.capabilities.replies import Route
 from lockgate.capabilities.requests import MAX_RESULT, ChooseRoute, Failed
-from lockgate.workers.agent import prompts, summary
+from lockgate.workers.agent import prompts, summary, todo
 from lockgate.workers.agent.apis import Models
 from lockgate.workers.agent.calls import run_calls, with_sound_ids
 from lockgate.workers.agent.entries import Call, Note, Outcomes, Result, Task, Text, Turn
@@ -48,7 +48,8 @@ class _Loop:
         self._channel = channel
         self._transcript = transcript
         self._system = prompts.system_prompt(order.briefing)
-        self._tools = order.tools
+        self._keeps_list = order.todo and all(tool.name != todo.NAME for tool in order.tools)
+        self._tools = (*order.tools, todo.spec()) if self._keeps_list else order.tools
         self._progress = Progress(channel, unattended=order.unattended)
         self._models = Models(channel, self._progress.notice)
         self._unfinished: list[str] = []
@@ -86,7 +87,7 @@ class _Loop:
         if turn.calls and completion.stop == "calls":
             self._transcript.append(turn)
             self._unfinished.clear()
-            run_calls(self._channel, self._transcript, turn.calls)
+            run_calls(self._channel, self._transcript, turn.calls, self._progress.notice if self._keeps_list else None)
             return None
         if turn.text.strip() and not turn.calls and completion.stop in ("end", "calls"):
             self._transcript.append(turn)

@@ -14,6 +14,7 @@ LONGEST_SAID = 4_000
 MAX_READ = 12
 MAX_SUPPLIED = 512
 MAX_REFUSED = 64
+MAX_INSTRUCTED = 128
 _NEW_TURN: dict[str, object] = {"refused": (), "spent": (), "doubted": False, "errand": None}
 _NEW_TURN |= {"plan": None, "used": {}, "closed": (), "offered": (), "found": ()}
 
@@ -68,6 +69,13 @@ class Succeeded:
 
 
 @dataclass(frozen=True)
+class Instructed:
+    """The agent has been given the AGENTS.md of the folder with this digest."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
 class Declined:
     digest: str
     by: Approver = "person"
@@ -112,7 +120,7 @@ class Commissioned:
 
 
 _OfThePlan = Found | Spent | Offered | Closed | Commissioned
-Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Declined | Rejoined | _OfThePlan
+Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Instructed | Declined | Rejoined | _OfThePlan
 
 
 def apply(state: State, event: Event) -> State:
@@ -148,6 +156,8 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
             return {"approved": None, "shown": ()} | counts
         case Succeeded(tool):
             return {"succeeded": tuple(sorted({*history.succeeded, tool}))}
+        case Instructed(folder):
+            return {"instructed": _latest(history.instructed, [folder], MAX_INSTRUCTED)}
         case Declined(digest, by):
             refused = _latest(history.refused, [digest] if by == "person" else [], MAX_REFUSED)
             return {"refused": refused, "doubted": True} if history.turn or errand else {}

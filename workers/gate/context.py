@@ -7,6 +7,7 @@ from lockgate.capabilities.events import Decision, Notice, Plan, Result, Rose
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import LAPSED
 from lockgate.capabilities.labels import Label
+from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.capabilities.stored.held import Held
 from lockgate.capabilities.stored.record import OTHER, label_facts
 from lockgate.workers.gate.advice import advised
@@ -58,6 +59,8 @@ class Context:
     """The calls in hand were proposed after something untrusted was read, so an outsider may have chosen them."""
     dictated: set[str] = field(default_factory=set)
     """The notes that this command has kept in the person's own words."""
+    paths_read: dict[str, tuple[FileScope | FolderScope, ...]] = field(default_factory=dict)
+    """By the id of each of the agent's latest calls."""
     faults: dict[str, str] = field(default_factory=dict)
     """Why each MCP server that has just failed to list its tools did."""
 

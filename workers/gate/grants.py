@@ -28,6 +28,11 @@ class Grant(grants.Grant):
         """A store that a --grant names needs no step in a plan."""
         return None if self.explicit else name
 
+    @property
+    def skill_folders(self) -> list[str]:
+        marked = (entry.path for entry in self.policy.document.files.values() if entry.skills)
+        return [path for path in marked if self.bars_file(path, write=False) is None]
+
     def vouches_host(self, host: HostPattern) -> bool:
         return self.explicit and any(one.host != "*" and one.covers(host) for one in self.hosts)
 

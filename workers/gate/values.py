@@ -181,6 +181,8 @@ class History(Remembered):
     mailed: tuple[str, ...] = ()
     """Digests of who mailed which link."""
     errand: Errand | None = None
+    instructed: tuple[str, ...] = ()
+    """Digests of the folders whose AGENTS.md the agent has been given."""
 
 
 @dataclass(frozen=True)

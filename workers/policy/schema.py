@@ -88,6 +88,8 @@ class Files(Section):
     """A task reaches it only through a grant."""
     reveal: list[str] = []
     """Patterns for names of secret-looking files that may be used here all the same."""
+    skills: bool = False
+    """It holds skills, which `list_skills` lists."""
 
 
 class Web(Section):

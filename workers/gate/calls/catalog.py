@@ -19,7 +19,7 @@ from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import report_in
 
-_GIVE_WAY = ("answer_event", "answer_invitation", "read_event", "release_mail")
+_GIVE_WAY = ("answer_event", "answer_invitation", "list_skills", "read_event", "release_mail")
 """Bundled tools that are younger than some plugins. A plugin keeps such a name."""
 
 
@@ -67,6 +67,7 @@ def _bundled(grant: Grant) -> list[str]:
     document = grant.policy.document
     wanted = {
         "files": True,
+        "skills": bool(grant.skill_folders),
         "web": True,
         "shell": document.shell is not None,
         "search": document.search is not None,

@@ -17,6 +17,7 @@ from lockgate.capabilities.gating import Collect, Perform, Performed, Ruled
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.requests import Failed
+from lockgate.capabilities.scopes import FileScope, FolderScope, beneath, only_reads
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls.admission import admit, rule_on
 from lockgate.workers.gate.calls.catalog import Tool, discover_servers, tools_of
@@ -193,8 +194,20 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
             label=context.session.label,
             held=held.ask.id if held else None,
         )
+        if context.has_agent and not step.error:
+            context.paths_read[step.call] = _paths_read(context, admitted.plan)
     await context.tell(step.model_copy(update={"images": ()}) if step.images and context.has_agent else step)
     return step
+
+
+def _paths_read(context: Context, plan: Plan) -> tuple[FileScope | FolderScope, ...]:
+    """Where the agent was looking. A command is taken to look at the working folder, if it can see that."""
+    working = context.last_grant().folder
+    if plan.extent and plan.tool.remote is None and any(beneath(working, one.path) for one in plan.extent.folders):
+        return (FolderScope(path=working, level=context.session.label.level),)
+    paths = (loan.scope for loan in plan.loans if isinstance(loan.scope, FileScope | FolderScope))
+    edits = plan.request.tool == "edit_file"
+    return tuple(one for one in paths if only_reads(one) or edits) if plan.request.tool != "list_skills" else ()
 
 
 def _without_the_write(

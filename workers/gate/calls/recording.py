@@ -91,7 +91,9 @@ def _snapshot(context: Context, plan: Plan | None) -> str:
         "found": history.found if request and request.link else (),
         "mailed": history.mailed if request and request.link else (),
     }
-    return history.model_copy(update=trimmed).model_dump_json(exclude={"said", "read"}, exclude_defaults=True)
+    return history.model_copy(update=trimmed).model_dump_json(
+        exclude={"said", "read", "instructed"}, exclude_defaults=True
+    )
 
 
 def _abridged(value: JsonValue) -> JsonValue:

@@ -222,6 +222,8 @@ def _names(need: Need, grant: Grant, given: JsonValue) -> list[JsonValue]:
         table = grant.policy.document.mail if need.kind == "mailbox" else grant.policy.document.calendars
         names = accounts_for(need, grant) or list(table)[:1]
         return [*(names if need.every else names[:1])]
+    if need.kind == "folder" and need.every:
+        return [*grant.skill_folders]
     given = need.default if given is None else given
     if need.kind == "recipients" and isinstance(given, str):
         return [name for name in re.split("[,;]", given) if name.strip()]

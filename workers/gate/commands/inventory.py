@@ -46,6 +46,8 @@ def _server(context: Context, scope: McpScope) -> ServerReach:
 def _places(context: Context, need: Need) -> list[Place]:
     grant = context.grant()
     match need.kind:
+        case "folder" if need.every:
+            return [Place(name=path, label=file_label(grant, path, None)) for path in grant.skill_folders]
         case "readable_file" | "writable_file" | "folder":
             return _folders(grant, write=need.kind == "writable_file")
         case "url":

@@ -37,6 +37,7 @@ from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.context import Context, nameless
+from lockgate.workers.gate.runs.instructions import Instructions
 from lockgate.workers.gate.runs.names import named_contacts
 from lockgate.workers.gate.runs.planning import make_plan
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
@@ -50,6 +51,7 @@ class _Agent:
 
     def __init__(self, context: Context, delegate: Delegate) -> None:
         self.context, self._delegate, self._live = context, delegate, LiveText(context)
+        self._instructions = Instructions(context, delegate)
 
     async def answer(self, frame: Frame) -> Results | Done:
         try:
@@ -68,10 +70,11 @@ class _Agent:
         results, room, images = [], MAX_RESULTS, list[Image]()
         for result in await call_tools(self.context, request.calls, self._delegate):
             if len(result.text) <= max(room, 1_000) and images_fit([*images, *result.images]):
-                room, images = room - len(result.text), [*images, *result.images]
+                notes = await self._instructions.after(result.call) if room > MAX_RESULT else ""
+                room, images = room - len(result.text) - len(notes), [*images, *result.images]
                 results.append(
                     ToolResult(
-                        text=without_item(self.context.session.history.errand, result.text),
+                        text=without_item(self.context.session.history.errand, result.text) + notes,
                         error=result.error,
                         images=result.images,
                     )
@@ -157,6 +160,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         tools=specs,
         images=images,
         unattended=not context.attended,
+        todo=bool(specs) and context.session.history.errand is None,
     )
     return order, said
 

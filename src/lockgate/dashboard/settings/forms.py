@@ -96,6 +96,7 @@ _ALL = (
             Field("path", "text", "Path", "Such as ~/notes."),
             Field("access", "choice", "Access", choices=_ACCESS, default="read"),
             Field("grant_only", "flag", "Only by grant", "A task reaches it only through --grant."),
+            Field("skills", "flag", "Holds skills", "The agent can list the SKILL.md folders in it."),
             *_LABEL,
         ),
         table="files",
