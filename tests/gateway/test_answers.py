@@ -114,5 +114,18 @@ async def test_identical_requests_share_one_held_call_and_only_so_many_wait(conn
             nursery.start_soon(fetch)
             nursery.start_soon(fetch)
         assert ids[0] == ids[1] is not None
-        assert "Too many" in (await client.call_tool("fetch", {"url": site.url + "/more"})).content[0].text
+        assert "not to you" in (await client.call_tool("fetch", {"url": site.url + "/more"})).content[0].text
         assert not (await client.call_tool("list_files")).is_error
+
+
+async def test_a_command_waits_at_its_connection_and_is_not_run_again(connect, _shared, site, folder):
+    call = {"command": f"echo ran >> log; curl -s {site.serve('/', 'Hello')}"}
+    async with await connect(f'[shell]\nfolders = ["work"]\nhosts = ["{site.host}"]') as client:
+        first = await client.call_tool("shell", call)
+        assert "its connection is held" in first.content[0].text
+        assert held(await client.call_tool("shell", call)) == held(first)
+        assert await _shared.answer(held(first), "once") is None
+        while not site.paths:
+            await trio.sleep(0.02)
+        assert "Hello" in (await client.call_tool("shell", call)).content[0].text
+    assert (folder / "log").read_text() == "ran\n"

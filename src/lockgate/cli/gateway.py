@@ -27,6 +27,8 @@ from lockgate.cli.screen import Aside
 from lockgate.client import Kernel, LockgateError, Result, Session
 
 SECONDS_BETWEEN_REPORTS = 5
+_SECONDS_FOR_AN_ANSWER = 0.5
+"""The kernel polls for answers from other front ends, so one given just before a retry has yet to arrive."""
 _FORMS_IN_RESULTS = "2026-07-28"
 """From this version of the protocol a server sends no requests: it returns the form, and the client calls again."""
 
@@ -89,6 +91,9 @@ class Gateway:
     ) -> types.InputRequiredResult | None:
         """Until the call ends, is left waiting for the person, or needs the client to call again with this form."""
         replies = {call.ask.id: responses[call.ask.id]} if call.ask and call.ask.id in responses else {}
+        if call.ask is not None and not replies:
+            with trio.move_on_after(_SECONDS_FOR_AN_ANSWER):
+                await call.changed.wait()
         while call.ending is None:
             if (ask := call.ask) is None:
                 await call.changed.wait()
@@ -112,7 +117,7 @@ class Gateway:
         if isinstance(ending, LockgateError):
             return types.CallToolResult.model_validate(call_failure(str(ending), session.id, session.label))
         result = ending or self._held(call)
-        text = None if result.held is None else self._how_to_approve(result.held, result.reason, waits=ending is None)
+        text = None if result.held is None else self._held_text(call, result, result.held)
         return types.CallToolResult.model_validate(call_result(result, session.id, text))
 
     def _held(self, call: Call) -> Result:
@@ -130,17 +135,19 @@ class Gateway:
             held=ask.id,
         )
 
-    def _how_to_approve(self, held: str, reason: str, *, waits: bool) -> str:
+    def _held_text(self, call: Call, result: Result, held: str) -> str:
         review, approve = (self._places.command("approvals", verb, held) for verb in ("show", "approve"))
-        then = (
-            "Once they have, make exactly this call again to get its result. Until then, go on without it."
-            if waits
-            else "Too many calls are held for its result to reach you; they must answer the others first."
-        )
+        state, effect = f"Held, not run: {result.reason}", "performs it, once"
+        then = "Once they have, make exactly this call again to get its result. Until then, go on without it."
+        if call.ending is not None:
+            state = state if result.verdict == "ask" else result.text
+            then = "Its result would go to them, and not to you."
+        elif call.decision is not None and call.decision.verdict == "allow":
+            state, effect = f"The command has started, and its connection is held: {result.reason}", "lets it go on"
+            then = "Once they have, make exactly this call again to get its result. Other commands may wait for it."
         return (
-            f"Held, not run: {reason}\n"
-            f"Only the person can approve it, in a terminal of their own. Tell them to review it with `{review}`, "
-            f"and that `{approve}` performs it, once. Do not run these yourself. {then}"
+            f"{state}\nOnly the person can approve it, in a terminal of their own. Tell them to review it with "
+            f"`{review}`, and that `{approve}` {effect}. Do not run these yourself. {then}"
         )
 
 
