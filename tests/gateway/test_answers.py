@@ -57,6 +57,13 @@ async def test_a_client_cannot_approve_unless_the_policy_says_so(connect, site, 
     assert (person.forms, site.paths) == ([], [])
 
 
+async def test_a_call_too_long_to_show_whole_is_left_to_the_terminal(connect):
+    person, rule = Person(), '\n[[rules]]\nverdict = "ask"\ntool = "write_file"'
+    async with await connect(ONCE + rule, elicitation_callback=person) as client:
+        assert held(await client.call_tool("write_file", {"path": "a", "content": "a" * 20_000}))
+    assert person.forms == []
+
+
 async def test_a_clients_answer_counts_by_the_policy_of_that_moment(connect, open_session, site):
     async def after_an_edit(context, form):
         await open_session()

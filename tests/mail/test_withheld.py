@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from lockgate.capabilities.commands import Answer
 from lockgate.client import UsageError
 from lockgate.testing import Call, Turn
 from lockgate.workers import RawMail
@@ -142,6 +143,17 @@ async def test_an_approval_releases_that_message_once(home, withheld, open_sessi
     assert CODE in (await kernel.answer(ask.id, "once")).text
     assert (await session.call("release_mail", id=id, **SHOWN)).verdict == "ask"
     assert "481516" not in (await session.call("list_mail")).text
+
+
+async def test_a_gateways_client_cannot_release_it(home, withheld, open_session):
+    def as_the_client(ask):
+        assert ask.client_choices == ()
+        return Answer(id=ask.id, choice="once", by_client=True)
+
+    id = await withheld()
+    session = await open_session(f'{home.policy()}\n[gateway]\nelicit = "session"', gateway=True, on_ask=as_the_client)
+    with pytest.raises(UsageError, match="still held"):
+        await session.call("release_mail", id=id, **SHOWN)
 
 
 async def test_a_message_is_not_released_under_the_name_of_another(home, withheld, open_session):
