@@ -168,6 +168,16 @@ class Outcome(Value):
     set_aside: tuple[SetAside, ...] = ()
 
 
+class Report(Value):
+    """How a run ended that nobody was watching. The ledger keeps it, under its session's key."""
+
+    id: str
+    job: str | None
+    resumed: bool
+    """The run went on from an earlier one."""
+    outcome: Outcome
+
+
 class Offer(Value):
     event: Literal["tool"] = "tool"
     plugin: str | None

@@ -1,0 +1,46 @@
+"""`lockgate serve`: stays up until it is told to stop."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import trio
+import typer
+
+from lockgate.cli.interrupts import Interrupts
+from lockgate.cli.options import Places, Policy, State, new_app
+from lockgate.cli.text import line
+from lockgate.serve.process import ADDRESS_FILE, open_serve
+
+app = new_app()
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65_535, help="The dashboard's. 0 is any free one.")] = 0,
+    policy: Policy = None,
+    state: State = None,
+) -> int:
+    """Stay up, and host the dashboard, the policy's schedules and the chat channel.
+
+    Whoever has the dashboard's address can approve calls, until it stops.
+    """
+    places = Places(policy, state)
+
+    async def stay_up() -> int:
+        async with open_serve(places.policy, places.state, _log, port) as host:
+            address = host.folder / ADDRESS_FILE
+            # Other people may read a system journal.
+            if "JOURNAL_STREAM" not in os.environ or sys.stdout.isatty():
+                print(address.read_text(), end="", flush=True)
+            _log(f"Serving. The dashboard's address is in {address}. Keep it to yourself: it can approve calls.")
+            await trio.sleep_forever()
+        return 0
+
+    status = Interrupts().run(stay_up)
+    return 0 if status == 128 + signal.SIGTERM else status
+
+
+def _log(text: str) -> None:
+    print(line(text), file=sys.stderr, flush=True)

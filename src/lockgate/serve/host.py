@@ -1,0 +1,47 @@
+"""What the services of one `lockgate serve` share."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from lockgate.capabilities.events import Overview, Report
+from lockgate.client import Kernel
+
+SECONDS_BETWEEN_LOOKS = 1.0
+
+
+@dataclass
+class Host:
+    kernel: Callable[[], Awaitable[Kernel]]
+    folder: Path
+    """For the services' own small files. It is in the state folder, and so outside every grant."""
+    log: Callable[[str], None]
+    """One line for whoever runs the process. It may go to a system journal, so it holds nothing of a session's."""
+    background: trio.Nursery
+    channel: Callable[[Report], Awaitable[None]] | None = None
+    """Tells the owner how a run ended. It gets a report again, under the same id, until it returns."""
+
+    def start_soon(self, name: str, work: Callable[[], Awaitable[object]]) -> None:
+        """Work that outlives a restart of the service that began it. If it fails, that is logged."""
+
+        async def logged() -> None:
+            try:
+                await work()
+            except Exception as error:
+                self.log(f"{name} failed: {describe(error)}")
+
+        self.background.start_soon(logged)
+
+    async def changed(self, since: Overview | None) -> Overview:
+        """Wait until any process has changed the ledger or the held calls. With None, return at once."""
+        while (now := await (await self.kernel()).overview()) == since:
+            await trio.sleep(SECONDS_BETWEEN_LOOKS)
+        return now
+
+
+def describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
