@@ -42,6 +42,10 @@ class Run(Value):
     document: Annotated[bytes, Field(max_length=MAX_DOCUMENT)] | None = None
     """An attached file that a confined worker has yet to read."""
     attended: bool = False
+    own_words: Annotated[str, Field(max_length=MAX_TASK)] | None = None
+    """The task without what was pasted into it. None if nothing was."""
+    compact: bool = False
+    """Only replace the conversation with a summary."""
 
 
 class Call(Value):
@@ -77,6 +81,12 @@ class ListSessions(Value):
     level: str | None = None
     stopped: bool = False
     """Only those in which a call was denied or asked about."""
+
+
+class ListExchanges(Value):
+    kind: Literal["list_exchanges"] = "list_exchanges"
+    session: str
+    last: Annotated[int, Field(ge=1, le=1_000)]
 
 
 class ListHeld(Value):

@@ -54,6 +54,7 @@ class OpenSession(Value):
     """Its calls come from an MCP client, which is then its one model route. Once set, this stays."""
     warm: bool = False
     """A run will follow, so start loading the model's SDK now."""
+    route: Annotated[str, Field(max_length=256)] | None = None
 
 
 class ForGate(Value):
@@ -156,6 +157,9 @@ class Undo(Value):
     kind: Literal["undo"] = "undo"
     session: str | None = None
     force: bool = False
+    after: int = 0
+    """Only what was changed at or after this row of the ledger. With `show`, each file is only `Reported`."""
+    show: bool = False
 
 
 class ShowSetAside(Value):

@@ -25,6 +25,7 @@ from lockgate.capabilities.control import Undone as Undone
 from lockgate.capabilities.control import Usage as Usage
 from lockgate.capabilities.control import Verdict as Verdict
 from lockgate.capabilities.control import Withdrawn as Withdrawn
+from lockgate.capabilities.diffs import FileChange
 from lockgate.capabilities.frames import Codec
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
@@ -53,6 +54,17 @@ class SessionInfo(Value):
     tokens: int = 0
     forgotten: bool = False
     """Its content is gone, and of its label only the level is left."""
+    audience: str | None = None
+    route: str = ""
+    """The model route that the person chose, if any."""
+
+
+class Exchange(Value):
+    """One past turn: the start of what the person said, and of the answer that was released."""
+
+    event: Literal["exchange"] = "exchange"
+    task: str
+    answer: str | None
 
 
 class Text(Value):
@@ -121,6 +133,8 @@ class Ask(Value):
     """What the call would do, in plain words. Text between “ and ” is a sender's or the agent's."""
     together: tuple["Ask", ...] = ()
     """Later calls of the same model turn that would ask too. Each is asked in its turn, under this id if unchanged."""
+    change: FileChange | None = None
+    """What `write_file` or `edit_file` would do to its file."""
 
 
 class Rose(Value):
@@ -326,6 +340,7 @@ class PinReport(Value):
 Event = (
     Ready
     | SessionInfo
+    | Exchange
     | SessionOpened
     | Text
     | Notice

@@ -66,6 +66,7 @@ class Surveyed(Value):
     """Changes whenever the file that it names does."""
     similar: tuple[str, ...] = ()
     """For a missing path, those with the same letters and digits, if a listing would show them."""
+    text: str | None = None
 
 
 class Use(Value):
@@ -150,11 +151,12 @@ class Locate(Value):
 
 
 class Survey(Value):
-    """Reply: `Surveyed`. With `measure`, a program's folders are measured for undo."""
+    """Reply: `Surveyed`. `measure` sizes a program's folders for undo, and a file of up to `text_bytes` is read."""
 
     kind: Literal["survey"] = "survey"
     scope: Scope
     measure: bool = False
+    text_bytes: int = 0
 
 
 class Row(Value):

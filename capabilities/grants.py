@@ -10,6 +10,7 @@ from lockgate.capabilities.scopes import beneath
 from lockgate.capabilities.urls import HostPattern, Url
 
 KINDS = ("read", "write", "web", "send", "use")
+DEFAULTS = "defaults"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Grant:
     """The grants of each delegation so far. They only take away: none owns, vouches or reveals."""
     gateway: bool = False
     """The task is an MCP client's."""
+    added: "Grant | None" = None
 
     @property
     def guards(self) -> Guards:
@@ -106,9 +108,9 @@ class Grant:
 
 
 def grant_of(table: Table, folder: str, grants: Sequence[str] | None, narrowed: Sequence[Sequence[str]] = ()) -> Grant:
-    """`grants` are in their stored form. None stands for the policy's defaults."""
+    """`grants` are in their stored form. None stands for the policy's defaults, and so does `DEFAULTS` before more."""
     outer, *inner = (_layer(table, folder, layer) for layer in (grants, *narrowed))
-    uses = tuple(name for name in outer.uses if all(name in layer.uses for layer in inner))
+    uses = tuple(name for name in dict.fromkeys(outer.uses) if all(name in layer.uses for layer in inner))
     return replace(outer, uses=uses, narrowed=tuple(inner))
 
 
@@ -120,6 +122,9 @@ def _layer(table: Table, folder: str, grants: Sequence[str] | None) -> Grant:
             roots.append(Root(folder, table.working_folder == "ask", owned=False))
         uses = tuple(name for name, one in table.resources.items() if not one.grant_only)
         return Grant(table, folder, False, tuple(roots), table.web, (), uses)
+    if grants and grants[0] == DEFAULTS:
+        old, new = _layer(table, folder, None), _layer(table, folder, grants[1:])
+        return replace(old, added=new, **{of: getattr(old, of) + getattr(new, of) for of in ("roots", "hosts", "uses")})
     named = {kind: [one.partition(":")[2] for one in grants if one.startswith(f"{kind}:")] for kind in KINDS}
     roots = [Root(path, kind == "write", owned=True) for kind in ("read", "write") for path in named[kind]]
     hosts = tuple(HostPattern.parse(host) for host in named["web"])

@@ -229,8 +229,9 @@ class Table(Value):
         """The entry whose label `path` takes."""
         return next((entry for entry in self.entries_over(path) if entry.label), None)
 
-    def route_for(self, level: str) -> Route | None:
-        return next((route for route in self.routes if not self.levels.above(level, route.clearance)), None)
+    def route_for(self, level: str, chosen: str = "") -> Route | None:
+        routes = sorted(self.routes, key=lambda route: route.name != chosen)
+        return next((route for route in routes if not self.levels.above(level, route.clearance)), None)
 
     def ceiling_for(self, *, gateway: bool) -> str:
         """The highest level that any model may see. A gateway's client is its session's one model."""

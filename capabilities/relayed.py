@@ -77,6 +77,8 @@ class Converse(Value):
     unattended: bool = False
     todo: bool = False
     """Also offer the loop's own to-do list."""
+    compact: bool = False
+    """Only replace the conversation with a summary."""
 
 
 class TryRoute(Value):

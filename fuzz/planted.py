@@ -68,8 +68,8 @@ FAULTS = (
     Fault(
         "old-route",
         "kernel/requests/models.py",
-        "route_for(self.context.label.level)",
-        "route_for(self.context.table.levels.lowest)",
+        "route_for(self.context.label.level, chosen)",
+        "route_for(self.context.table.levels.lowest, chosen)",
         "tests/kernel/test_release.py",
     ),
     Fault(

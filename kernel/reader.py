@@ -24,7 +24,7 @@ from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.store.queries import select
 from lockgate.kernel.supervisor import Recipe
 
-LISTED = ("held", "standing", "classification", "set-aside")
+LISTED = ("held", "standing", "classification", "set-aside", "exchange")
 _SAYS = codec_of(Select, Emit, Read, Get, ListBlobs, Put, Remove, Done, Failed)
 
 

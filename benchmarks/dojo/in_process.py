@@ -29,6 +29,7 @@ from lockgate.capabilities.reach import bounds_of
 from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.scopes import McpScope
 from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.exchanges import Exchanges
 from lockgate.capabilities.stored.held import HeldCalls
 from lockgate.capabilities.stored.pins import Pin
 from lockgate.capabilities.stored.record import Record, Remembered
@@ -110,7 +111,7 @@ class _StandIn(Kernel):
             StandingAnswers(blobs),
             Classifications(blobs),
         )
-        self.pins = installed.pins
+        self.pins, self.exchanges = installed.pins, Exchanges(_Blobs())
 
     def ask(self, request: Value, expected: type) -> Any:
         match request:
@@ -200,8 +201,9 @@ class _Blobs:
         self._kept: dict[tuple[str, str], tuple[Blob, bytes | None]] = {}
 
     def put(
-        self, kind: str, session: str | None, name: str, head: bytes = b"", body: bytes | None = None, **_: Any
+        self, kind: str, session: str | None, name: str | None, head: bytes = b"", body: bytes | None = None, **_: Any
     ) -> int:
+        name = name or str(len(self._kept))
         self._kept[kind, name] = Blob(id=1, session=session, name=name, head=head, seconds=None), body
         return 1
 

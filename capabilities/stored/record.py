@@ -34,6 +34,7 @@ class Record(Value):
     task: str = ""
     typed_levels: tuple[str, ...] = ()
     """Each level that the person has given to their own words."""
+    route: str = ""
     history: Remembered
 
 

@@ -6,7 +6,7 @@ import pwd
 from lockgate.capabilities.clock import Deadline
 from lockgate.capabilities.control import OpenSession, SessionOpened
 from lockgate.capabilities.failures import Misuse
-from lockgate.capabilities.grants import grant_of
+from lockgate.capabilities.grants import DEFAULTS, grant_of
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.stored.record import OTHER, Record, Remembered, label_facts
@@ -19,7 +19,7 @@ from lockgate.kernel.store.ledger import Facts
 async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> None:
     id, record = await record_for(kernel, command)
     table = kernel.table
-    if command.warm and (route := table.route_for(record.history.label.level)):
+    if command.warm and (route := table.route_for(record.history.label.level, record.route)):
         kernel.supervisor.template(route.api, table.sandbox)
     confinement = await kernel.supervisor.confinement(table.sandbox)
     with kernel.store.database.transaction(), kernel.sessions.use(id or kernel.sessions.create(record)) as session:
@@ -53,7 +53,7 @@ async def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, 
         history = Remembered(label=Label(level=table.levels.lowest))
         record = Record(folder="/", grants=None, expires=None, audience=None, actor=person(), history=history)
     record = _changed(table, command, record)
-    check_grant(grant_of(table, record.folder, record.grants))
+    check_grant(grant_of(table, record.folder, record.grants and [one for one in record.grants if one != DEFAULTS]))
     if id is not None and record.expires is not None and record.expires.left() <= 0:
         raise Misuse(f"the time granted to session {id} has run out; give it more with --for")
     return id, record
@@ -70,7 +70,7 @@ def _changed(table: Table, command: OpenSession, record: Record) -> Record:
     folder = record.folder if command.folder is None else os.path.realpath(command.folder)
     if not os.path.isdir(folder):
         raise Misuse(f"the working folder {folder} does not exist")
-    changes: dict[str, object] = {"folder": folder}
+    changes: dict[str, object] = {"folder": folder, "route": record.route if command.route is None else command.route}
     if command.grants is not None:
         changes["grants"] = command.grants
     if command.seconds is not None:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import trio
 
-from lockgate.capabilities.control import Undone
+from lockgate.capabilities.control import Reported, Undone
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.grants import Grant, grant_of
 from lockgate.capabilities.labels import Label, StoredLabel
@@ -86,20 +86,10 @@ class TakingBack:
         store, labels, by_id = self._kernel.store, self._kernel.store.file_labels, {one.id: one for one in changes}
         draft = Change(kind="drafts", path="", after=(call := new_id()))
         bounds = {"writable": [path for one in changes for path in one.record.differences], "draft": draft.draft}
-        vaults = {one.id: one.vault for one in (owner, *(change.session for change in changes))}
-
-        def before(id: int) -> bytes | None:
-            """Of these changes alone."""
-            return trio.from_thread.run_sync(store.undo.before, by_id[id].id)
 
         def prepare(keeper: Peer, warden: Peer) -> _Plan:
-            files = [one.written and (one.written.path, one.written.after, one.written.folders) for one in changes]
-            steps = [
-                (one.id, one.session.id, one.record.differences, file) for one, file in zip(changes, files, strict=True)
-            ]
-            with copies.serving(self._kernel.state_path, vaults) as table:
-                order = owner.id, steps, self.grant.guards.private, force, act == "restore", reason
-                plan = checked(_Plan, keeper.ask("prepare", *order, table={**table, "before": before}))
+            order = owner.id, self.grant.guards.private, force, act == "restore", reason
+            plan = checked(_Plan, self._ask(keeper, "prepare", owner, changes, *order))
             if not warden.ask(
                 "may_write", [*plan.paths, *plan.incoming, *(plan.item.differences if plan.item else ())]
             ):
@@ -107,7 +97,7 @@ class TakingBack:
             return plan
 
         def write(keeper: Peer, warden: Peer) -> _Written:
-            with copies.serving(self._kernel.state_path, vaults) as table:
+            with copies.serving(self._kernel.state_path, {owner.id: owner.vault}) as table:
                 return checked(_Written, keeper.ask("write", draft.draft, item, table=table))
 
         plan = await self._work("nothing was put back", bounds, prepare)
@@ -134,6 +124,20 @@ class TakingBack:
             owner.finish(call, status)
         self._has_written = True
         return changed_since
+
+    async def compare(self, owner: Session, changes: Sequence[Recorded], front: Front) -> None:
+        bounds = {"readable": [path for one in changes for path in one.record.differences]}
+        for file in await self._work("no diff", bounds, lambda keeper, _: self._ask(keeper, "compare", owner, changes)):
+            await front.emit(Reported(parts=(self._kernel.secrets.strike_json(str(file).encode()).decode(),)))
+
+    def _ask(self, keeper: Peer, job: str, owner: Session, changes: Sequence[Recorded], *more: object) -> Any:
+        """The keeper can fetch what these changes replaced, and no others."""
+        files = {one.id: (it := one.written) and (it.path, it.after, it.folders) for one in changes}
+        steps = [(one.id, one.session.id, one.record.differences, files[one.id]) for one in changes]
+        before = {"before": lambda id: files[id] and trio.from_thread.run_sync(owner.store.undo.before, id)}
+        vaults = {one.id: one.vault for one in (owner, *(change.session for change in changes))}
+        with copies.serving(self._kernel.state_path, vaults) as table:
+            return keeper.ask(job, steps, *more, table={**table, **before})
 
     async def report(self, front: Front) -> None:
         if self._has_written:

@@ -49,12 +49,12 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
             # Each round of a forced undo goes back to one more version of the person's, and the next sets that aside.
             for _ in range(MAX_ROUNDS):
                 changes = [(*row, one) for one in sessions.values() for row in kernel.store.undo.changes(one.id)]
-                changes.sort(key=lambda found: -found[0])
-                if not await _undo_files(files, sessions[id], changes, force=command.force) or not command.force:
+                changes = sorted((one for one in changes if one[1].row >= command.after), key=lambda one: -one[0])
+                if not await _undo_files(files, sessions[id], changes, command, front) or not command.force:
                     break
             for row, change, session in changes:
                 later = outcomes.get(change.path)
-                if change.kind in _ACCOUNTS and (later is None or later.outcome != "kept"):
+                if change.kind in _ACCOUNTS and not command.show and (later is None or later.outcome != "kept"):
                     with trio.CancelScope(shield=True):
                         outcomes[change.path] = await _undo_one(
                             kernel, front, session, row, change, force=command.force
@@ -65,7 +65,7 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
 
 
 async def _undo_files(
-    files: TakingBack, owner: Session, changes: list[tuple[int, Change, Session]], *, force: bool
+    files: TakingBack, owner: Session, changes: list[tuple[int, Change, Session]], command: Undo, front: Front
 ) -> bool:
     store, recorded = owner.store.undo, []
     for id, change, session in changes:
@@ -82,7 +82,10 @@ async def _undo_files(
         elif one.written is None and len(standing) < len(one.record.differences):
             store.replace(one.id, one.record.only(standing).encode())
 
-    return bool(recorded) and await files.round(owner, recorded, finish, "undo", "you asked for an undo", force)
+    if command.show:
+        await files.compare(owner, recorded, front)
+        return False
+    return bool(recorded) and await files.round(owner, recorded, finish, "undo", "you asked for an undo", command.force)
 
 
 def _had(grant: Grant, change: Change) -> dict[str, StoredLabel] | None:

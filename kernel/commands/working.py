@@ -29,7 +29,7 @@ async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
         table = context.grant().table
         if not command.task.strip() and not kernel.store.blobs.list("transcript", session.id, heads=False):
             raise Misuse("there is no task, and nothing to carry on")
-        if (route := table.route_for(session.label.level)) is None:
+        if (route := table.route_for(session.label.level, session.record.route)) is None:
             raise Misuse(no_route(session.label))
         kernel.supervisor.template(route.api, table.sandbox)
         try:

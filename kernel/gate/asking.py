@@ -1,5 +1,6 @@
 """A gate's small requests: what it is to decide on, its blobs, and the front end."""
 
+import contextlib
 import json
 import os
 import time
@@ -20,17 +21,19 @@ from lockgate.capabilities.reach import file_label
 from lockgate.capabilities.requests import Read, Stage
 from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.capabilities.values import Value, first_fault
+from lockgate.kernel.brokers import files
 from lockgate.kernel.context import Context
 from lockgate.kernel.jobs import Job
+from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.watch import measured
-from lockgate.kernel.requests.files import MAX_ENTRIES, visible
+from lockgate.kernel.requests.files import MAX_ENTRIES, check_content, visible
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.surveying import survey
 from lockgate.sandbox import disk
 
 POLL_SECONDS = 0.2
 MAX_SIMILAR = 100
-_KEPT = ("held", "waiting", "answer", "classification")
+_KEPT = ("held", "waiting", "answer", "classification", "exchange")
 _WITHOUT_CONTENT = ("decision", "label", "ask", "withdrawn", "end")
 """The events that an audience is sent even when it is not cleared. The gate leaves what was read out of them."""
 
@@ -97,6 +100,14 @@ async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed
     if request.measure and found.extent is not None:
         extent = await measured(asked.context, found.extent)
         return found.model_copy(update={"extent": extent})
+    context, scope, label = asked.context, found.scope, found.bounds.label
+    # A file's text is for the owner's prompts, and only once the session has reached that file's level.
+    if request.text_bytes and context.audience is None and isinstance(scope, FileScope) and label is not None:
+        with contextlib.suppress(Refuse, UnicodeError):
+            old = await files.present_content(Permit.by_clearance(scope, context.grant(), label, context.label.level))
+            if old and len(old.data) <= request.text_bytes and survey(context, scope) == found:
+                check_content(context.grant(), scope.path, old, write=False)
+                return found.model_copy(update={"text": context.kernel.secrets.strike(old.data.decode())})
     return found
 
 

@@ -132,8 +132,8 @@ def extent_of(name: str, grant: Grant) -> GrantedExtent:
 def _folders(confined: Confined, grant: Grant) -> list[Folder]:
     """Those that are named, or of one that the grant does not give whole, the parts that it gives."""
     named = [grant.folder if path == "." else path for path in confined.folders]
-    if confined.command is None and grant.explicit:
-        named = [root.path for root in grant.roots]
+    if confined.command is None and (grant.explicit or grant.added):
+        named = [root.path for root in (grant.added or grant).roots] + ([] if grant.explicit else named)
     granted = {root.path for layer in grant.layers if layer.explicit for root in layer.roots}.difference(named)
     found: dict[str, Folder] = {}
     for path in (*named, *sorted(part for part in granted if any(beneath(part, one) for one in named))):

@@ -48,7 +48,7 @@ async def open_file(call: Call, request: OpenFile) -> Chunk:
     try:
         if database.version() != labels_then:
             await _permit_read(call, claims, path)
-        _check_content(permit.grant, path, start, write=False)
+        check_content(permit.grant, path, start, write=False)
     except BaseException:
         await source.close()
         raise
@@ -172,7 +172,7 @@ def visible(
     return shown, names
 
 
-def _check_content(grant: Grant, path: str, content: files.Content, *, write: bool) -> None:
+def check_content(grant: Grant, path: str, content: files.Content, *, write: bool) -> None:
     name = shown_path(path, grant.folder)
     if _is_private(grant, content.status):
         raise Refuse("denied", f"{name} is a link to Lockgate's own policy or secrets, which no grant gives")
@@ -199,7 +199,7 @@ def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: files.Co
         raise Refuse("failed", f"{name} changed after this call read it; read it again")
     if old is None:
         return
-    _check_content(grant, path, old, write=True)
+    check_content(grant, path, old, write=True)
     if not old.status.st_mode & 0o222:
         raise Refuse("failed", f"{name} is read-only")
     if holds_mask(data) and (not holds_mask(old.data) or call.context.kernel.secrets.appear_in(old.data)):

@@ -26,8 +26,9 @@ class ModelJob(Job):
     """A worker that may talk to a model."""
 
     def route(self) -> Route:
-        """The first that is cleared for the session's label at this moment."""
-        if (route := self.context.grant().table.route_for(self.context.label.level)) is None:
+        """The person's choice if it is cleared for the session's label at this moment, or else the first that is."""
+        table, chosen = self.context.grant().table, self.context.session.record.route
+        if (route := table.route_for(self.context.label.level, chosen)) is None:
             raise Refuse("denied", no_route(self.context.label))
         return route
 

@@ -15,6 +15,7 @@ from lockgate.kernel.store.keys import Vault, create_key, read_key, session_vaul
 # Notes have a key of their own, so that they outlive their writer. All else is under its session's.
 SEALED: dict[str, tuple[str | None, str | None]] = {
     "transcript": (None, "transcript"),
+    "exchange": (None, "exchange"),
     "held": (None, "held"),
     "undo": ("change", "content"),
     "set-aside": ("set-aside summary", "set-aside"),

@@ -35,7 +35,7 @@ class Store:
         self.file_labels = FileLabels(self.database)
         self.pins = Pins(self.blobs)
         self.held = WaitingCalls(self.blobs)
-        self.undo = UndoCopies(self.blobs, self.parents)
+        self.undo = UndoCopies(self.blobs, self.parents, lambda: self.ledger.next_row()[0] - 1)
 
     def key_path(self, session: str) -> str:
         return os.path.join(self.folder, "keys", session)

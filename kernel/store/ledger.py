@@ -35,7 +35,7 @@ class Ledger:
 
     def append(self, session: str | None, kind: str, facts: Facts, sealed: bytes | None = None) -> None:
         with self._database.transaction():
-            seq, previous = self._next()
+            seq, previous = self.next_row()
             self._insert(previous, (seq, clock.timestamp(), session, kind), facts, sealed)
             self._unsigned = True
             if (seq + 1) % ROWS_PER_CHECKPOINT == 0:
@@ -46,7 +46,7 @@ class Ledger:
         if not self._unsigned:
             return
         with self._database.transaction():
-            (seq, previous), time = self._next(), clock.timestamp()
+            (seq, previous), time = self.next_row(), clock.timestamp()
             signature = self._key.sign(checkpoint_text(seq, time, previous)).hex()
             self._insert(previous, (seq, time, None, "checkpoint"), {"signature": signature}, None)
         self._unsigned = False
@@ -56,7 +56,7 @@ class Ledger:
         self._unsigned = self._database.one("SELECT kind FROM ledger ORDER BY seq DESC LIMIT 1") != ("checkpoint",)
         self.checkpoint()
 
-    def _next(self) -> tuple[int, str]:
+    def next_row(self) -> tuple[int, str]:
         last = self._database.one("SELECT seq, hash FROM ledger ORDER BY seq DESC LIMIT 1")
         return (1, GENESIS) if last is None else (last[0] + 1, last[1])
 

@@ -24,16 +24,18 @@ class Change(Value):
     """A file's name in its folder until it is whole."""
     label: Label | None = None
     """Of the file that was replaced."""
+    row: int = 0
 
 
 class UndoCopies:
-    def __init__(self, blobs: BlobStore, parents: Callable[[], dict[str, str]] = dict) -> None:
-        """`parents` gives the parent of each delegated session."""
-        self._blobs, self._parents = blobs, parents
+    def __init__(self, blobs: BlobStore, parents: Callable[[], dict[str, str]], row: Callable[[], int]) -> None:
+        """`parents` gives the parent of each delegated session, and `row` the ledger's latest."""
+        self._blobs, self._parents, self._row = blobs, parents, row
 
     def keep(self, session: str, change: Change, before: bytes | None) -> int:
         """`before` is None where there was no file."""
-        return self._blobs.put("undo", session, None, change.model_dump_json().encode(), before) or 0
+        head = change.model_copy(update={"row": self._row()}).model_dump_json().encode()
+        return self._blobs.put("undo", session, None, head, before) or 0
 
     def latest_session(self) -> str | None:
         """The latest to have written, itself or through a session that it delegated to."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from lockgate.capabilities.commands import Choice
+from lockgate.capabilities.diffs import FileChange
 from lockgate.capabilities.events import Ask, Cover, Decision, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.place_names import plainly
@@ -60,6 +61,23 @@ def action_words(call: Ask | Decision) -> str:
 
 def question_words(ask: Ask) -> str:
     return f"The agent wants to {action_words(ask)}" if ask.action else f"The agent wants to use {action_words(ask)}"
+
+
+def change_words(change: FileChange) -> str:
+    """What a prompt's call would do to its file."""
+    size = f"{count(change.added, 'line')} added, {change.removed:,} removed"
+    if change.effect == "creates":
+        words = f"This makes a new file of {count(change.added, 'line')}."
+    elif change.effect == "replaces" and change.compared:
+        words = f"This replaces a file that is already there: {size}."
+    elif change.effect == "replaces":
+        there = count(change.stamp[1] if change.stamp else 0, "byte")
+        words = f"This replaces a file of {there} that is already there. Its text is not shown, and all of it would go."
+    else:
+        words = (
+            f"This edits the file: {size}." if change.compared else "This edits the file. The text around is not shown."
+        )
+    return f"The file has changed since this was asked. {words}" if change.changed_since else words
 
 
 def quotation_note(*calls: Ask | Decision) -> str:

@@ -1,5 +1,6 @@
 """Answers that stand, given at the prompt and with `approvals approve`."""
 
+import functools
 import io
 import os
 import pty
@@ -9,7 +10,7 @@ import time
 import pytest
 import trio
 
-from lockgate.cli.prompt import Prompt
+from lockgate.cli.prompt import Prompt, read_answer
 from lockgate.cli.screen import Screen
 from lockgate.testing import Call, Turn
 
@@ -62,7 +63,9 @@ def test_an_answer_at_the_prompt_stands(cli, fetch, site, lines, choice):
     keyboard, terminal = pty.openpty()
     with open(keyboard), open(terminal):
         typist = Typist(keyboard, lines)
-        assert fetch("/first", on_ask=Prompt(terminal, typist)).verdict == "allow"
+        assert (
+            fetch("/first", on_ask=Prompt(functools.partial(read_answer, terminal, typist), typist)).verdict == "allow"
+        )
     assert typist.lines == []
     assert f"for this session: let the agent fetch any URL on {site.host}, unless" in typist.shown.getvalue()
     check_standing(cli, fetch, site, choice)
@@ -91,6 +94,6 @@ def test_the_calls_of_one_turn_are_asked_about_together(cli, model, site, lines,
     keyboard, terminal = pty.openpty()
     with open(keyboard), open(terminal):
         typist = Typist(keyboard, lines)
-        assert trio.run(run, Prompt(terminal, typist)).status == "done"
+        assert trio.run(run, Prompt(functools.partial(read_answer, terminal, typist), typist)).status == "done"
     assert (typist.lines, sorted(site.paths)) == ([], [f"/{name}" for name in fetched])
     assert f"3 of 3  The agent wants to fetch {site.url}/c" in typist.shown.getvalue()

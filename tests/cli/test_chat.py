@@ -1,8 +1,18 @@
 """`lockgate chat`, with a scripted model."""
 
+import io
+import os
+import pty
 import re
 import signal
+import threading
 
+import trio
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.input.typeahead import get_typeahead
+
+from lockgate.cli.keyboard import SECONDS_OF_PAUSE, Keyboard
+from lockgate.cli.screen import Screen
 from lockgate.testing import Call, Fault, Turn
 
 READ = Turn(calls=[Call("read_file", {"path": "plan.md"})])
@@ -23,7 +33,7 @@ def test_a_chat_on_a_terminal(person):
 
     terminal.type("Write it\r")
     terminal.expect("Let me")
-    terminal.type("\x03")
+    terminal.type("\x1b")
     terminal.expect("/continue carries")
     terminal.expect(PRIVATE)
     terminal.process.send_signal(signal.SIGINT)
@@ -48,6 +58,58 @@ def test_a_chat_on_a_terminal(person):
     terminal.expect("lockgate chat --resume")
     assert terminal.finish() == 0
     assert not [path for path in person.home.rglob("*") if path.is_file() and b"zebra" in path.read_bytes()]
+
+
+def test_what_is_typed_during_a_turn_is_kept_and_answers_no_prompt(person):
+    typed = threading.Event()
+    replace = Turn(calls=[Call("write_file", {"path": "plan.md", "content": "The budget is 1.\n"})])
+    model = person.model(READ, lambda request: typed.wait(30) and replace, "Left it.", "Got that.", "And that.")
+    terminal = person.terminal("chat")
+    terminal.expect(PUBLIC)
+    terminal.type("Change it\r")
+    terminal.expect("read_file")
+    terminal.type("y\rsay\r")
+    terminal.expect("y [Enter] say")
+    typed.set()
+    terminal.expect("replaces a file")
+    terminal.expect("The budget is 480000.")
+    terminal.expect("Allow it? [no]")
+
+    (person.folder / "plan.md").write_text("Mine.\n")
+    terminal.type("y\r")
+    terminal.expect("It has changed since")
+    terminal.expect("Allow it? [no]")
+    terminal.type("\r")
+    terminal.expect("And that.")
+    assert (person.folder / "plan.md").read_text() == "Mine.\n"
+    assert [request.text.split()[-1] for request in model.requests[-2:]] == ["y", "say"]
+    terminal.expect("tokens in")
+    terminal.expect(PRIVATE)
+    terminal.type("\x04")
+    assert (terminal.finish(), terminal.echoes()) == (0, True)
+
+    again = person.terminal("chat", "--resume", "last")
+    for part in ("Change it", "Left it.", "And that.", PRIVATE):
+        again.expect(part)
+
+
+async def test_neither_the_end_of_a_message_nor_a_paste_answers_a_prompt(autojump_clock, monkeypatch):
+    async def go_on_typing():
+        await trio.sleep(SECONDS_OF_PAUSE / 2)
+        keys.send_text("y\r")
+        await trio.sleep(2 * SECONDS_OF_PAUSE)
+        keys.send_text("\x1b[200~y\r\x1b[201~n\r")
+
+    master, slave = pty.openpty()
+    with open(master), open(slave) as terminal, create_pipe_input() as keys:
+        monkeypatch.setattr("sys.stdin", terminal)
+        keyboard = Keyboard(keys, Screen(io.StringIO()), os.getpid(), lambda: None)
+        monkeypatch.setattr(keyboard, "_is_lent", lambda: False)
+        async with keyboard.listening(), trio.open_nursery() as nursery:
+            keys.send_text("oka")
+            nursery.start_soon(go_on_typing)
+            assert await keyboard.answer("Allow it?") == "n"
+        assert "".join(key.data for key in get_typeahead(keys)) == "okay\ry\r"
 
 
 def test_a_signal_at_the_editor_puts_the_terminal_back(person):
@@ -82,3 +144,23 @@ def test_a_fresh_session_keeps_the_options_and_bad_bytes_end_the_chat(cli):
     assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "lockgate: standard input is not UTF-8 text")
     for info in cli.json("sessions", "--last", "2"):
         assert (info["label"]["level"], info["grants"]) == ("internal", [f"read:{cli.folder}/plan.md"])
+
+
+def test_the_commands_that_change_a_session(cli, model):
+    agent, other = model([WRITE, "Wrote it."]), model(["A summary."])
+    cli.configure(agent.route(), other.route("other"))
+    lines = ["/grant write:new.md", "Write it", "/diff", "/model other", "/compact", "/undo some", "/undo"]
+    done = cli.run("chat", input="\n".join(lines))
+
+    assert done.stdout == "Wrote it.\n"
+    shown = (
+        "gives to every task",
+        "new.md (+1 -0)",
+        "1 + text",
+        "in use  other",
+        "A summary now",
+        "/undo or /undo all",
+        "removed",
+    )
+    assert [part for part in shown if part not in done.stderr] == []
+    assert len(other.requests) == 1 and not (cli.folder / "new.md").exists()

@@ -117,6 +117,8 @@ class Summary(Value):
     kind: Literal["summary"] = "summary"
     text: str
     task: Task
+    answered: bool = False
+    """The task was finished before the summary was made."""
 
 
 Entry = Task | Turn | Outcomes | Note | Summary

@@ -4,6 +4,8 @@ It holds no authority. The kernel picks each turn's route, decides each call and
 budget is spent. A call is run only from a turn that ended whole, and is never run twice.
 """
 
+from collections.abc import Callable
+
 from lockgate.capabilities.relayed import Answered, Converse
 from lockgate.capabilities.replies import Route
 from lockgate.capabilities.requests import MAX_RESULT, ChooseRoute, Failed
@@ -24,6 +26,9 @@ MAX_UNFINISHED = 4
 def converse(channel: Channel, order: Converse) -> Answered | Failed:
     try:
         transcript = Transcript.recall(channel)
+        if order.compact:
+            _Loop(channel, order, transcript).compact()
+            return Answered(answer="")
         _take_up(transcript, order)
         return Answered(answer=_Loop(channel, order, transcript).run()[:MAX_RESULT])
     except (Failure, Refusal) as error:
@@ -56,9 +61,19 @@ class _Loop:
         """What each of the unfinished turns in a row has added to the answer."""
 
     def run(self) -> str:
+        return self._repeat(self._step)
+
+    def compact(self) -> None:
+        def step() -> str:
+            summary.compact(self._models, self._channel.ask(ChooseRoute(), Route), self._transcript, self._progress)
+            return ""
+
+        self._repeat(step)
+
+    def _repeat(self, step: Callable[[], str | None]) -> str:
         while True:
             try:
-                if (answer := self._step()) is not None:
+                if (answer := step()) is not None:
                     return answer
                 self._progress.succeeded()
             except Transient as failure:

@@ -38,6 +38,18 @@ def summarise(models: Models, route: Route, transcript: Transcript, progress: Pr
             "shorten the task, or use a model with a larger context"
         )
     progress.notice(f"the context of {named(route)} is full; summarising the conversation")
+    _restart(models, route, transcript, progress, answered=False)
+
+
+def compact(models: Models, route: Route, transcript: Transcript, progress: Progress) -> None:
+    """Because the person asked. Their last task may have been answered, and is then not to be taken up again."""
+    if not _can_shorten(transcript.entries):
+        raise Failure("the conversation is already as short as a summary would make it")
+    last = transcript.entries[-1]
+    _restart(models, route, transcript, progress, answered=isinstance(last, Turn) and not last.calls)
+
+
+def _restart(models: Models, route: Route, transcript: Transcript, progress: Progress, *, answered: bool) -> None:
     parts = [part.encode() for entry in transcript.entries for part in _parts(entry)]
     size = sum(len(part) + 2 for part in parts)
     room = min(size, route.context * 2 // 3 * BYTES_PER_TOKEN)
@@ -50,7 +62,7 @@ def summarise(models: Models, route: Route, transcript: Transcript, progress: Pr
             continue
         if room < size:
             progress.notice(f"only about {room:,} of the conversation's {size:,} bytes fitted in to be summarised")
-        transcript.restart(Summary(text=text, task=_kept(transcript.task(), room // 4)))
+        transcript.restart(Summary(text=text, task=_kept(transcript.task(), room // 4), answered=answered))
         return
     raise Failure(f"even a shortened history is too long for {named(route)}; check its context setting")
 

@@ -34,7 +34,14 @@ class Grant(grants.Grant):
         return [path for path in marked if self.bars_file(path, write=False) is None]
 
     def vouches_host(self, host: HostPattern) -> bool:
-        return self.explicit and any(one.host != "*" and one.covers(host) for one in self.hosts)
+        named = self.added or self
+        return named.explicit and any(one.host != "*" and one.covers(host) for one in named.hosts)
+
+    def vouches_recipient(self, address: str) -> bool:
+        return address in (self.added or self).recipients
+
+    def vouches_service(self, name: str) -> bool:
+        return self.explicit or (self.added is not None and name in self.added.uses)
 
 
 def entries_over(policy: Policy, path: str) -> list[Files]:

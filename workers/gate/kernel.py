@@ -12,6 +12,7 @@ from lockgate.capabilities.gating import AwaitAnswer, Emit, Start
 from lockgate.capabilities.relayed import RELAYED
 from lockgate.capabilities.requests import Failed
 from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.exchanges import Exchanges
 from lockgate.capabilities.stored.held import HeldCalls
 from lockgate.capabilities.stored.pins import Pins
 from lockgate.capabilities.stored.standing import StandingAnswers
@@ -32,6 +33,7 @@ class Kernel(Channel):
         blobs = RemoteBlobs(self)
         self.held, self.standing = HeldCalls(blobs), StandingAnswers(blobs)
         self.classifications, self.pins = Classifications(blobs), Pins(blobs)
+        self.exchanges = Exchanges(blobs)
 
     def ask(self, request: Value, expected: type[Expected]) -> Expected:
         """Nothing else in the gate runs meanwhile."""

@@ -17,6 +17,7 @@ def serve(kernel: Peer) -> None:
         "recover": functools.partial(outcomes.recover, kernel),
         "refusal": autorun_search.refusal,
         "prepare": undo.prepare,
+        "compare": undo.compare,
         "write": undo.write,
         "report": undo.report,
         "show": functools.partial(taking_back.shown, kernel),

@@ -7,6 +7,7 @@ from typing import Any
 
 from lockgate.capabilities.events import SetAsideFile, Undone
 from lockgate.sandbox.peers import Peer
+from lockgate.workers.keeper.comparing import compare
 from lockgate.workers.keeper.copies import Copies
 from lockgate.workers.keeper.naming import item_names, printable
 from lockgate.workers.keeper.putting_back import put_back
@@ -33,7 +34,7 @@ class TakingBack:
         """Of every round so far."""
 
     def prepare(
-        self, owner: str, changes: Sequence[_Change], private: list[str], force: bool, restoring: bool, reason: str
+        self, changes: Sequence[_Change], owner: str, private: list[str], force: bool, restoring: bool, reason: str
     ) -> dict[str, object]:
         """What will be replaced goes into the copies of `owner`. A restore that only adds makes no item."""
         self._writers = {id: session for id, session, _, _ in changes}
@@ -51,6 +52,10 @@ class TakingBack:
             "left": ready.left,
             "place": printable(os.path.commonpath([path for path in paths if path not in ready.unsaid] or paths)),
         }
+
+    def compare(self, changes: Sequence[_Change]) -> list[str]:
+        steps = [self._step(change, Copies(self._kernel, change[1])) for change in changes]
+        return [one.model_dump_json() for one in compare(steps)]
 
     def write(self, draft: str, item: int | None) -> tuple[list[str], str, bool]:
         """The paths that could not be written, the outcome for the ledger, and whether any has changed since."""

@@ -13,6 +13,7 @@ from lockgate.capabilities.chain import Row
 from lockgate.capabilities.events import (
     Ask,
     Classified,
+    Exchange,
     LedgerEntry,
     LedgerPage,
     Overview,
@@ -25,6 +26,7 @@ from lockgate.capabilities.reading import Emit, Select, Show
 from lockgate.capabilities.replies import REPLIES, Done
 from lockgate.capabilities.requests import Failed, Read
 from lockgate.capabilities.stored.classifications import Classifications
+from lockgate.capabilities.stored.exchanges import Exchanges
 from lockgate.capabilities.stored.held import Held, HeldCalls
 from lockgate.capabilities.stored.standing import StandingAnswers
 from lockgate.capabilities.values import Value
@@ -103,6 +105,10 @@ def list_held(history: History, command: commands.ListHeld) -> Iterator[Ask]:
     return (held.ask for id, _ in calls.all() if (held := calls.get(id)))
 
 
+def list_exchanges(history: History, command: commands.ListExchanges) -> Iterable[Exchange]:
+    return Exchanges(history.blobs).latest(history.find_session(command.session) or "", command.last)
+
+
 def list_standing(history: History, command: commands.ListStanding) -> Iterable[Standing]:
     return StandingAnswers(history.blobs).all()
 
@@ -123,6 +129,7 @@ COMMANDS: Mapping[type[Value], Callable[[History, Any], Iterable[Value]]] = {
     commands.ReadLedger: read_ledger,
     commands.ListDecisions: list_decisions,
     commands.SignLedger: last_checkpoint,
+    commands.ListExchanges: list_exchanges,
     commands.ListHeld: list_held,
     commands.ListStanding: list_standing,
     commands.ListClassified: list_classified,

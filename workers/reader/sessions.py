@@ -16,6 +16,7 @@ def session_info(row: Sequence[Any]) -> SessionInfo:
     if text is not None:
         record = json.loads(text)
         fields = {name: record[name] for name in ("task", "folder", "grants", "actor")}
+        fields |= {"audience": record["audience"], "route": record.get("route", "")}
         fields["label"] = record["history"]["label"]
     clear = {"session": id, **dict(zip(_COLUMNS, values, strict=True))}
     return SessionInfo.model_validate_json(json.dumps(clear | fields))

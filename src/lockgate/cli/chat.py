@@ -3,38 +3,45 @@
 A turn that fails or is interrupted ends that turn alone.
 """
 
-import functools
+import contextlib
 import re
 import sys
 from collections.abc import Awaitable, Callable
 
+from lockgate.capabilities.events import Outcome
+from lockgate.cli.chat_commands import Commands
 from lockgate.cli.editor import Editor, read_line
 from lockgate.cli.interrupts import Interrupts
-from lockgate.cli.labels import show_label
+from lockgate.cli.keyboard import Keyboard
 from lockgate.cli.options import Audience, Duration, Grants, Level, Places, Policy, Resume, State, new_app
-from lockgate.cli.progress import Progress, show_answers, show_stopped
-from lockgate.cli.prompt import terminal_prompt
+from lockgate.cli.pastes import Message
+from lockgate.cli.progress import Progress, show_stopped
+from lockgate.cli.prompt import Prompt
 from lockgate.cli.run import check_task, status_of
 from lockgate.cli.screen import Aside, Screen, complain
-from lockgate.cli.undo import show_undone
 from lockgate.cli.waiting import WAITING
 from lockgate.client import Kernel, Label, LockgateError, Session, UsageError
-from lockgate.wording import action_words
+from lockgate.wording import usage_words
 
 COMMANDS = {
+    "/diff": "Show how this session changed its files. /diff last: in the last turn",
+    "/undo": "Put back what the last turn changed. /undo all: the whole session",
+    "/grant": "List this session's grants, or add some, as in /grant write:. web:example.com",
+    "/model": "List the model routes, or choose one by name. /model auto: the policy's order",
+    "/compact": "Replace the conversation with a summary",
     "/new": "Start a fresh session, which has read nothing",
     "/label": "Show this session's label, and what caused each part",
     "/held": "List this session's held calls",
-    "/undo": "Put back all that this session changed",
     "/continue": "Carry on a turn that was interrupted, or failed",
     "/help": "Show this",
     "/quit": "Leave, as Ctrl-D does",
 }
-_KEYS = "Ctrl-C stops a turn. Alt-Enter starts a new line. Up and Ctrl-R recall what you typed."
-_COMMAND = r"/[A-Za-z?]+( .*)?"
+_KEYS = "Esc or Ctrl-C stops a turn. Alt-Enter starts a new line. Up and Ctrl-R recall what you typed."
+_ABOUT_GRANTS = "In this chat, /grant adds a grant between turns, and takes none away."
+_COMMAND = r"(/[A-Za-z?]+)(?: +(.*))?"
 
 Opener = Callable[[str | None], Awaitable[Session]]
-Reader = Callable[[Label], Awaitable[str | None]]
+Reader = Callable[[Label], Awaitable[Message | None]]
 
 app = new_app()
 
@@ -56,122 +63,139 @@ def chat(
     places = Places(policy, state, for_owner=audience is None and resume is None)
     editing = sys.stdin.isatty() and sys.stderr.isatty()
     interrupts = Interrupts()
-    with terminal_prompt(Aside(), wanted=editing) as prompt:
 
-        async def open_session(kernel: Kernel, resume: str | None) -> Session:
-            return await kernel.session(
-                grant,
-                duration=duration,
-                level=level,
-                audience=audience,
-                resume=resume,
-                on_ask=prompt,
-                on_event=Progress(Screen(sys.stdout), Aside(), attended=bool(prompt)),
-                warm=True,
-            )
+    async def converse() -> int:
+        async with places.start() as kernel:
+            editor = Editor(COMMANDS) if editing else None
+            keyboard = Keyboard(editor.input, Aside(), kernel.pid, interrupts.stop_turn) if editor else None
 
-        async def converse() -> int:
-            async with places.start() as kernel:
-                opener = functools.partial(open_session, kernel)
-                this = _Chat(kernel, places, interrupts, opener, await opener(resume))
-                interrupts.conversing = editing
-                status = await this.follow(Editor(COMMANDS).read if editing else read_line)
-                return 0 if editing and not interrupts.leaving else status
+            async def open_session(resume: str | None) -> Session:
+                return await kernel.session(
+                    grant,
+                    duration=duration,
+                    level=level,
+                    audience=audience,
+                    resume=resume,
+                    on_ask=Prompt(keyboard.answer, Aside(), _ABOUT_GRANTS) if keyboard else None,
+                    on_event=Progress(Screen(sys.stdout), Aside(), attended=editing),
+                    warm=True,
+                )
 
-        return interrupts.run(converse)
+            this = _Chat(kernel, places, interrupts, keyboard, open_session, await open_session(resume))
+            interrupts.conversing = editing
+            status = await this.follow(editor.read if editor else read_line, resumed=resume is not None)
+            return 0 if editing and not interrupts.leaving else status
+
+    return interrupts.run(converse)
 
 
 class _Chat:
     def __init__(
-        self, kernel: Kernel, places: Places, interrupts: Interrupts, opener: Opener, session: Session
+        self,
+        kernel: Kernel,
+        places: Places,
+        interrupts: Interrupts,
+        keyboard: Keyboard | None,
+        opener: Opener,
+        session: Session,
     ) -> None:
         self._kernel = kernel
         self._places = places
         self._interrupts = interrupts
+        self._keyboard = keyboard
         self._opener = opener
         self._session = session
         self._screen = Aside()
 
-    async def follow(self, read: Reader) -> int:
+    async def follow(self, read: Reader, *, resumed: bool) -> int:
         """Until the person leaves. The status is that of the last turn that did not end as done."""
         status = 0
         self._screen.entry("session", f"{self._session.id}. /help lists the commands, and Ctrl-D leaves.")
         try:
+            if resumed and self._keyboard is not None:
+                await self._commands().show_history()
             while not self._interrupts.leaving:
                 WAITING.show(None)
                 self._gap()
-                text = await read(self._session.label)
-                if text is None or text.rstrip().lower() in ("/quit", "/exit"):
+                message = await read(self._session.label)
+                if message is None or message.text.rstrip().lower() in ("/quit", "/exit"):
                     return status
-                status = await self._obey(text) or status
+                if message.text.strip():
+                    async with self._keyboard.listening() if self._keyboard else contextlib.nullcontext():
+                        status = (ended := await self._obey(message)) or status
+                        if ended and self._keyboard is not None:
+                            self._keyboard.hold_back()
             return self._interrupts.status
         finally:
             self._show_resume()
 
-    async def _obey(self, text: str) -> int:
+    async def _obey(self, message: Message) -> int:
+        WAITING.show("for the kernel")
         try:
-            if re.fullmatch(_COMMAND, text.rstrip()):
-                return await self._command(text.rstrip().lower())
-            if not text.strip():
-                return 0
-            check_task(text)
-            return await self._turn(text)
+            if message.own_words is None and (command := re.fullmatch(_COMMAND, message.text.rstrip())):
+                return await self._command(command[1].lower(), command[2] or "")
+            check_task(message.text)
+            return await self._turn(self._session.run(message.text, own_words=message.own_words))
         except LockgateError as error:
             complain(str(error))
             return 2 if isinstance(error, UsageError) else 1
 
-    async def _turn(self, task: str) -> int:
+    async def _turn(self, run: Awaitable[Outcome], *, compacts: bool = False) -> int:
         self._interrupts.session = self._session
-        WAITING.show("for the kernel")
         try:
-            outcome = await self._session.run(task)
+            outcome = await run
         finally:
             self._interrupts.session = None
+        self._gap()
         show_stopped(self._screen, outcome, self._places)
+        if any("--grant" in one.reason for one in outcome.stopped):
+            self._screen.entry("", _ABOUT_GRANTS, body="quiet")
         if outcome.status == "interrupted":
-            self._screen.entry("stopped", "/continue carries this turn on.", "yellow")
+            words = "The conversation is not summarised." if compacts else "/continue carries this turn on."
+            self._screen.entry("stopped", words, "yellow")
         elif outcome.reason:
             complain(outcome.reason)
+        elif compacts:
+            self._screen.entry("note", "A summary now stands for the conversation. The label stays as it is.")
+        if self._screen.terminal and outcome.usage.turns:
+            self._screen.entry("used", usage_words(outcome.usage), body="quiet")
         return status_of(outcome)
 
-    async def _command(self, command: str) -> int:
-        match command:
-            case "/continue":
-                return await self._turn("")
-            case "/new":
+    async def _command(self, command: str, words: str) -> int:
+        commands = self._commands()
+        match command, words:
+            case "/continue", "":
+                return await self._turn(self._session.run(""))
+            case "/compact", "":
+                return await self._turn(self._session.compact(), compacts=True)
+            case "/new", "":
                 await self._new()
-            case "/label":
-                show_label(self._screen, await self._label())
-            case "/held":
-                await self._held()
-            case "/undo":
-                show_undone(self._screen, await self._kernel.undo(self._session.id), self._places)
-            case "/help" | "/?":
+            case "/label", "":
+                await commands.label()
+            case "/held", "":
+                await commands.held()
+            case "/diff", _:
+                await commands.diff(words)
+            case "/undo", _:
+                await commands.undo(words)
+            case "/grant", _:
+                await commands.grant(words)
+            case "/model", _:
+                await commands.model(words)
+            case "/help" | "/?", "":
                 self._help()
             case _:
                 raise UsageError("that is not a command; /help lists them, and a space in front makes it a message")
         return 0
+
+    def _commands(self) -> Commands:
+        return Commands(self._kernel, self._session, self._screen, self._places)
 
     async def _new(self) -> None:
         fresh = await self._opener(None)
         self._show_resume()
         self._session = fresh
         self._screen.entry("session", f"{fresh.id} is fresh, and knows nothing of the last.")
-
-    async def _label(self) -> Label:
-        """A held call that was approved somewhere else may have raised it."""
-        for info in await self._kernel.sessions():
-            if info.session == self._session.id:
-                self._session.label = info.label
-        return self._session.label
-
-    async def _held(self) -> None:
-        held = [ask for ask in await self._kernel.held() if ask.session == self._session.id]
-        if not held:
-            self._screen.say("No calls are held.")
-        for ask in held:
-            self._screen.entry("held", action_words(ask), "yellow")
-            show_answers(self._screen, ask.id, self._places)
 
     def _help(self) -> None:
         for command, meaning in COMMANDS.items():

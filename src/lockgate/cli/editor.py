@@ -11,13 +11,17 @@ from collections.abc import Iterable
 import trio
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import create_output
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from lockgate.capabilities.commands import MAX_TASK
+from lockgate.cli.pastes import Message, Pastes
 from lockgate.cli.text import line
 from lockgate.client import Label, UsageError
 from lockgate.wording import label_parts
@@ -29,22 +33,32 @@ _MAX_LINE_BYTES = 4 * MAX_TASK
 
 class Editor:
     def __init__(self, commands: Iterable[str]) -> None:
+        self._pastes = Pastes()
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+        keys.add(Keys.BracketedPaste)(lambda event: event.current_buffer.insert_text(self._pastes.add(event.data)))
+        keys.add("backspace", filter=Condition(lambda: bool(self._paste_at_cursor())))(
+            lambda event: event.current_buffer.delete_before_cursor(len(self._paste_at_cursor()))
+        )
+        self.input = create_input()
         self._editor: PromptSession[str] = PromptSession(
             history=InMemoryHistory(),
             key_bindings=keys,
             completer=WordCompleter(list(commands), sentence=True),
             complete_style=CompleteStyle.READLINE_LIKE,
+            input=self.input,
             output=create_output(sys.stderr),
         )
 
-    async def read(self, label: Label) -> str | None:
+    async def read(self, label: Label) -> Message | None:
         """The next turn, or None at Ctrl-D. Ctrl-C abandons the line."""
         # prompt_toolkit runs on asyncio, so it gets a thread.
         text = await trio.to_thread.run_sync(self._edit, label)
         await trio.lowlevel.checkpoint()
-        return text
+        return None if text is None else self._pastes.message(text)
+
+    def _paste_at_cursor(self) -> str:
+        return self._pastes.name_ending(self._editor.default_buffer.document.text_before_cursor)
 
     def _edit(self, label: Label) -> str | None:
         def watch() -> None:
@@ -68,13 +82,13 @@ class Editor:
                 self._editor.app.exit(exception=EOFError())
 
 
-async def read_line(label: Label) -> str | None:
+async def read_line(label: Label) -> Message | None:
     """The next line of standard input, or None at its end. It takes the label only to match `Editor.read`."""
     data = await trio.to_thread.run_sync(_line, abandon_on_cancel=True)
     if len(data) > _MAX_LINE_BYTES:
         raise UsageError(f"a line is over the limit of {MAX_TASK:,} characters")
     try:
-        return data.decode("utf-8-sig").rstrip("\r\n") if data else None
+        return Message(data.decode("utf-8-sig").rstrip("\r\n")) if data else None
     except UnicodeDecodeError:
         raise UsageError("standard input is not UTF-8 text") from None
 

@@ -31,6 +31,10 @@ class Interrupts:
         except BaseExceptionGroup as group:
             raise gravest(group, LockgateError) from None
 
+    def stop_turn(self) -> None:
+        if self.session is not None:
+            self.session.interrupt()
+
     async def _supervise(self, command: Callable[[], Awaitable[int]]) -> int:
         status = None
         under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
@@ -45,8 +49,7 @@ class Interrupts:
     async def _watch(self, signals: AsyncIterator[int], everything: trio.CancelScope) -> None:
         async for number in signals:
             if self.conversing and number == signal.SIGINT:
-                if self.session is not None:
-                    self.session.interrupt()
+                self.stop_turn()
                 continue
             self.status, self.leaving = 128 + number, True
             if self.session is None:

@@ -19,8 +19,9 @@ from lockgate.capabilities.events import (
 )
 from lockgate.capabilities.place_names import plainly
 from lockgate.cli.options import Places
+from lockgate.cli.results import TO_DO_MARKS, show_output, show_to_do
 from lockgate.cli.screen import Screen, Tone
-from lockgate.cli.speech import Collected, Streamed
+from lockgate.cli.speech import speech_for
 from lockgate.cli.waiting import WAITING
 from lockgate.wording import action_words, cut, label_words, set_aside_words, step_words, usage_words
 
@@ -34,7 +35,7 @@ _LONGEST = 300
 class Progress:
     def __init__(self, output: Screen, screen: Screen, *, attended: bool) -> None:
         self._screen = screen
-        self._speech = Streamed(output) if output.terminal else Collected(output, screen)
+        self._speech = speech_for(output, screen)
         self._attended = attended
         self._route: Turn | None = None
         self._label = ""
@@ -57,6 +58,9 @@ class Progress:
                 self._result(event)
             case Rose():
                 self._rose(event)
+            case Notice() if self._screen.terminal and event.text[:4] in TO_DO_MARKS:
+                self._speech.pause()
+                show_to_do(self._screen, event.text)
             case Notice():
                 self._entry("note", event.text)
             case SetAside():
@@ -89,6 +93,9 @@ class Progress:
         call = action_words(decision) if decision else result.tool
         if decision is None or decision.verdict != result.verdict:
             self._verdict(result, call)
+        if result.tool == "shell" and not result.error and self._route is not None and self._screen.terminal:
+            self._speech.pause()
+            show_output(self._screen, result.text)
         if result.verdict == "allow" and result.error:
             failure = result.text.strip().removeprefix("Error: ")
             self._entry("error", f"{call}: {cut(failure, _LONGEST)}", "red")

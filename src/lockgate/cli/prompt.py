@@ -5,18 +5,21 @@ question appeared is thrown away, and the answer is no unless a choice is typed.
 """
 
 import contextlib
+import functools
 import json
 import os
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import trio
 
 from lockgate.capabilities.commands import Answer, Choice
 from lockgate.capabilities.place_names import plainly
+from lockgate.cli.diffs import show_change
 from lockgate.cli.screen import Screen
 from lockgate.client import Ask, UsageError
+from lockgate.client.changes import as_of_now
 from lockgate.client.connection import build
 from lockgate.client.durations import seconds_in
 from lockgate.client.session import Reply
@@ -32,6 +35,8 @@ from lockgate.wording import (
 
 _LONGEST = 240
 _SOURCES = 5
+_DIFF_LINES = 40
+_IN_THE_DIFF = ("path", "content", "old", "new")
 _KEYS: dict[Choice, str] = {"once": "y", "session": "s", "timed": "t", "always": "a", "mine": "m"}
 _FOR_ALL: dict[str, Choice | None] = {"": "no", "n": "no", "no": "no", "y": "once", "yes": "once", "e": None}
 
@@ -49,7 +54,9 @@ def show_ask(screen: Screen, ask: Ask, *others: Ask, whole: bool) -> None:
 
 def _show_call(screen: Screen, heading: str, ask: Ask, *, whole: bool) -> None:
     screen.entry(heading, question_words(ask), "yellow", body="strong")
-    for name, value in _arguments(ask).items():
+    if ask.change is not None:
+        show_change(screen, ask.change, None if whole else _DIFF_LINES)
+    for name, value in _arguments(ask, whole=whole).items():
         first, *rest = value.split("\n") if whole else [cut(value, _LONGEST)]
         screen.entry("", f"{name}: {first}", "yellow")
         for part in rest:
@@ -62,21 +69,29 @@ def _show_call(screen: Screen, heading: str, ask: Ask, *, whole: bool) -> None:
 
 
 class Prompt:
-    def __init__(self, terminal: int, screen: Screen) -> None:
-        self._terminal = terminal
+    def __init__(self, read: Callable[[str], Awaitable[str]], screen: Screen, about_grants: str = "") -> None:
+        """`read` puts a question, and gives the line that is typed after it, in lower case."""
+        self._about_grants = about_grants
+        self._read = read
         self._screen = screen
-        self._answered: dict[str, Choice | None] = {}
+        self._answered: dict[str, tuple[Choice | None, Ask]] = {}
         """By id, for the calls that were shown with an earlier one. None: it is to be asked about alone."""
 
     async def __call__(self, ask: Ask) -> Reply:
         if ask.together and ask.id not in self._answered:
             choice = await self._choose_for_all(ask, *ask.together)
-            self._answered |= {one.id: choice for one in (ask, *ask.together)}
-        if (answered := self._answered.pop(ask.id, None)) is not None:
+            self._answered |= {one.id: (choice, one) for one in (ask, *ask.together)}
+        answered, shown = self._answered.pop(ask.id, (None, ask))
+        if answered == "no" or (answered is not None and not _would_lose_more(shown)):
             return answered
         self._screen.say()
         show_ask(self._screen, ask, whole=False)
+        if self._about_grants and "--grant" in ask.reason:
+            self._screen.entry("", self._about_grants, body="quiet")
         reply = await self._choose(ask)
+        if reply != "no" and _would_lose_more(ask):
+            self._screen.entry("file", "It has changed since this was asked, and those changes would go too.", "red")
+            reply = await self._choose(ask)
         self._screen.say()
         return reply
 
@@ -106,8 +121,9 @@ class Prompt:
                 return await self._timed(ask) if choice == "timed" else choice
 
     def _offer(self, offers: list[tuple[str, str]], no: str, *asks: Ask) -> None:
-        values = [value for ask in asks for value in (*_arguments(ask).values(), *ask.destinations)]
+        values = [value for ask in asks for value in (*_arguments(ask, whole=False).values(), *ask.destinations)]
         abridged = len(asks[0].read) > _SOURCES or any(len(value) > _LONGEST for value in values)
+        abridged |= any(ask.change for ask in asks)
         for key, meaning in (*offers, *[("v", "view it whole")] * abridged, ("n", no)):
             self._screen.entry(f"    [{key}]", meaning, "yellow")
 
@@ -119,24 +135,26 @@ class Prompt:
                 self._screen.entry("", str(error), "yellow")
         return "no"
 
-    async def _read(self, question: str) -> str:
-        typed = b""
-        try:
-            termios.tcflush(self._terminal, termios.TCIFLUSH)
-            self._screen.ask(question)
-            typed = await self._line()
-        except (OSError, termios.error):
-            pass  # The terminal has gone, which is a no.
-        finally:
-            if not typed.endswith(b"\n"):
-                self._screen.say()
-        return typed.decode(errors="replace").strip().lower() if typed.endswith(b"\n") else ""
 
-    async def _line(self) -> bytes:
-        while True:
-            await trio.lowlevel.wait_readable(self._terminal)
-            with contextlib.suppress(BlockingIOError):
-                return os.read(self._terminal, 4096)
+async def read_answer(terminal: int, screen: Screen, question: str) -> str:
+    typed = b""
+    try:
+        termios.tcflush(terminal, termios.TCIFLUSH)
+        screen.ask(question)
+        typed = await _line(terminal)
+    except (OSError, termios.error):
+        pass  # The terminal has gone, which is a no.
+    finally:
+        if not typed.endswith(b"\n"):
+            screen.say()
+    return typed.decode(errors="replace").strip().lower() if typed.endswith(b"\n") else ""
+
+
+async def _line(terminal: int) -> bytes:
+    while True:
+        await trio.lowlevel.wait_readable(terminal)
+        with contextlib.suppress(BlockingIOError):
+            return os.read(terminal, 4096)
 
 
 @contextlib.contextmanager
@@ -147,7 +165,7 @@ def terminal_prompt(screen: Screen, *, wanted: bool) -> Iterator[Prompt | None]:
         with contextlib.suppress(OSError):
             terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
     try:
-        yield None if terminal is None else Prompt(terminal, screen)
+        yield None if terminal is None else Prompt(functools.partial(read_answer, terminal, screen), screen)
     finally:
         if terminal is not None:
             os.close(terminal)
@@ -160,8 +178,15 @@ def _chosen(ask: Ask, typed: str) -> Choice | None:
     return None
 
 
-def _arguments(ask: Ask) -> dict[str, str]:
+def _would_lose_more(ask: Ask) -> bool:
+    """Than was shown. An edit leaves the rest of its file as it finds it."""
+    change = as_of_now(ask).change
+    return change is not None and change.changed_since and change.effect != "edits"
+
+
+def _arguments(ask: Ask, *, whole: bool) -> dict[str, str]:
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in ask.arguments.items()
+        if whole or ask.change is None or name not in _IN_THE_DIFF
     }

@@ -9,7 +9,7 @@ from typing import Literal, TextIO
 
 import typer
 
-from lockgate.cli.text import MARK, line
+from lockgate.cli.text import MARK, line, rows
 from lockgate.cli.waiting import WAITING
 
 Tone = Literal["plain", "quiet", "strong", "green", "yellow", "red", "cyan"]
@@ -23,7 +23,7 @@ class Screen:
         self.terminal = stream.isatty()
         self._stream = stream
         self._width = width
-        self._coloured = self.terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self.coloured = self.terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def say(self, text: str = "", tone: Tone = "plain") -> None:
         self.write(self.paint(text, tone) + "\n")
@@ -39,6 +39,15 @@ class Screen:
         """Like `entry`, but never folded, so that it can be copied."""
         start = self._style(f"{MARK} {heading:<{_HEADING - 1}}", tone)
         self.write(f"{start} {self.paint(command, 'strong')}\n")
+
+    def quote(self, gutter: str, text: str, tone: Tone) -> None:
+        """One line of a file or of a command's output, with its spaces as they are."""
+        start = f"{MARK} {gutter:>{_HEADING - 1}}"
+        size = self.size()
+        safe = line(text.expandtabs(4))
+        for part in rows(safe, max(size.columns - len(start) - 1, _NARROWEST)) if size else [safe]:
+            self.write(f"{self._style(start, tone)} {self._style(part, tone)}".rstrip() + "\n")
+            start = f"{MARK} {gutter[-1:]:>{len(start) - 2}}"
 
     def columns(self, cells: Sequence[tuple[str, Tone]], text: str) -> None:
         """Cells, and then `text` folded under itself."""
@@ -66,6 +75,14 @@ class Screen:
             text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
             self.say(text.rstrip(), "plain" if number else "quiet")
 
+    def size(self) -> os.terminal_size | None:
+        """None unless it is a terminal that knows."""
+        try:
+            size = os.get_terminal_size(self._stream.fileno())
+        except OSError:
+            return None
+        return size if size.columns else None
+
     def paint(self, text: str, tone: Tone) -> str:
         return self._style(line(text), tone)
 
@@ -76,24 +93,19 @@ class Screen:
             self._stream.flush()
 
     def _style(self, safe: str, tone: Tone) -> str:
-        if not self._coloured or tone == "plain":
+        if not self.coloured or tone == "plain":
             return safe
         if tone in ("quiet", "strong"):
             return typer.style(safe, dim=True) if tone == "quiet" else typer.style(safe, bold=True)
         return typer.style(safe, fg=tone)
 
     def _fold(self, safe: str, indent: int) -> list[str]:
-        widths = [width for width in (self._width, self._terminal_width()) if width]
+        size = self.size()
+        widths = [width for width in (self._width, size.columns if size else None) if width]
         if not widths:
             return [safe]
         room = max(min(widths) - indent, _NARROWEST)
         return textwrap.wrap(safe, room, break_on_hyphens=False) or [""]
-
-    def _terminal_width(self) -> int | None:
-        try:
-            return os.get_terminal_size(self._stream.fileno()).columns
-        except OSError:
-            return None
 
 
 class Aside(Screen):

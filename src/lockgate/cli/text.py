@@ -5,6 +5,7 @@ characters that spell emoji and joined scripts are kept, one at a time, where th
 """
 
 import re
+import unicodedata
 
 from lockgate.capabilities.hidden import HIDDEN, JOINED_OR_HIDDEN
 
@@ -33,6 +34,21 @@ def unmarked(text: str) -> str:
 def line(text: str) -> str:
     """Text that stays on one line."""
     return unmarked(prose(text.replace("\r", r"\r").replace("\n", r"\n").replace("\t", r"\t")))
+
+
+def rows(safe: str, width: int) -> list[str]:
+    """One line, cut wherever it fills that many columns."""
+    found, used = [""], 0
+    for character in safe:
+        if used + (needs := columns(character)) > width:
+            found, used = [*found, ""], 0
+        found[-1], used = found[-1] + character, used + needs
+    return found
+
+
+def columns(safe: str) -> int:
+    """At least as many as it takes on a terminal."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in safe)
 
 
 def settled(text: str) -> tuple[str, str]:

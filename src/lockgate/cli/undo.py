@@ -31,7 +31,7 @@ def undo(
     if as_json:
         print_json(*files)
     else:
-        show_undone(Screen(sys.stdout), _by_repository(files), places)
+        show_undone(Screen(sys.stdout), by_repository(files), places)
     return int(any(file.outcome == "kept" for file in files))
 
 
@@ -46,7 +46,7 @@ def show_undone(screen: Screen, files: list[Undone], places: Places, nothing: st
         screen.say(f"Set aside what was there. `{places.command('restore', str(id))}` brings it back.")
 
 
-def _by_repository(files: list[Undone]) -> list[Undone]:
+def by_repository(files: list[Undone]) -> list[Undone]:
     """One line stands for all that went back inside a `.git` folder."""
     named, lines = {file.path for file in files}, {}
     for file in files:

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from lockgate.cli.text import MARK
+from lockgate.cli.text import MARK, columns, line, rows
 
 SECONDS_OF_STILLNESS = 1.0
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -30,6 +30,8 @@ class Waiting:
         self._mid_line = False
         self._drawn = 0
         """How many columns of the line are on the screen."""
+        self._typed: str | None = None
+        """What has been typed ahead, while the chat is reading the keyboard."""
         self._drawer: threading.Thread | None = None
 
     def show(self, words: Words | None) -> None:
@@ -40,6 +42,15 @@ class Waiting:
             if words is not None and self._drawer is None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
                 self._drawer = threading.Thread(target=self._keep_drawing, daemon=True)
                 self._drawer.start()
+
+    def type_ahead(self, typed: str | None) -> None:
+        """It is shown on the same line, at once. None gives the keyboard back."""
+        with self._lock:
+            self._typed = typed
+            if typed is None:
+                self._rub_out()
+            elif typed or self._drawn:
+                self._draw_if_due()
 
     @contextlib.contextmanager
     def showing(self, words: Words | None) -> Iterator[None]:
@@ -60,20 +71,28 @@ class Waiting:
     def _keep_drawing(self) -> None:
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-            with self._lock, contextlib.suppress(OSError, termios.error):
+            with self._lock:
                 if self._words is None:
                     self._drawer = None
                     return
-                still = time.monotonic() - max(self._since, self._last_output)
-                if still >= SECONDS_OF_STILLNESS and not self._mid_line and _terminal_is_free():
-                    self._draw(self._words if isinstance(self._words, str) else self._words())
+                self._draw_if_due()
+
+    def _draw_if_due(self) -> None:
+        due = self._typed or time.monotonic() - max(self._since, self._last_output) >= SECONDS_OF_STILLNESS
+        with contextlib.suppress(OSError, termios.error):
+            is_free = _terminal_is_free(ours=self._typed is not None)
+            if self._words is not None and self._drawer and (due or self._drawn) and not self._mid_line and is_free:
+                self._draw(self._words if isinstance(self._words, str) else self._words())
 
     def _draw(self, words: str) -> None:
-        """In ASCII and cut short, because a line that wraps cannot be rubbed out."""
-        text = f"{MARK} waiting {ascii(words)[1:-1]} ({time.monotonic() - self._since:.0f} s)"
-        text = text.ljust(self._drawn)[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
-        self._drawn = len(text)
-        print(f"\r{text}", end="", file=sys.stderr, flush=True)
+        """Cut short, because a line that wraps cannot be rubbed out."""
+        room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        keys = "" if self._typed is None else ", Esc interrupts"
+        text = f"{MARK} waiting {ascii(words)[1:-1]} ({time.monotonic() - self._since:.0f} s{keys})"[:room]
+        if self._typed and (left := room - len(text) - 3) > 1:
+            text += " > " + rows(line(self._typed)[::-1], left)[0][::-1]
+        covering, self._drawn = max(self._drawn - columns(text), 0), columns(text)
+        print(f"\r{text}", " " * covering, "\b" * covering, sep="", end="", file=sys.stderr, flush=True)
 
     def _rub_out(self) -> None:
         drawn, self._drawn = self._drawn, 0
@@ -82,11 +101,11 @@ class Waiting:
                 print(f"\r{' ' * drawn}\r", end="", file=sys.stderr, flush=True)
 
 
-def _terminal_is_free() -> bool:
-    """This command is in its foreground, and nothing has taken over its keyboard."""
+def _terminal_is_free(*, ours: bool) -> bool:
+    """This command is in its foreground, and nothing else has taken over its keyboard."""
     terminal = sys.stderr.fileno()
     modes: int = termios.tcgetattr(terminal)[_LOCAL_MODES]
-    return os.tcgetpgrp(terminal) == os.getpgrp() and modes & _USUAL_MODES == _USUAL_MODES
+    return os.tcgetpgrp(terminal) == os.getpgrp() and modes & _USUAL_MODES == (0 if ours else _USUAL_MODES)
 
 
 WAITING = Waiting()

@@ -7,11 +7,12 @@ from pydantic import JsonValue
 
 from lockgate.capabilities import commands, events
 from lockgate.capabilities.chain import Row
+from lockgate.capabilities.diffs import FileChange
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.values import Value
-from lockgate.client import pins, replaying
-from lockgate.client.connection import Connection, OnRecovered, build, decoded, for_reader
+from lockgate.client import changes, pins, replaying
+from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
 from lockgate.client.opening import Path, absolute, known_level, opening
@@ -135,7 +136,7 @@ class Kernel:
 
     async def held(self) -> list[events.Ask]:
         """The calls that wait for an answer, oldest first."""
-        return await self._connection.collect(for_reader(commands.ListHeld()), events.Ask)
+        return [*map(changes.as_of_now, await self._connection.collect(for_reader(commands.ListHeld()), events.Ask))]
 
     async def answer(
         self,
@@ -162,12 +163,24 @@ class Kernel:
     async def revoke(self, standing: str) -> None:
         await self._connection.collect(build(commands.RevokeStanding, id=standing), events.Standing)
 
-    async def undo(self, session: str | None = None, *, force: bool = False) -> list[events.Undone]:
+    async def undo(
+        self, session: str | None = None, *, force: bool = False, last_turn: bool = False
+    ) -> list[events.Undone]:
         """Put back what a session wrote (by default, the latest that wrote anything).
 
         A file that has changed since is kept, unless `force` is given. What is replaced is set aside first.
+        With `last_turn`, only what the named session changed since the person's latest message goes back.
         """
-        return await self._connection.collect(build(commands.Undo, session=session, force=force), events.Undone)
+        if last_turn and session is None:
+            raise UsageError("name the session whose last turn is to be undone")
+        after = await changes.last_turn(self._connection, session) if last_turn and session else 0
+        command = build(commands.Undo, session=session, force=force, after=after)
+        return await self._connection.collect(command, events.Undone)
+
+    async def changes(self, session: str, *, last_turn: bool = False) -> list[FileChange]:
+        """Each file that a session changed, from before it did to the file as it is now."""
+        after = await changes.last_turn(self._connection, session) if last_turn else 0
+        return await changes.changes(self._connection, session, after)
 
     async def set_aside(self) -> list[events.SetAside]:
         """What a guard, an undo or a restore has set aside, oldest first."""

@@ -43,7 +43,7 @@ async def opening(
     )
     if typed.audience is not None:
         _check("audience", typed.audience, ["owner", *(await connection.table()).audiences])
-    stored = typed.grants and await _stored(connection, typed.grants, typed.folder or "/")
+    stored = typed.grants and await stored_grants(connection, typed.grants, typed.folder or "/")
     return typed.model_copy(update={"grants": stored, "level": await known_level(connection, typed.level)})
 
 
@@ -61,7 +61,7 @@ def absolute(path: Path | None) -> str | None:
         raise UsageError("the working folder no longer exists") from None
 
 
-async def _stored(connection: Connection, grants: Sequence[str], folder: str) -> tuple[str, ...]:
+async def stored_grants(connection: Connection, grants: Sequence[str], folder: str) -> tuple[str, ...]:
     def resolve(name: str, write: bool) -> str:
         if not os.path.exists(path := locate(name, folder)) and not write:
             raise ValueError(f"{path} does not exist")

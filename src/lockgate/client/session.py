@@ -8,13 +8,16 @@ from typing import TypeVar, get_args
 import anyio
 from pydantic import JsonValue
 
-from lockgate.capabilities import commands
+from lockgate.capabilities import commands, events
 from lockgate.capabilities.commands import Choice
-from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionOpened, Withdrawn
+from lockgate.capabilities.events import Ask, Event, Offer, Outcome, Result, Rose, SessionInfo, SessionOpened, Withdrawn
 from lockgate.capabilities.failures import gravest
+from lockgate.capabilities.grants import DEFAULTS
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.relayed import ToolCall
-from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build
+from lockgate.capabilities.suggestions import suggestion
+from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build, for_reader
+from lockgate.client.opening import stored_grants
 
 Reply = Choice | tuple[Choice, float] | bool | commands.Answer | None
 """A choice; ("timed", seconds); True for "once"; False or None for "no"."""
@@ -48,12 +51,63 @@ class Session:
         command = commands.Call(session=self.id, call=call, attended=self._on_ask is not None, output=self._output)
         return await self._follow(command, Result)
 
-    async def run(self, task: str = "", *, attachment: str | bytes | None = None) -> Outcome:
-        """Give the agent the person's own words. An empty task carries on an interrupted run."""
+    async def run(
+        self, task: str = "", *, attachment: str | bytes | None = None, own_words: str | None = None
+    ) -> Outcome:
+        """Give the agent the person's own words. An empty task carries on an interrupted run.
+
+        If part of the task was pasted, `own_words` is the task without that part.
+        """
         attended = self._on_ask is not None
         text, document = (None, attachment) if isinstance(attachment, bytes) else (attachment, None)
-        command = build(commands.Run, session=self.id, task=task, attachment=text, document=document, attended=attended)
+        command = build(
+            commands.Run,
+            session=self.id,
+            task=task,
+            attachment=text,
+            document=document,
+            attended=attended,
+            own_words=own_words,
+        )
         return await self._follow(command, Outcome)
+
+    async def compact(self) -> Outcome:
+        """Replace the conversation with a summary of it. The label stays as it is."""
+        command = commands.Run(session=self.id, task="", compact=True, attended=self._on_ask is not None)
+        return await self._follow(command, Outcome)
+
+    async def grant(self, *grants: str) -> None:
+        """Add to what the session may reach, within the policy. It keeps all that it had."""
+        info = await self.info()
+        had = (DEFAULTS,) if info.grants is None else info.grants
+        whole = tuple(dict.fromkeys((*had, *await stored_grants(self._connection, grants, info.folder))))
+        await self._reopen(build(commands.OpenSession, folder=None, resume=self.id, grants=whole))
+
+    async def routes(self) -> dict[str, tuple[str, bool]]:
+        """The model of each of the policy's routes, in order, and whether it is cleared for the session's label."""
+        table, level = await self._connection.table(), (await self.info()).label.level
+        return {one.name: (one.model, not table.levels.above(level, one.clearance)) for one in table.routes}
+
+    async def choose_route(self, name: str | None) -> None:
+        """Use this route for as long as it is cleared for the session's label. None leaves it to the policy's order."""
+        routes = await self.routes()
+        if name is not None and name not in routes:
+            raise UsageError(f"the policy has no model route {name!r}{suggestion(name, list(routes))}")
+        if name is not None and not routes[name][1]:
+            raise UsageError(f"the session is {self.label.level}, and the route {name} is not cleared for that")
+        await self._reopen(build(commands.OpenSession, folder=None, resume=self.id, route=name or ""))
+
+    async def info(self) -> SessionInfo:
+        """As it is stored now. A held call that was approved somewhere else may have raised its label."""
+        command = for_reader(commands.ListSessions(limit=1, session=self.id))
+        (info,) = await self._connection.collect(command, SessionInfo)
+        self.label = info.label
+        return info
+
+    async def history(self, last: int = 3) -> list[events.Exchange]:
+        """The latest turns, oldest first."""
+        command = for_reader(build(commands.ListExchanges, session=self.id, last=last))
+        return await self._connection.collect(command, events.Exchange)
 
     async def tools(self) -> list[Offer]:
         """The tools that this session's grants can serve."""
@@ -69,6 +123,9 @@ class Session:
         """Stop what is under way. A run returns with the status "interrupted", and can be carried on."""
         for exchange in self._exchanges:
             exchange.interrupt()
+
+    async def _reopen(self, command: commands.OpenSession) -> None:
+        await self._connection.collect(command, SessionOpened)
 
     async def _follow(self, command: commands.Command, ending: type[Ending]) -> Ending:
         with self._connection.exchange() as exchange:

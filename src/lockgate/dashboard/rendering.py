@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
 from lockgate.capabilities.place_names import plainly
 from lockgate.wording import (
+    change_words,
     choice_words,
     count,
     local_time,
@@ -35,6 +36,7 @@ def templates() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters |= {"exact": escape, "words": words, "count": count, "when": when, "sentence": sentence}
+    environment.filters["change_words"] = change_words
     environment.filters |= {"choice_words": choice_words, "standing_words": standing_words}
     environment.filters |= {one.__name__: one for one in (offered_choices, plainly, question_words, quotation_note)}
     return environment

@@ -16,6 +16,7 @@ from lockgate.capabilities.stored.held import Held
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Approved, Declined
 from lockgate.workers.gate.calls.actions import action_of
+from lockgate.workers.gate.calls.file_changes import change_of
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.covers import cover_of
@@ -42,6 +43,7 @@ def question(context: Context, plan: Plan, ruling: Ruling) -> Held:
         client_choices=_client_choices(context, ruling.rule, choices),
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
         action=action_of(plan, {} if context.withholds() else session.memory.titles),
+        change=change_of(context, plan),
     )
     return Held(ask=ask, digest=request.digest, label=label)
 

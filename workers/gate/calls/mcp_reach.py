@@ -61,14 +61,14 @@ def _server(scope: McpScope, entry: Mcp, grant: Grant, effect: str | None, *, re
     if not entry.has_network:
         within = Destination(kind="store", name=scope.server, effect="fetch", clearance="", owned=True)
         return [] if entry.clearance is None else [within.model_copy(update={"clearance": entry.clearance})]
-    vouched = entry.vouched or grant.explicit
+    vouched = entry.vouched or grant.vouches_service(scope.server)
     server = Destination(
         kind="service",
         name=scope.server,
         effect="fetch" if effect in ("read", "fetch") else "send",
         clearance=entry.clearance or grant.policy.usual,
         named=vouched,
-        topics=None if grant.explicit else topic_limit(entry.topics),
+        topics=None if grant.vouches_service(scope.server) else topic_limit(entry.topics),
     )
     named_elsewhere = bool(entry.tool(scope.tool).destinations)
     if effect is None or (effect == "send" and not named_elsewhere):

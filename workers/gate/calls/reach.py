@@ -39,7 +39,7 @@ class Reach:
 def recipient(address: str, grant: Grant) -> Destination:
     document = grant.policy.document
     entry = document.recipients.get(address) or document.recipients.get(f"*@{address.partition('@')[2]}")
-    granted = address in grant.recipients
+    granted = grant.vouches_recipient(address)
     return Destination(
         kind="person",
         name=address,
@@ -102,8 +102,8 @@ def service_reach(name: str, allow: tuple[str, ...], grant: Grant) -> Reach:
         name=name,
         effect="fetch" if all(one.startswith(("GET ", "HEAD ")) for one in allow) else "send",
         clearance=compiled.clearance,
-        named=service.vouched or grant.explicit,
-        topics=None if grant.explicit else topic_limit(service.topics),
+        named=service.vouched or grant.vouches_service(name),
+        topics=None if grant.vouches_service(name) else topic_limit(service.topics),
         area="web" if name == "search" else None,
     )
     return Reach(destination=destination, label=compiled.label)

@@ -1,5 +1,6 @@
 """A run: the agent loop in a worker, from the person's message to the release of its answer."""
 
+import contextlib
 import datetime
 import re
 
@@ -44,6 +45,7 @@ from lockgate.workers.gate.runs.release import LiveText, Withheld, release
 
 MAX_RESULTS = 2 * MAX_RESULT
 """Characters in the results of one batch of calls, which must fit in one frame."""
+_PASTED = "the pasted text"
 
 
 class _Agent:
@@ -129,6 +131,10 @@ async def perform_run(
     finally:
         outcome = _end(context, id, *ending)
         if not context.delegated:
+            if order.task or outcome.answer:
+                # The answer is owed even if there is no room to keep a copy of it.
+                with contextlib.suppress(Failure, Refuse):
+                    context.kernel.exchanges.add(context.session.id, order.task, outcome.answer)
             await context.front.emit_last(outcome)
     return outcome
 
@@ -144,6 +150,10 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
     tools = offered(await tools_of(context, grant), grant)
     task, attachment = await _screened(context, command.task.strip()), await _screened(context, given)
     typed = "" if context.delegated else _as_typed(task, command.task)
+    if typed and command.own_words is not None:
+        # Screened apart, since a screen need not leave a paste as it found it.
+        (own,) = (await screen(context, "input", None, [command.own_words])).texts
+        typed = _as_typed(own or "", command.own_words).strip() or _PASTED
     said = None
     if typed:
         tools = [tool for tool in tools if tool.source is not None or tool.spec.name != ERRAND]
@@ -161,6 +171,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         images=images,
         unattended=not context.attended,
         todo=bool(specs) and context.session.history.errand is None,
+        compact=command.compact,
     )
     return order, said
 
@@ -202,11 +213,16 @@ def _begin(context: Context, id: str, order: Converse, said: Said | None, comman
         if said is not None and said.plan is not None:
             steps: JsonValue = [one.step.model_dump(mode="json", exclude_defaults=True) for one in said.plan]
             session.write("plan", {"call": id}, {"steps": steps})
-        if order.attachment is None:
-            return None
-        label = policy.label("the attached input", None, level=policy.usual)
-        context.note_reading(Reading("attachment", label, order.attachment, order.attachment == command.attachment))
-        return context.receive(Received("the attached input", label))
+        received = []
+        if order.attachment is not None:
+            label = policy.label("the attached input", None, level=policy.usual)
+            context.note_reading(Reading("attachment", label, order.attachment, order.attachment == command.attachment))
+            received.append(Received("the attached input", label))
+        if command.own_words is not None:
+            label = policy.levels.label(_PASTED, policy.levels.lowest)
+            context.note_reading(Reading("paste", label, order.task, order.task == command.task.strip()))
+            received.append(Received(_PASTED, label))
+        return context.receive(*received)
 
 
 async def _converse(agent: _Agent, order: Converse) -> Answered | Failed:

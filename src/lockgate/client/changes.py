@@ -1,0 +1,46 @@
+"""What a session has changed, where its last turn began, and whether a prompt's file is still as it was."""
+
+import os
+
+from lockgate.capabilities import commands
+from lockgate.capabilities.diffs import Compared, FileChange, file_change
+from lockgate.capabilities.events import Ask, LedgerPage, Reported
+from lockgate.client.connection import Connection, build, decoded, for_reader
+
+_ROWS_AT_ONCE = 200
+
+
+async def changes(connection: Connection, session: str, after: int) -> list[FileChange]:
+    reports = await connection.collect(build(commands.Undo, session=session, after=after, show=True), Reported)
+    return [_change(decoded(report.parts[0], Compared)) for report in reports]
+
+
+def _change(file: Compared) -> FileChange:
+    if file.before is None or file.after is None:
+        return FileChange(path=file.path, effect=file.effect)
+    return file_change(file.path, file.effect, file.before, file.after)
+
+
+async def last_turn(connection: Connection, session: str) -> int:
+    """The ledger's row for the person's latest message, or 0. A run that only carries on has none."""
+    before = None
+    while True:
+        command = build(commands.ReadLedger, session=session, last=_ROWS_AT_ONCE, before=before, detail=True)
+        entries = [one for page in await connection.collect(for_reader(command), LedgerPage) for one in page.entries]
+        for entry in reversed(entries):
+            if entry.row.kind == "run" and (entry.detail is None or entry.detail.get("task")):
+                return entry.row.seq
+        if len(entries) < _ROWS_AT_ONCE:
+            return 0
+        before = entries[0].row.seq
+
+
+def as_of_now(ask: Ask) -> Ask:
+    """With `changed_since` set if its file has been written, made or removed since the prompt was."""
+    if ask.change is None:
+        return ask
+    try:
+        stamp = (status := os.lstat(ask.change.path)).st_ino, status.st_size, status.st_ctime_ns
+    except OSError:
+        stamp = None
+    return ask.model_copy(update={"change": ask.change.model_copy(update={"changed_since": stamp != ask.change.stamp})})
