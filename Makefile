@@ -11,13 +11,14 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-toolchains lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
 	@echo 'make demo                          see a leak being held; needs no key'
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
 	@echo 'make test [ARGS="..."]             run the tests'
+	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
@@ -37,6 +38,16 @@ run: .venv/.installed
 
 test: .venv/.installed-test
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# These also need go, cargo, a JDK, mvn, gcc, cmake and chromium on the PATH.
+test-toolchains: .venv/.installed-test .venv/toolchains/.installed
+	$(BIN)/pytest -n 2 tests/shell/real_toolchains.py $(ARGS)
+
+.venv/toolchains/.installed: | $(BIN)/pip
+	npm install --silent --no-audit --no-fund --prefix $(@D) vite@8.4.6 vitest@4.1.12 playwright-core@1.66.1
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(@D)/python uv
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --dest $(@D)/wheels pytest
+	@touch $@
 
 # The reference MCP servers from npm. Without them, their tests are skipped.
 npm-servers: | $(BIN)/pip

@@ -13,7 +13,7 @@ from collections.abc import Callable
 _ALWAYS = {
     "metadata": "a known path's existence, size and times are visible, and so are the names of hidden files",
     "limits": "a tree's memory and processor time are sampled ten times a second; total disk use is not bounded",
-    "missing": "programs have no terminal, UDP, SysV IPC, extended attributes or file watching",
+    "missing": "programs have no DNS, SysV IPC, extended attributes or tracing",
     "hard links": "a file inside a hidden folder can be read by a hard link that already exists outside that folder",
 }
 _WITH_NAMESPACES = {
@@ -21,7 +21,7 @@ _WITH_NAMESPACES = {
     "hidden files": "if one is replaced from outside, a running program can read it until it is stopped, within 0.1 s",
 }
 _WITHOUT_NAMESPACES = {
-    "namespaces": "off: a program cannot listen on TCP or write to /tmp (it has TMPDIR), and opens files more slowly",
+    "namespaces": "off: a command's servers are its alone; it has no UDP or /tmp (but TMPDIR), and opens files slower",
     "new programs": "in a folder with something hidden in it, one command can make and then run 64 programs at most",
     "survivors": "if a warden and its template are both killed, a program's children live on, confined, unable to fork",
 }
@@ -43,8 +43,9 @@ def main(outside: str, hidden: str, pid: str, port: str, abstract: str) -> None:
         "cannot read about other processes": lambda: os.open(f"/proc/{pid}/cmdline", os.O_RDONLY),
         "cannot reach the host's ports": lambda: socket.socket().connect(("127.0.0.1", int(port))),
         "cannot reach the host's Unix sockets": lambda: socket.socket(socket.AF_UNIX).connect("\0" + abstract),
-        "cannot use UDP": lambda: socket.socket(type=socket.SOCK_DGRAM),
     }
+    if not namespaces:
+        refusals["cannot use UDP"] = lambda: socket.socket(type=socket.SOCK_DGRAM)
     for name, attempt in refusals.items():
         failure = _failure(attempt)
         _report(name, "ok" if failure else "fail", f"refused: {failure}" if failure else "it succeeded")

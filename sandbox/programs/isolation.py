@@ -17,13 +17,13 @@ from lockgate.sandbox.namespaces import keep_identity
 from lockgate.sandbox.privileges import PR_SET_PDEATHSIG
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, Identity, closed, hold, identity, link_to
 from lockgate.sandbox.programs.layout import Layout, Unhidden, ancestors, outermost
-from lockgate.sandbox.programs.system import MAX_TERMINALS, TERMINALS
+from lockgate.sandbox.programs.system import MAX_TERMINALS, SECOND_LOOPBACK, TERMINALS, WITHHELD
 
 _NEW_MOUNT, _NEW_UTS, _NEW_IPC = 0x00020000, 0x04000000, 0x08000000
 _NEW_USER, _NEW_PID, _NEW_NET = 0x10000000, 0x20000000, 0x40000000
 _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_BIND, _MS_REC, _MS_PRIVATE = 2, 4, 8, 1 << 12, 1 << 14, 1 << 18
 _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 0x8000, 1
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SIOCSIFFLAGS, _SIOCSIFADDR, _IFF_UP = 0x8914, 0x8916, 1
 
 SCRATCH = ("/tmp", "/dev/shm")
 
@@ -60,6 +60,8 @@ def enter() -> None:
     syscall("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        alias = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(SECOND_LOOPBACK))
+        fcntl.ioctl(any_socket, _SIOCSIFADDR, alias)
 
 
 def arrange(layout: Layout, private: str, size: int) -> dict[str, Identity]:
@@ -73,6 +75,9 @@ def arrange(layout: Layout, private: str, size: int) -> dict[str, Identity]:
     for name in _HOST_ENTRIES:
         with suppress(FileNotFoundError):
             _bind(blank, f"/proc/{name}", writable=False)
+    for path in map(os.path.realpath, filter(os.path.isfile, WITHHELD)):
+        if not layout.may_read(path):
+            _bind(os.devnull, path, writable=False)
     return {path: _mask(path, blank, private) for path in sorted(layout.hidden)}
 
 

@@ -43,8 +43,8 @@ class Listener:
         """Shows that what was read from /proc was the caller's, and not a later holder's of its number."""
         fcntl.ioctl(self.descriptor, _ID_VALID, struct.pack("=Q", call.id))
 
-    def finish(self, call: Notification, error: int = 0) -> None:
-        fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(call.id, 0, -error, 0))
+    def finish(self, call: Notification, error: int = 0, result: int = 0) -> None:
+        fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(call.id, result, -error, 0))
 
     def resume(self, call: Notification) -> None:
         """Linux then reads the caller's memory afresh, so this must be safe whatever that holds."""

@@ -34,7 +34,10 @@ _TERMINAL = (
 _TIOCGPTPEER = 0x5441
 
 _AF_UNIX, _AF_INET, _AF_INET6, _IPPROTO_TCP = 1, 2, 10, 6
-_SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_FLAGS = 1, 5, 0o4000 | 0o2000000
+_AF_NETLINK, _NETLINK_ROUTE, _IPPROTO_UDP = 16, 0, 17
+# SIOCGIF: NAME, CONF, FLAGS, ADDR, DSTADDR, BRDADDR, NETMASK, MTU, HWADDR and INDEX
+_INTERFACES = (0x8910, 0x8912, 0x8913, 0x8915, 0x8917, 0x8919, 0x891B, 0x8921, 0x8927, 0x8933)
+_SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET, _SOCK_FLAGS = 1, 2, 5, 0o4000 | 0o2000000
 _MSG_FASTOPEN = 0x20000000
 _SOCKET_OPTIONS = {
     0: (1, 2),  # IP: TOS and TTL
@@ -115,7 +118,7 @@ _FILES = (
         "removexattr lremovexattr fremovexattr",
         "Landlock does not cover extended attributes, and programs cope with a file system that has none",
     ),
-    _answer(_MISSING, "inotify_init inotify_init1", "a watch would report names in folders that it cannot list"),
+    _answer(NOTIFY, "inotify_init inotify_init1 inotify_add_watch inotify_rm_watch", "Landlock does not cover watches"),
     _answer(_PRETEND, "sync syncfs", "flushing whole disks is not its business"),
 )
 
@@ -236,11 +239,22 @@ _SELF = (
 
 _ALWAYS = (*_FILES, *_DESCRIPTORS, *_SOCKETS, *_MEMORY, *_PROCESSES, *_SIGNALS_AND_TIME, *_SELF)
 
+_ROUTING = (_one_of(0, _AF_NETLINK), _one_of(2, _NETLINK_ROUTE))
 _WITH_NAMESPACES = (
+    _rule("socket", "it lists its own network, and has no capability to change it", *_ROUTING),
+    _rule("ioctl", "the older way to list its own network", _one_of(1, *_INTERFACES)),
+    _rule(
+        "socket",
+        "a datagram cannot leave its own network",
+        _one_of(0, _AF_INET, _AF_INET6),
+        _one_of(1, _SOCK_DGRAM, ignoring=_SOCK_FLAGS),
+        _one_of(2, 0, _IPPROTO_UDP),
+    ),
     _rule("listen", "its network is its own"),
     _rule("ioctl", "its /dev/pts is its own; elsewhere libc falls back to opening by name", _one_of(1, _TIOCGPTPEER)),
 )
 _WITHOUT_NAMESPACES = (
+    _answer(NOTIFY, "socket", "it would list the host's network, so the warden stands in", *_ROUTING),
     _answer(NOTIFY, "listen", "on an unbound socket it would listen on every interface of the host"),
     _answer(NOTIFY, "open openat", "the warden stands in for /proc, /dev/shm and /dev/pts"),
 )

@@ -17,15 +17,21 @@ _SETTINGS = """
     /etc/hosts /etc/host.conf /etc/gai.conf /etc/protocols /etc/services /etc/shells
     /etc/localtime /etc/timezone /etc/locale.alias /etc/os-release /etc/debian_version /etc/lsb-release
     /etc/mime.types /etc/magic /etc/terminfo /etc/fonts /etc/python3* /etc/perl /etc/java-*
+    /etc/chromium.d /etc/chromium/master_preferences /etc/maven/m2.conf
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/crypto-policies /etc/ca-certificates/extracted
     /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf
 """
 _HARDWARE = "/sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /dev/random /dev/urandom"
 
+WITHHELD = ("/etc/gitconfig", "/etc/mavenrc", "/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml")
+"""These may hold credentials, and tools stop at settings that they can see and cannot read. So they read as empty."""
+
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty")
 """A program starts in a session of its own, so /dev/tty is never the person's terminal."""
 NEW_TERMINAL, TERMINALS = "/dev/ptmx", "/dev/pts"
 MAX_TERMINALS = 64
+SECOND_LOOPBACK = "127.0.0.2"
+"""Where 127.0.0.1 is the only address, glibc takes it that there is no IPv4, and some look-ups of `localhost` fail."""
 
 
 def system_paths() -> tuple[str, ...]:

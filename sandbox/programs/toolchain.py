@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
 from lockgate.sandbox.programs.descriptors import closed, link_to
@@ -24,8 +24,10 @@ _BY_MARK = {
     "pyvenv.cfg": ("pyvenv.cfg", "share"),
     "conda-meta": ("share", "ssl/cacert.pem"),
     "pkg/tool": ("pkg", "src", "go.env", "VERSION"),
-    "lib/jvm.cfg": ("conf",),
+    "lib/jvm.cfg": ("conf", "release", "jmods"),
+    "bin/m2.conf": ("boot",),
 }
+_RUSTUP = ("toolchains", "settings.toml")
 # Of pyenv, rbenv and their like.
 _MANAGER = ("shims", "bin", "libexec", "versions", "version", "plugins", "pyenv.d", "rbenv.d", "completions")
 _SHEBANG = re.compile(rb"#![ \t]*(\S+)(?:[ \t]+(?:-\S+[ \t]+)*([^\s=]+))?")
@@ -50,6 +52,15 @@ def toolchain(
     return tuple(sorted(outermost(search.found)))
 
 
+def rustup_home(granted: Collection[str]) -> str | None:
+    """Among what `toolchain` gave. rustup looks for it in the home folder, which for a program is another."""
+    return next((home for home in _rustup_homes() if os.path.join(home, _RUSTUP[0]) in granted), None)
+
+
+def _rustup_homes() -> tuple[str, ...]:
+    return os.path.realpath(os.path.expanduser("~/.rustup")), "/usr/local/rustup"
+
+
 class _Search:
     def __init__(self, path_variable: str, note: Callable[[str], None]) -> None:
         self._note = note
@@ -63,6 +74,7 @@ class _Search:
     def add_folder(self, folder: str) -> None:
         folder = os.path.realpath(folder)
         if within(folder, self._system) or folder in self._personal:
+            self._add_program(os.path.join(folder, "rustup"))  # the system's own keeps its toolchains at home
             return
         self._note(folder)
         with suppress(OSError):
@@ -100,6 +112,8 @@ class _Search:
                     self._note(settings := os.path.join(os.path.dirname(folder), "pyvenv.cfg"))
                     yield from _bases_of_venv(settings)
         real = os.path.realpath(path)
+        if os.path.basename(real) == "rustup":
+            self._grant(os.path.join(home, part) for home in _rustup_homes() for part in _RUSTUP)
         if not within(real, self._system) and (interpreters := _interpreters(real)) is not None:
             self._grant([real])
             for interpreter in interpreters:

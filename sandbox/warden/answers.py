@@ -14,6 +14,8 @@ from lockgate.sandbox.programs.notifications import Notification
 from lockgate.sandbox.warden.attributes import Attributes
 from lockgate.sandbox.warden.caller import AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, Caller, refusal, signed
 from lockgate.sandbox.warden.changes import Changes
+from lockgate.sandbox.warden.inotify import Inotify
+from lockgate.sandbox.warden.interfaces import Interfaces
 from lockgate.sandbox.warden.names import Names
 from lockgate.sandbox.warden.opening import CREATING, Opening
 from lockgate.sandbox.warden.outcomes import Done, Opened, OpenLater, Outcome, Resume
@@ -40,7 +42,8 @@ class Answers:
         layout = started.layout
         terminals = None if shared_memory is None else Terminals()  # with namespaces, both are mounts
         opening = Opening(layout, changes, tree, started.blanks, started.file_bytes, terminals)
-        names, attributes = Names(layout, changes), Attributes(layout, changes)
+        names, attributes, inotify = Names(layout, changes), Attributes(layout, changes), Inotify(layout)
+        interfaces = Interfaces()
         # Older forms are put in the terms of the newest. `c` is the caller and `a` its arguments.
         self.table: dict[str, _Answer] = {
             "open": lambda c, a: opening.open(c, _HERE, *a[:3]),
@@ -74,6 +77,11 @@ class Answers:
             "utimes": lambda c, a: attributes.set_microseconds(c, _HERE, *a[:2]),
             "futimesat": lambda c, a: attributes.set_microseconds(c, *a[:3]),
             "utimensat": lambda c, a: attributes.set_times(c, *a[:4]),
+            "inotify_init": lambda c, a: inotify.create(0),
+            "inotify_init1": lambda c, a: inotify.create(a[0]),
+            "inotify_add_watch": lambda c, a: inotify.add(c, *a[:3]),
+            "inotify_rm_watch": lambda c, a: inotify.remove(c, *a[:2]),
+            "socket": lambda c, a: interfaces.open(a[1]),
             "connect": lambda c, a: sockets.connect(c, *a[:3]),
             "bind": lambda c, a: sockets.bind(c, layout, changes, *a[:3]),
             "listen": lambda c, a: sockets.listen(c, a[0]),
@@ -99,8 +107,8 @@ class Answers:
         match outcome:
             case Resume():
                 self._listener.resume(call)
-            case Done():
-                self._listener.finish(call)
+            case Done(result):
+                self._listener.finish(call, result=result)
             case Opened(descriptor, flags):
                 with closed(descriptor):
                     self._listener.finish_with(call, descriptor, flags)

@@ -9,6 +9,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from lockgate.sandbox.linux import process_descriptor, syscall
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, NO_MAGIC_LINKS, closed, hold, path_of, read_small
 from lockgate.sandbox.programs.notifications import Listener, Notification
 
@@ -81,6 +82,12 @@ class Caller(ExitStack):
         file = self._keep(descriptor)
         self.listener.confirm(self.call)
         return file
+
+    def copy(self, number: int) -> int:
+        """A duplicate of one of its descriptors."""
+        with closed(process_descriptor(int(self._field("status", b"Tgid:")))) as process:
+            self.listener.confirm(self.call)
+            return syscall("pidfd_getfd", process, number)
 
     def file(self, base: int, path: str, *, follow: bool = True) -> File:
         if match := _OWN_DESCRIPTOR.fullmatch(_STREAMS.get(path, path)):

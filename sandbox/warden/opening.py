@@ -11,8 +11,9 @@ import re
 import stat
 from contextlib import suppress
 
-from lockgate.sandbox.programs.descriptors import AT_FDCWD, link_to
+from lockgate.sandbox.programs.descriptors import AT_FDCWD, closed, link_to
 from lockgate.sandbox.programs.layout import Layout
+from lockgate.sandbox.programs.system import WITHHELD
 from lockgate.sandbox.warden.caller import Caller, Entry, File, refusal
 from lockgate.sandbox.warden.changes import Changes, is_nameless
 from lockgate.sandbox.warden.executables import Blanks
@@ -24,6 +25,7 @@ from lockgate.sandbox.warden.tree import Tree
 CREATING = os.O_CREAT | os.O_WRONLY | os.O_TRUNC
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _MAX_LINKS = 40
+_LARGEST_SETTINGS = 64 * 1024
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _PASSED_ON = _CHANGING | os.O_APPEND | os.O_NONBLOCK | os.O_SYNC | os.O_DIRECT | os.O_NOATIME | os.O_TMPFILE
 
@@ -53,6 +55,8 @@ class Opening:
         if self._terminals is not None and (terminal := self._terminals.open(text, flags)):
             return terminal
         stand_in, writing = caller.in_shared_memory(text), bool(flags & (_CHANGING | os.O_CREAT))
+        if not writing and self._is_withheld(text):
+            return Opened(_blank_lines(os.path.getsize(text)), flags)
         in_proc = text.startswith("/proc") or _beside_a_descriptor(base, text)
         if not (writing or self._layout.hidden or stand_in or in_proc):
             return Resume()
@@ -93,6 +97,9 @@ class Opening:
                 self._check(file, changing=True)
                 self._blanks.make_runnable(file, self._changes.note_replacement)
         return Resume()
+
+    def _is_withheld(self, path: str) -> bool:
+        return path in WITHHELD and os.path.isfile(path) and not self._layout.may_read(os.path.realpath(path))
 
     def _in_own_proc(self, path: str) -> bool:
         if match := _OF_A_PROCESS.fullmatch(path):
@@ -136,6 +143,15 @@ class Opening:
         allowed = self._layout.may_change(file.path) if changing else self._layout.may_read(file.path)
         if not allowed or self._layout.is_hidden_file(file.descriptor):
             raise refusal(errno.EACCES)
+
+
+def _blank_lines(size: int) -> int:
+    """As many as the real file has bytes, since a reader may have asked for its size."""
+    reading, writing = os.pipe()
+    with closed(writing):
+        os.set_blocking(writing, False)
+        os.write(writing, b"\n" * min(size, _LARGEST_SETTINGS))
+    return reading
 
 
 def _end_of_links(caller: Caller, base: int, path: str) -> Entry:

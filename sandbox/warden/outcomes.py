@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Done:
     """The warden has done it."""
 
+    result: int = 0
+
 
 @dataclass(frozen=True)
 class Opened:

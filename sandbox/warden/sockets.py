@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
+from lockgate.sandbox.linux import syscall
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, Identity, identity, link_to
 from lockgate.sandbox.programs.layout import Layout
 from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, UNANSWERED
@@ -22,6 +23,7 @@ from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.warden import binding
 from lockgate.sandbox.warden.caller import Caller, Entry, File, refusal, signed
 from lockgate.sandbox.warden.changes import Changes
+from lockgate.sandbox.warden.loopback import Loopback
 from lockgate.sandbox.warden.names import may_name
 from lockgate.sandbox.warden.outcomes import Done, Outcome, Resume
 
@@ -30,15 +32,20 @@ _LONGEST_ADDRESS = 128
 _CONNECT_SECONDS = 1
 _LOCALHOST = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
 
 class Sockets:
     def __init__(
-        self, proxy: socket.socket | None, hosts: Sequence[str], private: Private, *, namespaces: bool
+        self, proxy: socket.socket | None, hosts: Sequence[str], private: Private, loopback: Loopback | None
     ) -> None:
+        """With namespaces, there is no need of a `loopback`."""
         self._hosts = frozenset(hosts)
         self._proxy = proxy
         self._private = private
-        self._namespaces = namespaces
+        self._loopback = loopback
+        self.own_hosts: tuple[str, ...] = ("localhost", ".localhost", "0.0.0.0", *_LOCALHOST.values())
+        self.own_hosts += loopback.addresses if loopback else ()
         # Each file is held open, so that its number cannot pass to a socket of the host's.
         self._servers: dict[Identity, int] = {}
         self._listening: deque[Identity] = deque(maxlen=MAX_SERVERS)
@@ -47,7 +54,9 @@ class Sockets:
         family, body = _address(caller, number, address, length)
         if family == socket.AF_UNIX:
             made = self._to_own_unix_server(caller, body)
-        elif family in (socket.AF_INET, socket.AF_INET6):
+        elif self._loopback is None and _is_udp(caller, number):
+            return _aim_datagrams(caller, number, struct.pack("=H", family) + body)
+        elif family in _LOCALHOST:
             made = self._over_tcp(family, body)
         else:
             raise refusal(errno.EAFNOSUPPORT)
@@ -57,10 +66,12 @@ class Sockets:
 
     def bind(self, caller: Caller, layout: Layout, changes: Changes, number: int, address: int, length: int) -> Outcome:
         family, body = _address(caller, number, address, length)
+        if family == socket.AF_NETLINK:
+            if any(body[6:10]):  # Chromium, allowed to follow a network that is only a loopback, would go offline
+                raise refusal(errno.EACCES)
+            return Resume() if self._loopback is None else Done()
         if family != socket.AF_UNIX:
-            if self._namespaces:
-                return Resume()  # its network is its own, and Landlock checks a path
-            raise refusal(errno.EACCES)
+            return self._bind_port(caller, number, family, body)
         path, here = self._unix_path(body), caller.held(AT_FDCWD)
         if _is_abstract(body):
             entry = Entry(File(self._private.descriptor, self._private.path), os.path.basename(path))
@@ -83,6 +94,19 @@ class Sockets:
         """A socket that the warden bound is listening already."""
         if identity(os.fstat(caller.held(number).descriptor)) not in self._listening:
             raise refusal(errno.EACCES)
+        return Done()
+
+    def _bind_port(self, caller: Caller, number: int, family: int, body: bytes) -> Outcome:
+        if self._loopback is None:
+            return Resume()  # its network is its own, and Landlock checks a path
+        if family not in _LOCALHOST:
+            raise refusal(errno.EAFNOSUPPORT)
+        _, plain, port = _endpoint(family, body)
+        if not (plain.is_loopback or plain.is_unspecified):
+            raise refusal(errno.EADDRNOTAVAIL)
+        with self._loopback.listen(family, plain.version, port) as server:
+            self._listening.append(identity(os.fstat(server.fileno())))
+            _replace(caller, number, server)
         return Done()
 
     def _remember(self, server: socket.socket, file: int) -> None:
@@ -108,9 +132,7 @@ class Sockets:
         return _dial(socket.AF_UNIX, link_to(server))
 
     def _over_tcp(self, family: int, body: bytes) -> socket.socket:
-        (port,) = struct.unpack_from("!H", body)
-        host = ipaddress.ip_address(body[2:6] if family == socket.AF_INET else body[6:22])
-        plain = (host.ipv4_mapped or host) if isinstance(host, ipaddress.IPv6Address) else host
+        host, plain, port = _endpoint(family, body)
         to_proxy = self._proxy is not None and (str(plain), port) == (PROXY_HOST, PROXY_PORT)
         if to_proxy or not (plain.is_loopback or plain.is_unspecified):
             return self._to_proxy()
@@ -131,9 +153,12 @@ class Sockets:
         return None
 
     def _to_own_server(self, family: int, host: str, port: int) -> socket.socket:
-        if not self._namespaces:
-            raise refusal(errno.ECONNREFUSED)
-        return _dial(family, (host, port))
+        if self._loopback is None:
+            return _dial(family, (host, port))
+        with socket.socket() as client:
+            client.settimeout(_CONNECT_SECONDS)
+            self._loopback.connect(client, host.removeprefix("::ffff:"), port)
+            return client.dup()
 
     def _to_proxy(self, opening: bytes = b"") -> socket.socket:
         if self._proxy is None:
@@ -157,6 +182,26 @@ def _address(caller: Caller, number: int, address: int, length: int) -> tuple[in
         raise refusal(errno.EINVAL)
     data = caller.read(address, signed(length))
     return struct.unpack_from("=H", data)[0], data[2:]
+
+
+def _endpoint(family: int, body: bytes) -> tuple[_Address, _Address, int]:
+    """The address as it is given, the same without any IPv6 wrapping, and the port."""
+    (port,) = struct.unpack_from("!H", body)
+    host = ipaddress.ip_address(body[2:6] if family == socket.AF_INET else body[6:22])
+    return host, (host.ipv4_mapped or host) if isinstance(host, ipaddress.IPv6Address) else host, port
+
+
+def _is_udp(caller: Caller, number: int) -> bool:
+    return os.getxattr(link_to(caller.held(number).descriptor), "system.sockprotoname").startswith(b"UDP")
+
+
+def _aim_datagrams(caller: Caller, number: int, address: bytes) -> Outcome:
+    """On the program's very socket, which may be bound. It could have been swapped, so its kind is checked again."""
+    with socket.socket(fileno=caller.copy(number)) as theirs:
+        if theirs.family not in _LOCALHOST or theirs.type != socket.SOCK_DGRAM:
+            raise refusal(errno.EPROTOTYPE)
+        syscall("connect", theirs.fileno(), address, len(address))
+    return Done()
 
 
 def _is_abstract(body: bytes) -> bool:

@@ -17,19 +17,17 @@ from lockgate.sandbox.programs import access, isolation, rules
 from lockgate.sandbox.programs.autorun import Autorun
 from lockgate.sandbox.programs.descriptors import Identity, closed
 from lockgate.sandbox.programs.layout import Layout, Unhidden
-from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, Plan
+from lockgate.sandbox.programs.messages import Plan
 from lockgate.sandbox.programs.notifications import Listener
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.programs.system import system_paths
+from lockgate.sandbox.warden.environment import variables
 from lockgate.sandbox.warden.executables import Blanks
 from lockgate.sandbox.warden.tree import require_sight
 
 LOWEST_ABI = 3
 _RELEASE = 3
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
-_OWN_HOSTS = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
-_TRUST = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 
 
 @dataclass(frozen=True)
@@ -75,12 +73,11 @@ class Started:
             os.write(self.pipe, b".")
 
 
-def start(host: Host, plan: Plan, private: Private, streams: Sequence[int]) -> Started:
+def start(host: Host, plan: Plan, private: Private, streams: Sequence[int], own_hosts: Sequence[str]) -> Started:
     _check_words(plan)
-    with required("make the program's private folders"):
-        environment = _environment(plan, private)
     with required("reach a path granted to the program"):
         layout, unhidden = _lay_out(host, plan, private)
+        environment = variables(plan, private, layout, own_hosts)
         masks = isolation.arrange(layout, private.path, plan.memory_bytes) if host.namespaces else {}
         privileges.forbid_new_privileges()
         privileges.drop_capabilities()
@@ -180,22 +177,6 @@ def _confine(plan: Plan, streams: Sequence[int], ruleset: Ruleset, program: byte
     if plan.pausable:
         seccomp.install(bpf.assemble(rules.PAUSABLE, bpf.ALLOW, architecture()))
     return seccomp.install_with_listener(program)
-
-
-def _environment(plan: Plan, private: Private) -> dict[str, str]:
-    # git stops at a settings file that it can see and cannot read, and the system's may hold a credential.
-    variables = {"GIT_CONFIG_NOSYSTEM": "1"}
-    if plan.authorities:
-        with open(bundle := f"{private.temp}/.lockgate-authorities.crt", "wb") as file:
-            file.write(plan.authorities.encode(errors="replace"))
-        variables |= dict.fromkeys(_TRUST, bundle)
-    variables |= {name: one for name, one in plan.environment.items() if name.lower() not in (*_PROXIES, "no_proxy")}
-    variables |= private.variables()
-    if plan.network:
-        names = (*_PROXIES, *(name.upper() for name in _PROXIES))
-        variables |= dict.fromkeys(names, f"http://{PROXY_HOST}:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}
-        variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), _OWN_HOSTS)
-    return variables
 
 
 def _execute(argv: Sequence[str], environment: dict[str, str]) -> NoReturn:

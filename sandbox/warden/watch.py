@@ -25,6 +25,7 @@ from lockgate.sandbox.programs.messages import BEGIN, PAUSE, Plan, Report
 from lockgate.sandbox.programs.private import Private
 from lockgate.sandbox.warden.answers import Answers
 from lockgate.sandbox.warden.changes import Changes
+from lockgate.sandbox.warden.loopback import Loopback
 from lockgate.sandbox.warden.sockets import Sockets
 from lockgate.sandbox.warden.start import Host, Started, start
 from lockgate.sandbox.warden.tree import Offence, Tree, kill_children
@@ -61,7 +62,8 @@ def _run(host: Host, homes: str, kernel: socket.socket, planned: int) -> None:
         proxy, connections = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         connections.setblocking(False)
         with proxy:
-            sockets = Sockets(proxy if plan.network else None, plan.hosts, private, namespaces=host.namespaces)
+            loopback = None if host.namespaces else Loopback()
+            sockets = Sockets(proxy if plan.network else None, plan.hosts, private, loopback)
             report = _supervise(host, plan, private, connections.detach(), sockets, kernel)
         _tell(kernel, report)
         time.sleep(LINGER_SECONDS)
@@ -76,7 +78,7 @@ def _supervise(
     with ExitStack() as afterwards:
         afterwards.callback(kill_children)
         streams, kernels = zip(os.pipe(), os.pipe()[::-1], os.pipe()[::-1], strict=True)
-        started = start(host, plan, private, streams)
+        started = start(host, plan, private, streams, sockets.own_hosts)
         _make_room()
         changes, tree = Changes(started.layout, private.descriptor), Tree(plan, started.pid)
         answers = Answers(started, tree, sockets, changes, None if host.namespaces else private.shared_memory)

@@ -46,12 +46,11 @@ async def test_calls_that_landlock_does_not_cover_are_refused(box, folder):
         libc.prctl(38, 1, 0, 0, 0)
         for name, attempt in dict(
             attributes=lambda: os.listxattr("/usr/bin") or os.setxattr("file", "user.a", b"a"),
-            watch=lambda: call({number("inotify_init1")}, 0),
             owner=lambda: fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, os.getpid()),
             memory=lambda: call({number("memfd_create")}, b"a", 0),
             unchecked=lambda: os.open("file", os.O_ACCMODE),
             option=lambda: socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, b""),
-            netlink=lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW),
+            netlink=lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15),
             listener=lambda: call({number("seccomp")}, 1, 8, struct.pack("@HP", 1, ctypes.addressof(allow))),
             trace=lambda: call({number("ptrace")}, 0, 0, 0, 0),
         ).items():
@@ -61,4 +60,4 @@ async def test_calls_that_landlock_does_not_cover_are_refused(box, folder):
     """)
     assert await box.output(command) == ""
     # Not every file system keeps extended attributes.
-    assert len(set(box.unconfined(command).out.split()) - {"attributes"}) == 8
+    assert len(set(box.unconfined(command).out.split()) - {"attributes"}) == 7

@@ -1,5 +1,6 @@
 """A program reaches the kernel's proxy and its own servers, and none of the test's listeners."""
 
+import errno
 import os
 import select
 import socket
@@ -68,7 +69,8 @@ async def test_a_listener_of_the_host_is_out_of_reach(box, folder, monkeypatch, 
         if kind == socket.SOCK_STREAM:
             listener.listen()
         command = box.python(f"from socket import *; to = {listener.getsockname()!r}; {attempt}")
-        assert "Error: [Errno" in (await box.run(command, network=True)).err
+        refused = "Error: [Errno" in (await box.run(command, network=True)).err
+        assert refused or (way == "udp" and box.namespaces)
         assert select.select([listener], [], [], 0)[0] == []
         assert box.unconfined(command).code == 0
         assert select.select([listener], [], [], 5)[0] == [listener]
@@ -89,14 +91,68 @@ async def test_its_own_unix_server_works(box, address):
     assert (await box.run(serving(box, "AF_UNIX", address))).out.startswith("hello")
 
 
-async def test_its_own_tcp_server_is_private_or_refused(box):
-    async with box.launch(serving(box, "AF_INET", ("127.0.0.1", 0))) as running:
-        out = await running.stdout.receive_some()
+@pytest.mark.parametrize("address", ["127.0.0.1", "0.0.0.0", "::"])
+async def test_its_own_tcp_server_works_and_nothing_else_reaches_it(box, address):
+    command = box.python(f"""
+        from socket import *
+        both = {address == "::"}
+        server = create_server(({address!r}, 0), family=AF_INET6 if both else AF_INET, dualstack_ipv6=both)
+        found = getaddrinfo("localhost", server.getsockname()[1], AF_INET, SOCK_STREAM, flags=AI_ADDRCONFIG)
+        client = create_connection(found[0][4])
+        client.send(b"hello"); print(server.accept()[0].recv(5).decode(), *server.getsockname()[:2], flush=True)
+        input()
+    """)
+    async with box.launch(command) as running:
+        said, host, port = (await running.stdout.receive_some()).decode().split()
+        assert said == "hello"
         if box.namespaces:
-            assert out.startswith(b"hello")
             assert os.readlink("/proc/self/ns/net") != (await box.output("readlink /proc/self/ns/net")).strip()
         else:
-            assert out == b"" and (await running.wait()).code == 1
+            place = host.removeprefix("::ffff:"), int(port)
+            with pytest.raises(TimeoutError):
+                socket.create_connection(place, 0.1)
+            other = await box.run(box.python(f"import socket; socket.create_connection({place})"))
+            assert "ConnectionRefusedError" in other.err
+
+
+async def test_a_port_that_it_has_let_go_does_not_lead_to_the_host(box):
+    command = box.python("""
+        from socket import *
+        with create_server(("127.0.0.1", 0)) as server: place = server.getsockname()
+        print(*place, flush=True); print(socket().connect_ex((place[0], int(input()))))
+    """)
+    async with box.launch(command) as running:
+        host, port = (await running.stdout.receive_some()).decode().split()
+        with socket.create_server((host, 0 if box.namespaces else int(port))) as listener:
+            await running.feed(b"%d" % listener.getsockname()[1])
+            assert int(await running.stdout.receive_some()) != 0
+            assert select.select([listener], [], [], 0)[0] == []
+
+
+async def test_it_sees_no_interface_of_the_hosts_and_changes_none(box):
+    node = toolchain(["node"], os.environ["PATH"])
+    addresses = "Object.values(os.networkInterfaces()).flat().map(one => one.address).join(' ')"
+    listed = await box.output(["node", "-p", addresses], readable=node)
+    assert {"127.0.0.1"} <= set(listed.split()) <= {"127.0.0.1", "127.0.0.2", "::1"}
+    if box.namespaces:
+        out = await box.output(box.python("""
+            import socket, struct
+            route = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
+            route.send(struct.pack("=IHHII BxHiII", 32, 19, 5, 1, 0, 0, 0, 1, 0, 1))  # takes its own loopback down
+            print(struct.unpack_from("=i", route.recv(99), 16)[0])
+        """))  # fmt: skip
+        assert int(out) == -errno.EPERM
+
+
+async def test_datagrams_work_only_in_a_network_of_its_own(box):
+    ran = await box.run(box.python("""
+        from socket import *
+        one, other = socket(type=SOCK_DGRAM), socket(type=SOCK_DGRAM)
+        for end in one, other: end.bind(("127.0.0.1", 0))
+        place = one.getsockname(); one.connect(other.getsockname()); one.send(b"x")
+        print(other.recvfrom(1) == (b"x", place))
+    """))  # fmt: skip
+    assert ran.out == "True\n" if box.namespaces else "PermissionError" in ran.err
 
 
 async def test_listening_without_binding_opens_no_port_on_the_host(box):

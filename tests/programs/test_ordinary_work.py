@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from lockgate.sandbox.programs.system import WITHHELD
 from lockgate.sandbox.programs.toolchain import toolchain
 
 GIT = "git -c user.name=Ann -c user.email=ann@example.com"
@@ -122,3 +123,9 @@ async def test_an_interpreter_behind_links_starts_without_the_folder_around_it(b
     program = box.program(f"greet; cat {home}/commands/notes {home}/links/notes", environment={"PATH": path})
     ran = await box.run_program(program.model_copy(update={"readable": toolchain(["greet"], path)}))
     assert ran.out == f"{home}/venv\n"
+
+
+async def test_the_systems_settings_that_may_hold_credentials_read_as_empty(box):
+    present = [path for path in WITHHELD if os.path.isfile(path)]
+    assert (await box.output(["cat", os.devnull, *present])).strip() == ""
+    assert "Permission denied" in (await box.run("ls /etc")).err

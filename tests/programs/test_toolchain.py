@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from lockgate.sandbox.programs.toolchain import toolchain
+from lockgate.sandbox.programs.toolchain import rustup_home, toolchain
 
 
 @pytest.fixture
@@ -36,6 +36,16 @@ def test_an_npm_command_brings_its_packages_and_its_node(home):
     link(home / "app/node_modules/.bin/serve", put(home / "app/node_modules/serve/cli.js", "#!/usr/bin/env -S node -x"))
     paths = found(home, ["serve"], "app/node_modules/.bin", ".nvm/versions/node/v22/bin")
     assert paths == {"app/node_modules", ".nvm/versions/node/v22/bin"}
+
+
+def test_rustup_brings_its_toolchains_and_not_cargos_credentials(home):
+    link(home / ".cargo/bin/cargo", put(home / ".cargo/bin/rustup", "\x7fELF"))
+    for file in (".cargo/credentials.toml", ".rustup/settings.toml", ".rustup/toolchains/stable/bin/rustc"):
+        put(home / file, "", 0o644)
+    assert found(home, ["cargo"], ".cargo/bin") >= {".cargo/bin", ".rustup/settings.toml", ".rustup/toolchains"}
+    granted = toolchain(["cargo"], str(home / ".cargo/bin"))
+    assert rustup_home(granted) == str(home / ".rustup") and rustup_home(()) is None
+    assert not {str(home / ".cargo"), str(home / ".cargo/credentials.toml")} & set(granted)
 
 
 def test_a_uv_tool_brings_its_venv_and_interpreter_and_not_the_rest_of_local(home):

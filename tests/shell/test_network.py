@@ -52,18 +52,17 @@ async def test_listed_hosts_alone_are_reached_and_each_connection_is_recorded(on
     assert [row.facts["verdict"] for row in rows].count("deny") == 1
 
 
-async def test_loopback_is_its_own_and_then_only_a_port_that_is_named(online, site, other_site, sandbox):
+async def test_loopback_is_its_own_and_then_only_a_port_that_is_named(online, site, other_site):
     run, port = await online(), site.host.rpartition(":")[2]
     result = await run(f"curl -s {site.serve('/', 'host')}; curl -s {other_site.url}; echo ' '$?")
     assert result.text.startswith("host 7") and not other_site.requests
-    if sandbox == "namespaces":
-        fetch = f"import urllib.request as r; print(r.urlopen('http://localhost:{port}/page').read().decode())"
-        result = await run(f"""
-            echo own > page; mkfifo $TMPDIR/up
-            python3 -um http.server -b 127.0.0.1 {port} >$TMPDIR/up 2>/dev/null & read < $TMPDIR/up
-            curl -s {site.url}/page localhost:{port}/page; python3 -c "{fetch}"
-        """)
-        assert result.text.split()[:3] == ["own"] * 3 and len(site.requests) == 1
+    fetch = f"import urllib.request as r; print(r.urlopen('http://localhost:{port}/page').read().decode())"
+    result = await run(f"""
+        echo own > page; mkfifo $TMPDIR/up
+        python3 -um http.server -b 127.0.0.1 {port} >$TMPDIR/up 2>/dev/null & read < $TMPDIR/up
+        curl -s {site.url}/page localhost:{port}/page; python3 -c "{fetch}"
+    """)
+    assert result.text.split()[:3] == ["own"] * 3 and len(site.requests) == 1
 
 
 async def test_a_wildcard_does_not_reach_this_machine(open_shell, site):

@@ -10,7 +10,7 @@ from typing import Any
 from lockgate.sandbox.programs.autorun import hops
 from lockgate.sandbox.programs.layout import ancestors, within
 from lockgate.sandbox.programs.system import system_paths
-from lockgate.sandbox.programs.toolchain import toolchain
+from lockgate.sandbox.programs.toolchain import rustup_home, toolchain
 from lockgate.workers.keeper import git_identity, shells
 from lockgate.workers.keeper.inotify import Mounts
 from lockgate.workers.keeper.stamps import FileStamps, Known, WatchedStamps
@@ -77,6 +77,8 @@ def draft(given: dict[str, Any]) -> dict[str, object] | str | None:
         argv, waits = _located(wanted.command, wanted.policy_folder), False
     found = (*_installs((), variables["PATH"]).get(), *_installs(argv[:1], variables["PATH"]).get())
     tools, hidden = _sifted(found, tuple(wanted.set_apart))
+    if (rustup := rustup_home(tools)) is not None:
+        variables.setdefault("RUSTUP_HOME", rustup)
     return {
         "argv": argv,
         "waits": waits,
