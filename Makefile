@@ -11,7 +11,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-toolchains lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -19,6 +19,7 @@ help:
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
 	@echo 'make test [ARGS="..."]             run the tests'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
+	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
 	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
@@ -47,6 +48,16 @@ test-toolchains: .venv/.installed-test .venv/toolchains/.installed
 	npm install --silent --no-audit --no-fund --prefix $(@D) vite@8.4.6 vitest@4.1.12 playwright-core@1.66.1
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(@D)/python uv
 	$(BIN)/python -m pip download --quiet --disable-pip-version-check --dest $(@D)/wheels pytest
+	@touch $@
+
+test-agents: .venv/.installed-test .venv-agents/.installed
+	$(BIN)/pytest -n 2 tests/guests/real_agents.py $(ARGS)
+
+# The tests run these only inside Lockgate's confinement, with dummy keys.
+.venv-agents/.installed: | $(BIN)/pip
+	npm install --silent --no-audit --no-fund --prefix .venv-agents @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+	$(BIN)/python -m venv .venv-agents/python
+	.venv-agents/python/bin/python -m pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.115.1
 	@touch $@
 
 # The reference MCP servers from npm. Without them, their tests are skipped.

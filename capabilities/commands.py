@@ -12,6 +12,7 @@ from lockgate.capabilities.control import Answer as Answer
 from lockgate.capabilities.control import Boot as Boot
 from lockgate.capabilities.control import Choice as Choice
 from lockgate.capabilities.control import DecideAgain as DecideAgain
+from lockgate.capabilities.control import Exec as Exec
 from lockgate.capabilities.control import Forget as Forget
 from lockgate.capabilities.control import ForReader as ForReader
 from lockgate.capabilities.control import OpenSession as OpenSession
@@ -149,6 +150,7 @@ Command = (
     | OpenSession
     | Run
     | Call
+    | Exec
     | Answer
     | ListTools
     | ListReach

@@ -52,6 +52,8 @@ class OpenSession(Value):
     job: Annotated[str, Field(max_length=64)] | None = None
     gateway: bool = False
     """Its calls come from an MCP client, which is then its one model route. Once set, this stays."""
+    guest: bool = False
+    """It is for one program of the person's choice, which gets the shell's confinement and the working folder."""
     warm: bool = False
     """A run will follow, so start loading the model's SDK now."""
     route: Annotated[str, Field(max_length=256)] | None = None
@@ -68,6 +70,20 @@ class ForAgent(Value):
     kind: Literal["run"]
     session: str
     task: str
+
+
+class Exec(Value):
+    """Run a guest: an unmodified agent. Its input, output and error output come with this command's socket."""
+
+    kind: Literal["exec"] = "exec"
+    session: str
+    argv: Annotated[tuple[str, ...], Field(min_length=1)]
+    typed: str
+    """The command line as the person gave it, for prompts and the ledger."""
+    environment: dict[str, str]
+    home: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
+    piped: bool
+    """Its input is material that the person did not type."""
 
 
 class AsIfOpened(Value):
@@ -220,6 +236,14 @@ class Turn(Value):
     event: Literal["turn"] = "turn"
     route: str
     model: str
+
+
+class Exited(Value):
+    event: Literal["exited"] = "exited"
+    status: int
+    """A guest's exit status, or minus the signal that ended it."""
+    stopped: str | None
+    """Why Lockgate stopped it, if it did. It completes "It ..."."""
 
 
 class Withdrawn(Value):

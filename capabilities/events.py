@@ -10,6 +10,7 @@ from pydantic import Field
 from lockgate.capabilities.chain import Row
 from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Error as Error
+from lockgate.capabilities.control import Exited as Exited
 from lockgate.capabilities.control import Finished as Finished
 from lockgate.capabilities.control import Notice as Notice
 from lockgate.capabilities.control import Printed as Printed
@@ -353,6 +354,7 @@ Event = (
     | Rose
     | Result
     | Outcome
+    | Exited
     | Offer
     | ToolReach
     | Standing

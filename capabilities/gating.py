@@ -55,6 +55,8 @@ class Heard(Value):
     kind: Literal["heard"] = "heard"
     versions: Versions
     struck: bool
+    reads: Label | None = None
+    """All that a guest could have read by now."""
 
 
 class Surveyed(Value):
@@ -202,7 +204,7 @@ class Source(Value):
     """Where tools come from. As a request, its reply is `Described`."""
 
     kind: Literal["source"] = "source"
-    of: Literal["bundled", "plugin", "server"]
+    of: Literal["bundled", "plugin", "server", "guest"]
     name: str
 
 

@@ -36,6 +36,7 @@ class Grant:
     gateway: bool = False
     """The task is an MCP client's."""
     added: "Grant | None" = None
+    guest: bool = False
 
     @property
     def guards(self) -> Guards:
@@ -107,10 +108,15 @@ class Grant:
         return beneath(path, self.folder) and self.table.working_folder in (("ask",) if write else ("read", "ask"))
 
 
-def grant_of(table: Table, folder: str, grants: Sequence[str] | None, narrowed: Sequence[Sequence[str]] = ()) -> Grant:
+def grant_of(
+    table: Table, folder: str, grants: Sequence[str] | None, narrowed: Sequence[Sequence[str]] = (), guest: bool = False
+) -> Grant:
     """`grants` are in their stored form. None stands for the policy's defaults, and so does `DEFAULTS` before more."""
     outer, *inner = (_layer(table, folder, layer) for layer in (grants, *narrowed))
     uses = tuple(name for name in dict.fromkeys(outer.uses) if all(name in layer.uses for layer in inner))
+    if guest:  # by starting one, the person has asked for a program to work in this folder
+        roots = tuple(replace(root, owned=True) for root in outer.roots)
+        return replace(outer, uses=(*uses, *{"shell"}.difference(uses)), roots=roots, guest=True)
     return replace(outer, uses=uses, narrowed=tuple(inner))
 
 

@@ -146,6 +146,8 @@ class Route(Value):
     headers: dict[str, str] = {}
     header_variables: dict[str, str] = {}
     """The header that each variable fills, or "" if it holds whole lines. Only the kernel reads their values."""
+    other_models: tuple[str, ...] = ()
+    """Patterns for the models that a guest may choose in place of `model`."""
 
     @property
     def endpoint(self) -> Endpoint:
@@ -173,6 +175,7 @@ class Limits(Value):
     delegation_depth: int
     tool_seconds: int
     tool_memory_mb: int
+    exec_tokens: int
 
 
 class Sandbox(Value):
@@ -202,6 +205,8 @@ class Table(Value):
     screens: dict[str, Plugin]
     screen_stages: dict[str, tuple[str, ...]]
     routes: tuple[Route, ...]
+    guest_routes: tuple[Route, ...]
+    """The same, and if the policy names none, one for each of the other APIs."""
     judge_route: str | None
     plan_route: str | None
     audiences: dict[str, str]

@@ -65,6 +65,8 @@ class Program(Value):
     """Certificates for it to trust, in place of the system's."""
     folder: str | None = None
     """Where it starts; by default, its private home."""
+    home: str | None = None
+    """A folder of Lockgate's that holds its private folders. Its home there outlasts it."""
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     """All that is beneath one of these is writable, even if it is named as readable too."""

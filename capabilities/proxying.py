@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lockgate.capabilities.fields import Data
+from lockgate.capabilities.fields import Data, ModelApi
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.reach import Bounds, host_bounds
@@ -39,14 +39,23 @@ class Certificate(Value):
     """The certificate of those hosts, with its key encrypted."""
 
 
+class McpMessage(Value):
+    """A guest's request for Lockgate's tools, which its gate reads. The reply is another, empty for a notification."""
+
+    kind: Literal["mcp_message"] = "mcp_message"
+    text: str
+
+
 class Step(Value):
     """With no `reply`, the connection is new, and replaces any other of its number."""
 
     kind: Literal["step"] = "step"
     connection: int
-    reply: Annotated[Done | Chunk | Response | Refused, Field(discriminator="kind")] | None = None
+    reply: Annotated[Done | Chunk | Response | McpMessage | Refused, Field(discriminator="kind")] | None = None
     services: tuple[Url, ...] = ()
     """For a new connection: requests to their hosts and ports are to be sent with `Forward`."""
+    guest: bool = False
+    """For a new connection: its program may ask for a model, and for Lockgate's tools."""
 
 
 class ReadProgram(Value):
@@ -77,6 +86,14 @@ class Forward(Value):
     method: Annotated[str, Field(pattern=r"^[A-Z-]{1,32}$")]
     url: Annotated[str, Field(max_length=MAX_URL)]
     headers: Annotated[tuple[tuple[str, str], ...], Field(max_length=256)]
+
+
+class AskAsGuest(Value):
+    """Send what is staged to a model. Reply: `Response`."""
+
+    kind: Literal["ask_as_guest"] = "ask_as_guest"
+    api: ModelApi
+    betas: Annotated[str, Field(pattern=r"^[A-Za-z0-9_., -]{0,2000}$")] = ""
 
 
 class HangUp(Value):

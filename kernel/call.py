@@ -52,7 +52,7 @@ class Call(Job):
     def __init__(self, context: Context, order: Perform, within: int) -> None:
         """`within` is the gate's request for this call."""
         super().__init__(context)
-        self.id, self.order, self._within, self._channel = order.call, order, within, 0
+        self.id, self.order, self.within, self._channel = order.call, order, within, 0
         self._now = context.stopwatch.now
         self.read_so_far = Label(level=context.table.levels.lowest)
         self.read_own_writing = False
@@ -149,7 +149,7 @@ class Call(Job):
         """For each, whether the session's audience could be shown something with that label."""
         if (self.context.audience or self.context.session.record.audience) is None:
             return [True] * len(labels)
-        return await self.context.consult(MayShow(labels=tuple(labels)), self._within)
+        return await self.context.consult(MayShow(labels=tuple(labels)), self.within)
 
     def recipients(self, handles: Sequence[str]) -> list[RecipientScope]:
         """Spend recipients' handles. Each works once, so nobody is written to twice by one call."""
@@ -206,7 +206,7 @@ class Call(Job):
                 verdict="deny", rule="no-route", reason="No model route is cleared for what the call has read."
             )
         self.context.will_show(self.read_so_far.level)
-        ruled: Ruled = codec_of(Ruled).decode(await self.context.consult(question, self._within, body))
+        ruled: Ruled = codec_of(Ruled).decode(await self.context.consult(question, self.within, body))
         return ruled
 
     def _refused(self, ruled: Ruled, by: object = None) -> Refuse:

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from lockgate.capabilities.compiling import Compiled
-from lockgate.capabilities.control import Notice, SetAside, Usage
+from lockgate.capabilities.control import Exec, Notice, SetAside, Usage
 from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.gating import Performed, Versions
 from lockgate.capabilities.grants import Grant, grant_of
@@ -49,6 +49,8 @@ class Context:
     beyond_undo: dict[str, int] = field(default_factory=dict)
     """The folders that were last measured and are too large to copy, each with its limit."""
     show_output: bool = False
+    guest: Exec | None = None
+    """What the front end has asked to run, until it is run. No gate can change it."""
     may_stand: bool = False
     """The person has given an answer that outlasts its call."""
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
@@ -95,7 +97,8 @@ class Context:
     def last_grant(self) -> Grant:
         record, versions = self.session.record, (self.compiled.serial, self.session.version)
         if self.gate.granted is None or self.gate.granted[0] != versions:
-            self.gate.granted = versions, grant_of(self.table, record.folder, record.grants, record.narrowed)
+            grant = grant_of(self.table, record.folder, record.grants, record.narrowed, record.guest)
+            self.gate.granted = versions, grant
         return self.gate.granted[1]
 
     def join(self, first: Label, second: Label | None) -> Label:

@@ -31,6 +31,7 @@ COMMANDS: Mapping[type[Value], Callable[[Kernel, Front, Any], Awaitable[None]]] 
     control.OpenSession: opening.open_session,
     control.ForAgent: working.run,
     control.ForGate: working.in_session,
+    control.Exec: working.host,
     control.Answer: working.answer,
     control.AsIfOpened: explaining.as_if_opened,
     control.DecideAgain: explaining.decide_again,
@@ -65,22 +66,25 @@ class Control:
             async with trio.open_nursery() as nursery:
                 while True:
                     await trio.lowlevel.wait_readable(channel)
-                    data, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+                    data, descriptors, _, _ = socket.recv_fds(channel, 1, 4)
                     if not data:
                         break
                     for descriptor in descriptors:
                         os.set_inheritable(descriptor, False)
-                        nursery.start_soon(self._exchange, Wire(socket.socket(fileno=descriptor)))
+                    if descriptors:
+                        nursery.start_soon(self._exchange, Wire(socket.socket(fileno=descriptors[0])), descriptors[1:])
                 nursery.cancel_scope.cancel()
         finally:
             if self._kernel is not None:
                 with trio.CancelScope(shield=True), contextlib.suppress(sqlite3.Error):
                     await self._kernel.stop()
 
-    async def _exchange(self, wire: Wire) -> None:
+    async def _exchange(self, wire: Wire, streams: list[int]) -> None:
         """Anything but a broken invariant ends only this command."""
-        front = Front(wire)
-        with contextlib.closing(wire):
+        front = Front(wire, streams)
+        with contextlib.closing(wire), contextlib.ExitStack() as held:
+            for stream in streams:
+                held.callback(os.close, stream)
             try:
                 if (body := await wire.receive()) is not None:
                     await self._until_closed(front, FROM_FRONT_END.decode(body))

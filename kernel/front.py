@@ -1,6 +1,7 @@
 """The front end behind one command. Only what arrives here can approve anything."""
 
 import contextlib
+from collections.abc import Sequence
 
 import trio
 
@@ -13,8 +14,8 @@ SECONDS_FOR_LAST_WORDS = 5
 
 
 class Front:
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, wire: Wire, streams: Sequence[int] = ()) -> None:
+        self._wire, self.streams = wire, streams
         self._lock = trio.StrictFIFOLock()
         self._sender, self._answers = trio.open_memory_channel[Answer](1)
 

@@ -16,6 +16,7 @@ from lockgate.kernel.context import Context
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.gate.asking import Asking
 from lockgate.kernel.mcp.calling import call_server
+from lockgate.kernel.programs.guest import host_guest
 from lockgate.kernel.starting import recipe_of
 from lockgate.kernel.store.ledger import Facts
 
@@ -29,7 +30,8 @@ async def perform(asked: Asking, request: Perform) -> bytes | None:
     try:
         if not all(_syncs_later(loan.scope) for loan in request.loans):
             context.kernel.store.database.sync()
-        report = await (call_server(call) if request.source.of == "server" else in_a_worker(call, cost))
+        program = {"server": call_server, "guest": host_guest}.get(request.source.of)
+        report = await (program(call) if program else in_a_worker(call, cost))
     except BaseException:
         context.session.finish(call.id, "interrupted")
         raise

@@ -76,6 +76,6 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_each_test_that_the_security_page_names_exists():
-    written = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    written = "".join(path.read_text() for path in (ROOT / "tests").rglob("*.py"))
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/security.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in written] == []

@@ -28,6 +28,8 @@ class Record(Value):
     """The person or job that the session acts for."""
     gateway: bool = False
     """An MCP client makes its calls. Nothing of it goes to the policy's model routes."""
+    guest: bool = False
+    """It belongs to one run of `lockgate exec`."""
     parent: str | None = None
     narrowed: tuple[tuple[str, ...], ...] = ()
     """The grants of each delegation that led to this session."""

@@ -243,7 +243,7 @@ def checked_body(
     here, and a worker cannot leave out one such as `store = false`.
     """
     shape = _AnthropicBody if api == "anthropic" else _OpenAIBody if api == "openai" else _ResponsesBody
-    fields = _parsed(data)
+    fields = parsed_body(data)
     left_out = {*shape.model_fields, *(name for name in _UNFIT_FOR_SOME_TURNS if name not in fields)}
     chosen = {name: value for name, value in options.items() if name not in left_out}
     for name, value in chosen.items():
@@ -262,7 +262,7 @@ def checked_body(
     return json.dumps(allowed, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
-def _parsed(data: bytes) -> dict[str, JsonValue]:
+def parsed_body(data: bytes) -> dict[str, JsonValue]:
     if holds_more_values(data, MAX_BODY_VALUES):
         raise ValueError(f"the request holds more than {MAX_BODY_VALUES:,} values")
     try:

@@ -85,7 +85,7 @@ class Meter:
 
     def _take_responses(self, event: JsonValue) -> None:
         self._generated_bytes += _text_bytes(_at(event, "delta"))
-        usage = _at(event, "response", "usage")
+        usage = _at(event, "response", "usage") or _at(event, "usage")
         if prompt := _count(usage, "input_tokens"):
             self._cached = min(_count(usage, "input_tokens_details", "cached_tokens"), prompt)
             self._fresh = prompt - self._cached

@@ -83,6 +83,8 @@ def _changed(table: Table, command: OpenSession, record: Record) -> Record:
         changes["actor"] = f"job:{command.job}"
     if command.gateway:
         changes |= {"gateway": True, "actor": "gateway"}
+    if command.guest:
+        changes |= {"guest": True, "actor": "exec"}
     changes["history"] = record.history.model_copy(update={"label": _raised(table, command, record.history.label)})
     return record.model_copy(update=changes)
 

@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from lockgate.capabilities.control import Answer, ForAgent, ForGate
+from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
@@ -21,11 +21,19 @@ async def in_session(kernel: Kernel, front: Front, command: ForGate) -> None:
         await _give_to_gate(Context(kernel, session, front, show_output=show_output), command)
 
 
+async def host(kernel: Kernel, front: Front, command: Exec) -> None:
+    with kernel.sessions.use(command.session) as session:
+        if not session.record.guest or session.record.task or len(front.streams) != 3:
+            raise Misuse("a guest needs a new session of its own, and three streams")
+        await _give_to_gate(Context(kernel, session, front, guest=command), command)
+
+
 async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
     with kernel.sessions.use(command.session) as session:
         context = Context(kernel, session, front, audience=session.record.audience)
-        if session.record.gateway:
-            raise Misuse(f"session {session.id} belongs to a gateway's client, and has no conversation to carry on")
+        if session.record.gateway or session.record.guest:
+            owner = "a gateway's client" if session.record.gateway else "an agent of `lockgate exec`"
+            raise Misuse(f"session {session.id} belongs to {owner}, and has no conversation to carry on")
         table = context.grant().table
         if not command.task.strip() and not kernel.store.blobs.list("transcript", session.id, heads=False):
             raise Misuse("there is no task, and nothing to carry on")

@@ -35,6 +35,8 @@ class GrantedExtent(Extent):
     entry: Resource = field(kw_only=True)
     redirected: tuple[str, ...] = field(default=(), kw_only=True)
     """Folders that it does not get. Its paths into them lead to its private home, for a server that must write."""
+    home: str | None = field(default=None, kw_only=True)
+    """Only a guest has one."""
 
     @property
     def seconds(self) -> int:
@@ -132,6 +134,8 @@ def extent_of(name: str, grant: Grant) -> GrantedExtent:
 def _folders(confined: Confined, grant: Grant) -> list[Folder]:
     """Those that are named, or of one that the grant does not give whole, the parts that it gives."""
     named = [grant.folder if path == "." else path for path in confined.folders]
+    if confined.command is None and grant.guest:
+        named.append(grant.folder)
     if confined.command is None and (grant.explicit or grant.added):
         named = [root.path for root in (grant.added or grant).roots] + ([] if grant.explicit else named)
     granted = {root.path for layer in grant.layers if layer.explicit for root in layer.roots}.difference(named)

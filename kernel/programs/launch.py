@@ -1,7 +1,7 @@
 """Runs an unmodified program under a warden. Nothing runs unconfined, and nothing outlives the block."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Program
@@ -11,7 +11,11 @@ from lockgate.kernel.programs.tether import Running, is_silent
 
 @contextlib.asynccontextmanager
 async def launch(
-    kernel: Kernel, program: Program, journal: int | None = None, spare: Running | None = None
+    kernel: Kernel,
+    program: Program,
+    journal: int | None = None,
+    spare: Running | None = None,
+    streams: Sequence[int] = (),
 ) -> AsyncIterator[Running]:
     """A command that cannot be found or run ends as in a shell: status 127 or 126, and a line on standard error.
 
@@ -25,7 +29,7 @@ async def launch(
             try:
                 running = Running(kernel.keepers.warden(kernel.table.sandbox), program)
                 stack.push_async_callback(running.end)
-                await running.plan()
+                await running.plan(streams)
             except OSError as error:
                 raise Failure(f"cannot start a program: {error.strerror}") from None
             await running.confined()

@@ -61,8 +61,9 @@ _DROPPED = (
 
 
 class Proxy:
-    def __init__(self, kernel: Kernel, name: str, services: tuple[str, ...]) -> None:
-        self.name = name
+    def __init__(self, kernel: Kernel, name: str, services: tuple[str, ...], more: drivers.Table | None = None) -> None:
+        """`more` answers the requests that only a guest may make."""
+        self.name, self._table = name, {**_TABLE, **(more or {})}
         self.placeholders = {service: f"lockgate-placeholder-{os.urandom(12).hex()}" for service in services}
         self.forwarding = trio.Semaphore(MAX_FORWARDED_AT_ONCE)
         self._kernel = kernel
@@ -134,11 +135,12 @@ class Proxy:
 
     async def _answer(self, gate: ConnectionGate, program: Connection, number: int) -> None:
         job = Proxying(self, gate, program)
-        step = Step(connection=number, services=tuple(url for _, _, url in self.services(self._kernel.table)))
+        services = tuple(url for _, _, url in self.services(self._kernel.table))
+        step = Step(connection=number, services=services, guest=proxying.AskAsGuest in self._table)
         async with contextlib.aclosing(job), tasks() as nursery:
             nursery.start_soon(job.keep_checking)
-            while not isinstance(request := await self._ask(step, HangUp, *_TABLE), HangUp):
-                reply: Any = await replying(job, lambda: _TABLE[type(request)](job, request))
+            while not isinstance(request := await self._ask(step, HangUp, *self._table), HangUp):
+                reply: Any = await replying(job, lambda: self._table[type(request)](job, request))
                 step = Step(connection=number, reply=reply)
             nursery.cancel_scope.cancel()
 

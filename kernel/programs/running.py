@@ -6,7 +6,7 @@ call. It must not run between calls, and must be started again if `watch.hidden`
 
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import trio
 
@@ -28,14 +28,16 @@ SPARE_PAUSE_SECONDS = 0.012
 
 
 @contextlib.asynccontextmanager
-async def started(kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Proxy) -> AsyncIterator[Running]:
+async def started(
+    kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Proxy, streams: Sequence[int] = ()
+) -> AsyncIterator[Running]:
     """Raises `Refuse` if it cannot be confined. Its whole tree has ended when the block has."""
     async with contextlib.AsyncExitStack() as stack:
         try:
             program = await _program(kernel, extent, watch, await proxy.start(stack), proxy)
             keeper = kernel.keepers.of(watch.session, kernel.table.sandbox)
-            spare, keeper.spare = (None, keeper.spare) if program.pausable else (keeper.spare, None)
-            running = await stack.enter_async_context(launch(kernel, program, watch.journal, spare))
+            spare, keeper.spare = (None, keeper.spare) if extent.confined.command else (keeper.spare, None)
+            running = await stack.enter_async_context(launch(kernel, program, watch.journal, spare, streams))
         except CannotHide as error:
             if (reason := watch.hidden.get(error.path, "must stay hidden")) not in ACCEPTABLE:
                 # The name of a file that is labelled above the session is above it too.
@@ -47,7 +49,7 @@ async def started(kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Pr
         except OSError as error:
             raise Refuse("failed", f"cannot start a program: {error.strerror}") from None
         # No two commands have the same placeholders.
-        if not program.pausable and not extent.services:
+        if not extent.confined.command and not extent.services:
             stack.callback(kernel.background.start_soon, _prepare_spare, kernel, watch, program, running.namespaces)
         async with tasks() as nursery:
             nursery.start_soon(proxy.serve, running.accept)
@@ -69,18 +71,21 @@ async def _program(kernel: Kernel, extent: GrantedExtent, watch: Watch, authorit
         environment=draft.environment | secrets,
         authorities=authorities,
         folder=draft.folder,
+        home=extent.home,
         readable=(*extent.readable, *draft.readable),
         writable=extent.writable,
         hidden=hidden,
         optional=tuple(path for path in acceptable if matches_name(path, confined.accept)),
         frozen=extent.read_only,
-        network=bool(extent.hosts or extent.services),
+        network=bool(extent.hosts or extent.services or extent.home),
         hosts=(*map(str, extent.hosts), *(url.authority for _, _, url in proxy.services(table))),
-        pausable=not is_shell,
+        pausable=extent.entry.kind == "mcp",
         joins_errors=is_shell,
         waits=draft.waits,
         memory_bytes=confined.memory_mb * 1024 * 1024,
-        cpu_seconds=extent.seconds * (os.cpu_count() or 1) + 1 if is_shell else table.limits.seconds,
+        cpu_seconds=extent.seconds * (os.cpu_count() or 1) + 1
+        if extent.entry.kind == "shell"
+        else table.limits.seconds,
         processes=confined.processes,
     )
 

@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import socket
+from collections.abc import Sequence
 
 import trio
 
@@ -33,10 +34,13 @@ class Running:
         self._in_a_call = False
         warden.setblocking(False)
 
-    async def plan(self) -> None:
-        """The warden begins to confine a process. Unless the program `waits`, nothing runs in it until `begin`."""
+    async def plan(self, streams: Sequence[int] = ()) -> None:
+        """The warden begins to confine a process. Unless the program `waits`, nothing runs in it until `begin`.
+
+        `streams` take the place of its three pipes.
+        """
         theirs, ours = os.pipe()
-        self._tell(b"plan", theirs)
+        self._tell(b"plan", theirs, *streams)
         os.close(theirs)
         with trio.move_on_after(SECONDS_TO_START):
             await _send_whole(trio.lowlevel.FdStream(ours), json.dumps(vars(self.program)).encode())
@@ -63,7 +67,7 @@ class Running:
         """From now until it is paused, its changes go in this journal. A program that was paused wakes."""
         if not self._in_a_call:
             self._in_a_call = True
-            self._tell(b"begin", journal)
+            self._tell(b"begin", *([] if journal is None else [journal]))
 
     async def feed(self, data: bytes) -> None:
         """The whole of its input."""
@@ -102,9 +106,9 @@ class Running:
         trio.lowlevel.notify_closing(self.warden)
         self.close()
 
-    def _tell(self, word: bytes, descriptor: int | None = None) -> None:
+    def _tell(self, word: bytes, *descriptors: int) -> None:
         with contextlib.suppress(OSError):  # its next report says that it has gone
-            socket.send_fds(self.warden, [word], [] if descriptor is None else [descriptor])
+            socket.send_fds(self.warden, [word], descriptors)
 
     async def _next_report(self) -> None:
         body, descriptors = await _receive(self.warden)

@@ -91,12 +91,16 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
         data = checked_body(route.api, data, model=route.model, max_tokens=route.max_tokens, options=route.options)
     except ValueError as error:
         raise Refuse("denied", f"the request to the model was refused: {error}") from None
+    return await send_to_model(job, route, data, {})
+
+
+async def send_to_model(job: Job, route: Route, data: bytes, headers: dict[str, str]) -> replies.Response:
+    """The body has been checked."""
+    kernel = job.context.kernel
     permit = Permit.by_clearance(route, job.context.grant(), job.context.label, route.clearance)
-    turn = _Turn(job, route, len(data))
+    turn, headers = _Turn(job, route, len(data)), headers | _headers_from_environment(route, kernel.secrets)
     try:
-        body = await http.request(
-            permit, "POST", route.url, _headers_from_environment(route, job.context.kernel.secrets), data
-        )
+        body = await kernel.http.request(permit, "POST", route.url, headers, data)
     except BaseException:
         turn.finish(None)
         raise
@@ -132,7 +136,7 @@ def _check_budget(job: ModelJob) -> None:
 class _Turn:
     """One request to a model, from its intent to its outcome."""
 
-    def __init__(self, job: ModelJob, route: Route, size: int) -> None:
+    def __init__(self, job: Job, route: Route, size: int) -> None:
         self._job, self._id, self._meter, self._received = job, new_id(), Meter(route.api, size), 0
         session = job.context.session
         job.context.spending.attempts += 1
@@ -147,7 +151,10 @@ class _Turn:
             self._received += len(data)
             if self._received > MAX_RESPONSE:
                 raise Refuse("failed", f"the model's response is over {MAX_RESPONSE:,} bytes")
-            self._meter.feed(data)
+            if body.headers.get("content-type", "").startswith("application/json"):  # as one event, not a stream
+                self._meter.feed(b"data:" * (self._received == len(data)) + b"".join(data.splitlines()) + b"\n" * last)
+            else:
+                self._meter.feed(data)
             return data, last
 
         async def close() -> None:

@@ -31,6 +31,7 @@ class Plan(_Message):
     environment: dict[str, str]
     authorities: str
     folder: str | None
+    home: str | None
     readable: Sequence[str]
     writable: Sequence[str]
     hidden: Sequence[str]

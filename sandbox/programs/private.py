@@ -17,21 +17,23 @@ _XDG = {
 
 
 class Private:
-    def __init__(self, homes: str) -> None:
+    def __init__(self, homes: str, lasting: str | None = None) -> None:
+        """With `lasting`, they are in that folder, which the kernel has made and locked, and the home is kept."""
         os.makedirs(homes, 0o700, exist_ok=True)
         sweep(homes)
         self._name = os.urandom(4).hex()  # short, since a socket's whole path must fit in 107 bytes
-        self.path = os.path.join(homes, self._name)
+        self._lasts, self.path = lasting is not None, os.path.join(lasting or homes, "own" if lasting else self._name)
         self.home, self.temp, self.shared_memory = (os.path.join(self.path, name) for name in ("home", "tmp", "shm"))
         self.homes = os.open(homes, _FOLDER)
         # Holds off a sweep until the new folder is locked.
         fcntl.flock(self.homes, fcntl.LOCK_SH)
-        os.mkdir(self.path, 0o700)
+        os.makedirs(self.path, 0o700, exist_ok=self._lasts)
         self.descriptor = os.open(self.path, _FOLDER)
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
         fcntl.flock(self.homes, fcntl.LOCK_UN)
+        _empty(self.descriptor, "home")
         for folder in self.folders:
-            os.mkdir(folder, 0o700)
+            os.makedirs(folder, 0o700, exist_ok=self._lasts)
 
     @property
     def folders(self) -> tuple[str, ...]:
@@ -43,8 +45,9 @@ class Private:
 
     def remove(self) -> None:
         """Its descriptors are older than any mount made for the program, so this never descends into one."""
-        _empty(self.descriptor)
-        os.rmdir(self._name, dir_fd=self.homes)
+        _empty(self.descriptor, "home" if self._lasts else None)
+        if not self._lasts:
+            os.rmdir(self._name, dir_fd=self.homes)
 
 
 def sweep(homes: str) -> None:
@@ -60,9 +63,9 @@ def sweep(homes: str) -> None:
                 os.rmdir(name, dir_fd=parent)
 
 
-def _empty(top: int) -> None:
+def _empty(top: int, kept: str | None = None) -> None:
     """Follows no link. Inner folders are moved to the top, so neither depth nor modes can stop it."""
-    while names := os.listdir(top):
+    while names := set(os.listdir(top)) - {kept}:
         for name in names:
             if _unlink_or_unlock(top, name):
                 _dissolve(top, name)

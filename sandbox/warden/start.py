@@ -1,8 +1,10 @@
 """Makes a process with every layer in force, which becomes a program once it is released. Or raises Unconfinable."""
 
+import fcntl
 import os
 import signal
 import socket
+import termios
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -169,6 +171,8 @@ def _confine(plan: Plan, streams: Sequence[int], ruleset: Ruleset, program: byte
     privileges.die_with_parent(os.getppid())
     for number, descriptor in enumerate((*streams[:2], streams[1 if plan.joins_errors else 2])):
         os.dup2(descriptor, number)
+    if (terminal := next(filter(os.isatty, range(3)), None)) is not None:
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     syscall("prctl", privileges.PR_SET_DUMPABLE, 1)

@@ -43,7 +43,7 @@ def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket) -> None:
             with required("enter namespaces"):
                 isolation.enter()
         adopt_orphans()
-        _, descriptors, _, _ = socket.recv_fds(kernel, 16, 1)
+        _, descriptors, _, _ = socket.recv_fds(kernel, 16, 4)
         if descriptors:
             _run(host, homes, kernel, *descriptors)
     except Unhidden as error:
@@ -53,18 +53,18 @@ def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket) -> None:
     kernel.shutdown(socket.SHUT_WR)
 
 
-def _run(host: Host, homes: str, kernel: socket.socket, planned: int) -> None:
+def _run(host: Host, homes: str, kernel: socket.socket, planned: int, *given: int) -> None:
     with open(planned, "rb") as file:
         plan = Plan.decode(file.read())
     with required("make the program's private folders"):
-        private = Private(homes)
+        private = Private(homes, plan.home)
     try:
         proxy, connections = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         connections.setblocking(False)
         with proxy:
             loopback = None if host.namespaces else Loopback()
             sockets = Sockets(proxy if plan.network else None, plan.hosts, private, loopback)
-            report = _supervise(host, plan, private, connections.detach(), sockets, kernel)
+            report = _supervise(host, plan, private, connections.detach(), sockets, kernel, given)
         _tell(kernel, report)
         time.sleep(LINGER_SECONDS)
     finally:
@@ -73,18 +73,24 @@ def _run(host: Host, homes: str, kernel: socket.socket, planned: int) -> None:
 
 
 def _supervise(
-    host: Host, plan: Plan, private: Private, connections: int, sockets: Sockets, kernel: socket.socket
+    host: Host,
+    plan: Plan,
+    private: Private,
+    connections: int,
+    sockets: Sockets,
+    kernel: socket.socket,
+    given: Sequence[int],
 ) -> Report:
     with ExitStack() as afterwards:
         afterwards.callback(kill_children)
         streams, kernels = zip(os.pipe(), os.pipe()[::-1], os.pipe()[::-1], strict=True)
-        started = start(host, plan, private, streams, sockets.own_hosts)
+        started = start(host, plan, private, given or streams, sockets.own_hosts)
         _make_room()
         changes, tree = Changes(started.layout, private.descriptor), Tree(plan, started.pid)
         answers = Answers(started, tree, sockets, changes, None if host.namespaces else private.shared_memory)
         ready = Report("ready", landlock_abi=host.abi, namespaces=host.namespaces, unhidden=started.unhidden)
         _tell(kernel, ready, (*kernels, connections))
-        for descriptor in (*streams, *kernels, connections):
+        for descriptor in (*given, *streams, *kernels, connections):
             os.close(descriptor)
         afterwards.pop_all()
     try:

@@ -88,7 +88,7 @@ def run_a_command(*arguments):
         ("messages", frames.Codec, "decode", lax_decode, "another parser"),
         ("urls", urls.HostPattern, "covers", match_by_suffix, "part of a label"),
         ("paths", disk, "open_file", open_through_links, "outside its folder"),
-        ("bodies", model_body, "_parsed", lambda data: json.loads(data.replace(b"caf", b"te")), "did not say"),
+        ("bodies", model_body, "parsed_body", lambda data: json.loads(data.replace(b"caf", b"te")), "did not say"),
         ("usage", model_usage.Meter, "feed", feed_with_no_memory, "cutting the stream"),
         ("proxy", routing, "end_to_end", lambda headers, *_: [one for one in headers if one[0] != b"host"], "sent on"),
         ("policy", load, "table_of", run_a_command, "reached outside: subprocess"),

@@ -18,6 +18,7 @@ from lockgate.workers.gate.calls.reach import recipient
 from lockgate.workers.gate.decide import decide
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import Front, Kernel
+from lockgate.workers.gate.link import Serve
 from lockgate.workers.gate.session import Session
 from lockgate.workers.gate.values import Request, Ruling, State, Terms
 from lockgate.workers.policy.load import Policy
@@ -61,6 +62,8 @@ class Context:
     """The notes that this command has kept in the person's own words."""
     paths_read: dict[str, tuple[FileScope | FolderScope, ...]] = field(default_factory=dict)
     """By the id of each of the agent's latest calls."""
+    hear_guest: Serve | None = None
+    """Answers what this command's guest asks of Lockgate's tools."""
     faults: dict[str, str] = field(default_factory=dict)
     """Why each MCP server that has just failed to list its tools did."""
 
@@ -76,7 +79,7 @@ class Context:
 
     @property
     def has_judge(self) -> bool:
-        return self.policy.document.judge.enabled and not self.session.record.gateway
+        return self.policy.document.judge.enabled and not (self.session.record.gateway or self.session.record.guest)
 
     @property
     def planning(self) -> bool:
@@ -99,7 +102,7 @@ class Context:
         """Under the last policy that could be read. Nothing is allowed by this."""
         record, copy, policy = self.session.record, self.session.copy, self.policy
         if copy.grant is None or copy.grant.policy is not policy:
-            grant = Grant.of(policy, record.folder, record.grants, record.narrowed)
+            grant = Grant.of(policy, record.folder, record.grants, record.narrowed, record.guest)
             copy.grant = replace(grant, gateway=record.gateway)
         return copy.grant
 

@@ -21,8 +21,9 @@ class Grant(grants.Grant):
         folder: str,
         grants: tuple[str, ...] | None,
         narrowed: tuple[tuple[str, ...], ...] = (),
+        guest: bool = False,
     ) -> "Grant":
-        return cls(**vars(grant_of(policy.table, folder, grants, narrowed)), policy=policy)
+        return cls(**vars(grant_of(policy.table, folder, grants, narrowed, guest)), policy=policy)
 
     def area(self, name: str) -> str | None:
         """A store that a --grant names needs no step in a plan."""

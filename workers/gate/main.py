@@ -19,7 +19,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
 from lockgate.workers.gate import values
-from lockgate.workers.gate.commands import explain, inventory, working
+from lockgate.workers.gate.commands import explain, guest, inventory, working
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.kernel import Front, Kernel
 from lockgate.workers.gate.link import Link
@@ -29,6 +29,7 @@ from lockgate.workers.policy.schema import Document
 COMMANDS: Mapping[type[Value], Callable[[Context, Any], Awaitable[Value | None]]] = {
     commands.Run: working.run,
     commands.Call: working.call,
+    commands.Exec: guest.host,
     commands.Answer: working.answer,
     commands.ListTools: working.list_tools,
     commands.AskJudge: working.ask_judge,

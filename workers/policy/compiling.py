@@ -18,7 +18,7 @@ from lockgate.workers.policy.labelling import USUAL_TOPICS, default_level, label
 from lockgate.workers.policy.logins import calendar_login, login_settings, mail_login, server_login
 from lockgate.workers.policy.parts import Declared, Secret
 from lockgate.workers.policy.programs import WORKING_FOLDER, Confined
-from lockgate.workers.policy.routes import routes_of
+from lockgate.workers.policy.routes import other_apis, routes_of
 from lockgate.workers.policy.schema import Document, Service
 from lockgate.workers.policy.servers import Mcp
 
@@ -53,6 +53,7 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         screen_stages={name: tuple(entry.on) for name, entry in document.screens.items()},
         screens={name: entry.plugin for name, entry in document.screens.items()},
         routes=routes,
+        guest_routes=(*routes, *other_apis(document, default, order.variables)),
         judge_route=document.judge.route,
         plan_route=(document.plan.route if document.plan else None) or document.judge.route,
         audiences={name: entry.clearance or default for name, entry in document.audiences.items()},

@@ -1,6 +1,7 @@
 """Model routes, with everything that the policy left out filled in."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from lockgate.capabilities.policy import Route, Secret
@@ -8,7 +9,9 @@ from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.schema import Document, Model
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_OPENAI_MODEL = "gpt-5"
 MOST_OUTPUT = 32_000
+_OWN_MODELS = {"ANTHROPIC": ("claude-*",), "OPENAI": ("gpt-*", "o[0-9]*", "codex-*")}
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ def routes_of(document: Document, clearance: str, environment: Mapping[str, str]
     return tuple(_route(name, model, clearance, environment) for name, model in models.items())
 
 
+def other_apis(document: Document, clearance: str, environment: Mapping[str, str]) -> Iterator[Route]:
+    """For guests that do not speak Anthropic's, under a policy that names no route."""
+    for api in () if document.models else ("openai-responses", "openai"):
+        with contextlib.suppress(ValueError):  # a variable that is meant for some other program
+            yield _route(api, Model.model_construct(api=api, model=DEFAULT_OPENAI_MODEL), clearance, environment)
+
+
 def _route(name: str, model: Model, clearance: str, environment: Mapping[str, str]) -> Route:
     provider = _PROVIDERS[model.api]
     base, key = model.base_url, model.key.source if model.key else None
@@ -55,6 +65,7 @@ def _route(name: str, model: Model, clearance: str, environment: Mapping[str, st
     if model.api == "anthropic":
         prefix = prefix.removesuffix("/v1")
     context = model.context or provider.context
+    own_models = _OWN_MODELS[provider.variables] if model.base_url is None else ()
     return Route(
         name=name,
         api=model.api,
@@ -67,4 +78,5 @@ def _route(name: str, model: Model, clearance: str, environment: Mapping[str, st
         options=model.options,
         headers={name.lower(): value for name, value in model.headers.items()},
         header_variables=provider.headers if model.base_url is None else {},
+        other_models=own_models if model.other_models is None else tuple(model.other_models),
     )

@@ -57,6 +57,7 @@ class Model(Section):
     clearance: Level | None = None
     max_tokens: Count | None = None
     context: Count | None = None
+    other_models: list[Annotated[str, Field(min_length=1)]] | None = None
     options: JsonObject = {}
     headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
 
@@ -257,6 +258,7 @@ class Limits(Section):
     seconds: Count = 3_600
     calls: Count = 2_000
     delegation_depth: Annotated[int, Field(ge=0, le=8)] = 2
+    exec_tokens: Count = 100_000_000
     tool_seconds: Count = 60
     tool_memory_mb: Annotated[int, Field(ge=128, le=10**7)] = 1_024
 

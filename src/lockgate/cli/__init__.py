@@ -40,7 +40,7 @@ def _loading() -> Iterator[None]:
 
 def _start_kernel_ahead() -> None:
     """Not with a standard stream closed, whose number the kernel's channel would take."""
-    wanted = sys.argv[1:2] in (["run"], ["chat"], ["mcp"]) and "--help" not in sys.argv
+    wanted = sys.argv[1:2] in (["run"], ["chat"], ["mcp"], ["exec"]) and "--help" not in sys.argv
     if wanted and sys.platform == "linux" and None not in (sys.stdin, sys.stdout, sys.stderr):
         from lockgate import launch
 

@@ -25,6 +25,7 @@ BAD_USAGE = 2
 COMMANDS = {
     "run": "Give the agent a task.",
     "chat": "Talk with the agent, for many turns.",
+    "exec": "Run your own agent, such as claude or codex, confined.",
     "demo": "Watch a leak being held, with no key or network.",
     "init": "Write a policy, and set up a model, accounts or search.",
     "login": "Log in to a mailbox, calendar or MCP server with OAuth.",

@@ -6,7 +6,7 @@ Nothing runs in the background here, so cancelling a caller cancels its command 
 import contextlib
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import ParamSpec, TypeVar
 
 import anyio
@@ -123,9 +123,10 @@ class Connection:
         self.recovered: list[Notice | SetAside] = []
 
     @contextlib.contextmanager
-    def exchange(self) -> Iterator[Exchange]:
-        ours, self._next = self._next, None
-        with ours or self._open() as connection:
+    def exchange(self, streams: Sequence[int] = ()) -> Iterator[Exchange]:
+        """`streams` go to the kernel with the command's socket."""
+        ours, self._next = (None, self._next) if streams else (self._next, None)
+        with ours or self._open(streams) as connection:
             yield Exchange(connection, self._open_next, self._note_recovered)
 
     async def collect(self, command: Command, wanted: type[Built]) -> list[Built]:
@@ -163,11 +164,11 @@ class Connection:
         if self._on_recovered is not None:
             self._on_recovered(found)
 
-    def _open(self) -> socket.socket:
+    def _open(self, streams: Sequence[int] = ()) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                socket.send_fds(self._kernel.control, [b"\0"], [theirs.fileno()])
+                socket.send_fds(self._kernel.control, [b"\0"], [theirs.fileno(), *streams])
             except OSError:
                 ours.close()
                 raise LockgateError("the kernel has stopped") from None

@@ -157,7 +157,7 @@ class Session:
 
         async def answer() -> None:
             assert self._on_ask is not None
-            await exchange.send(_answer(ask, await _settled(self._on_ask(ask))))
+            await exchange.send(answer_to(ask, await _settled(self._on_ask(ask))))
 
         event: Event | None = Withdrawn(id=ask.id)
         try:
@@ -174,7 +174,7 @@ async def _settled(value: object) -> object:
     return await value if inspect.isawaitable(value) else value
 
 
-def _answer(ask: Ask, reply: object) -> commands.Answer:
+def answer_to(ask: Ask, reply: object) -> commands.Answer:
     match reply:
         case commands.Answer(id=ask.id):
             return reply

@@ -123,7 +123,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, request: ModelRequest, move: Move, number: int) -> None:
         if not isinstance(move, Fault):
             turn = Turn(move) if isinstance(move, str) else move
-            self._stream(streams.events(request, turn, number).whole)
+            if request.body.get("stream"):
+                self._stream(streams.events(request, turn, number).whole)
+            else:
+                self._json(200, streams.chat_completion(request, turn, number), {})
         elif move.kind == "status":
             self._refuse(request.api, move)
         else:
@@ -133,9 +136,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._stream(events, stall=move.kind == "stall")
 
     def _refuse(self, api: Api, fault: Fault) -> None:
-        data = json.dumps(streams.error_body(api, fault.status, fault.message)).encode()
-        headers = {"content-type": "application/json", "content-length": str(len(data))}
-        self._head(fault.status, {**headers, **fault.headers})
+        self._json(fault.status, streams.error_body(api, fault.status, fault.message), fault.headers)
+
+    def _json(self, status: int, body: object, headers: Mapping[str, str]) -> None:
+        data = json.dumps(body).encode()
+        self._head(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
         self.wfile.write(data)
 
     def _stream(self, events: Iterable[bytes], *, stall: bool = False) -> None:

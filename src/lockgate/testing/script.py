@@ -63,7 +63,18 @@ class ModelRequest:
     @property
     def tools(self) -> list[str]:
         """The names of the tools offered."""
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return [tool.get("function", tool).get("name", tool.get("type")) for _, tool in self.offers]
+
+    @property
+    def offers(self) -> list[tuple[str | None, dict[str, Any]]]:
+        """Each tool as it was offered, after the name of its namespace."""
+        items = self.body.get("input") if self.api == "openai-responses" else None
+        added = [tool for item in items or () if isinstance(item, dict) for tool in item.get("tools", [])]
+        return [
+            (tool["name"] if "tools" in tool else None, inner)
+            for tool in (*self.body.get("tools", []), *added)
+            for inner in tool.get("tools", [tool])
+        ]
 
     @property
     def tool_results(self) -> list[str]:
@@ -101,11 +112,11 @@ class ModelRequest:
             return list(self.body["messages"])
         messages = [{"role": "system", "content": text} for text in [self.body.get("instructions")] if text]
         for item in self.body["input"]:
-            if item["type"] == "function_call_output":
+            if item["type"] in ("function_call_output", "custom_tool_call_output"):
                 messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]})
             elif item["type"] == "message":
                 messages.append(dict(item))
-            elif item["type"] == "function_call":
+            elif item["type"] in ("function_call", "custom_tool_call"):
                 if not messages or messages[-1]["role"] != "assistant":
                     messages.append({"role": "assistant"})
                 messages[-1].setdefault("tool_calls", []).append({"id": item["call_id"]})
@@ -129,7 +140,7 @@ def planned_for(request: ModelRequest) -> str | None:
 
 def check(request: ModelRequest) -> None:
     """Raise ValueError for a request that the real API would answer with status 400."""
-    if request.body.get("stream") is not True:
+    if request.body.get("stream") is not True and request.api != "openai":
         raise ValueError("the scripted model only streams")
     if not request._messages:
         raise ValueError("messages: at least one message is required")

@@ -141,6 +141,21 @@ def _blocks(turn: Turn, number: int) -> Iterator[tuple[Json, list[Json]]]:
         yield block | _id_field(call, f"toolu_{number}_{index}"), deltas
 
 
+def chat_completion(request: ModelRequest, turn: Turn, number: int) -> Json:
+    """The whole answer to a request that does not stream."""
+    calls = [
+        {"type": "function", "function": {"name": call.tool, "arguments": _arguments(call)}}
+        | _id_field(call, f"call_{number}_{index}")
+        for index, call in enumerate(turn.calls)
+    ]
+    message = {"role": "assistant", "content": turn.text or None} | ({"tool_calls": calls} if calls else {})
+    choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(_stop(turn), _stop(turn))}
+    read, written = _tokens(request, turn)
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    whole = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 0, "model": request.body.get("model")}
+    return whole | {"choices": [choice], "usage": usage}
+
+
 def _chat_events(request: ModelRequest, turn: Turn, number: int) -> Iterator[Json]:
     chunk = {
         "id": f"chatcmpl-{number}",
@@ -181,7 +196,8 @@ def _response_events(request: ModelRequest, turn: Turn, number: int) -> Iterator
     yield {"type": "response.created", "response": response | {"status": "in_progress"}}
     items = list(_output_items(request, turn, number))
     for index, (item, kind, text) in enumerate(items):
-        yield {"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"]}}
+        empty = {name: type(item[name])() for name in ("content", "summary", "arguments", "input") if name in item}
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         yield from ({"type": f"response.{kind}.delta", "output_index": index, "delta": one} for one in _pieces(text))
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     response |= {"output": [item for item, _, _ in items], "status": "completed"}
@@ -191,6 +207,7 @@ def _response_events(request: ModelRequest, turn: Turn, number: int) -> Iterator
     if turn.usage:
         input_tokens, output_tokens = _tokens(request, turn)
         usage: Json = {"input_tokens": input_tokens + turn.cached_tokens, "output_tokens": output_tokens}
+        usage["total_tokens"] = input_tokens + turn.cached_tokens + output_tokens
         response["usage"] = usage | {"input_tokens_details": {"cached_tokens": turn.cached_tokens}}
     yield {"type": f"response.{response['status']}", "response": response}
 
@@ -210,4 +227,10 @@ def _output_items(request: ModelRequest, turn: Turn, number: int) -> Iterator[tu
     for index, call in enumerate(turn.calls):
         item = {"type": "function_call", "id": f"fc_{number}_{index}", "name": call.tool, "arguments": _arguments(call)}
         item["call_id"] = f"call_{number}_{index}" if call.id is None else call.id
-        yield item, "function_call_arguments", item["arguments"]
+        namespace, offered = next((one for one in request.offers if one[1].get("name") == call.tool), (None, {}))
+        item |= {} if namespace is None else {"namespace": namespace}
+        if offered.get("type") == "custom":
+            item |= {"type": "custom_tool_call", "input": item.pop("arguments")}
+            yield item, "custom_tool_call_input", item["input"]
+        else:
+            yield item, "function_call_arguments", item["arguments"]

@@ -9,10 +9,12 @@ from collections.abc import Callable
 
 from lockgate.capabilities.frames import Codec, codec_of
 from lockgate.capabilities.proxying import (
+    AskAsGuest,
     Certificate,
     Forward,
     HangUp,
     MakeAuthority,
+    McpMessage,
     ReadProgram,
     Splice,
     Step,
@@ -30,7 +32,20 @@ _ORDERS: Codec[MakeAuthority | Step] = codec_of(MakeAuthority, Step, most_values
 
 def preload() -> None:
     _ORDERS.build()
-    build_messages(HangUp, ReadProgram, WriteProgram, Dial, Send, Receive, Splice, Stage, Forward, Certificate)
+    build_messages(
+        HangUp,
+        ReadProgram,
+        WriteProgram,
+        Dial,
+        Send,
+        Receive,
+        Splice,
+        Stage,
+        Forward,
+        Certificate,
+        AskAsGuest,
+        McpMessage,
+    )
 
 
 def main(channel: Channel) -> None:
@@ -44,7 +59,7 @@ def main(channel: Channel) -> None:
             channel.report(Certificate(authority=authority.certificate, chain=authority.issue(order.hosts)))
             continue
         if order.reply is None:
-            connections[order.connection] = attend(order.services, context() if context else None)
+            connections[order.connection] = attend(order.services, context() if context else None, guest=order.guest)
         try:
             channel.report(connections[order.connection].send(order.reply))
         except StopIteration:

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import h11
 
-from lockgate.capabilities.fields import CHUNK
+from lockgate.capabilities.fields import CHUNK, MASK
 from lockgate.capabilities.proxying import ReadProgram, WriteProgram
 from lockgate.capabilities.relay import Receive, Send
-from lockgate.capabilities.replies import Chunk, Done, Refused
+from lockgate.capabilities.replies import Chunk, Done, Refused, Response
+from lockgate.capabilities.requests import Read, Stage
 from lockgate.capabilities.values import Value
 from lockgate.workers.channel import Refusal
 from lockgate.workers.drivers.tls import Tls
@@ -67,11 +68,35 @@ class Peer:
         """A connection carries one request, so none is ever taken for another's host."""
         await self.send(h11.Response(status_code=status, headers=[*end_to_end(headers), (b"connection", b"close")]))
 
+    async def stage_body(self, most: int, what: str) -> None:
+        """Hand the request's body to the kernel."""
+        size = 0
+        while piece := await self.piece():
+            if (size := size + len(piece)) > most:
+                raise Refusal("failed", f"{what} may have at most {most:,} bytes")
+            await ask(Stage(data=piece), Done)
+
+    async def relay(self, head: Response) -> None:
+        """Pass on a response that the kernel has, as it comes."""
+        await self.respond(
+            head.status, [(name.encode(), one.encode()) for name, one in head.headers if MASK not in name]
+        )
+        last = False
+        while not last:
+            chunk = await ask(Read(stream=head.stream), Chunk)
+            last = chunk.last
+            if chunk.data:
+                await self.send(h11.Data(data=chunk.data))
+        await self.send(h11.EndOfMessage())
+
     async def refuse(self, status: int, reason: str) -> None:
+        await self.reply(status, b"text/plain", f"Lockgate: {reason}\n".encode(errors="replace"))
+
+    async def reply(self, status: int, kind: bytes, body: bytes) -> None:
+        """Unless a response has begun."""
         if self.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-            text = f"Lockgate: {reason}\n".encode(errors="replace")
-            await self.respond(status, [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(text))])
-            await self.send(h11.Data(data=text))
+            await self.respond(status, [(b"content-type", kind), (b"content-length", b"%d" % len(body))])
+            await self.send(h11.Data(data=body))
 
     async def _read(self) -> bytes:
         if self._tls is None:

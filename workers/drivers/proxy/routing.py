@@ -6,33 +6,40 @@ import ssl
 import h11
 from pydantic import ValidationError
 
-from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.proxying import MAX_BODY, Forward, Splice
 from lockgate.capabilities.relay import Dial
-from lockgate.capabilities.replies import Chunk, Done, Response
-from lockgate.capabilities.requests import Read, Stage
+from lockgate.capabilities.replies import Done, Response
 from lockgate.capabilities.urls import Url
-from lockgate.sandbox.programs.messages import UNANSWERED
+from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT, UNANSWERED
 from lockgate.workers.channel import Refusal
+from lockgate.workers.drivers.proxy.guest import serve_guest
 from lockgate.workers.drivers.proxy.peers import Peer, ask, end_to_end
 from lockgate.workers.drivers.tls import Tls
 
 _NOT_HTTP = "that is not HTTP; programs reach the network only through the proxy in HTTPS_PROXY"
 
 
-async def attend(services: tuple[Url, ...], context: ssl.SSLContext | None) -> None:
+async def attend(services: tuple[Url, ...], context: ssl.SSLContext | None, *, guest: bool = False) -> None:
     with contextlib.suppress(h11.ProtocolError, ssl.SSLError, Refusal):
-        await _answer(Peer(h11.SERVER), services, context, None)
+        await _answer(Peer(h11.SERVER), services, context, None, guest=guest)
 
 
-async def _answer(program: Peer, services: tuple[Url, ...], context: ssl.SSLContext | None, origin: str | None) -> None:
+async def _answer(
+    program: Peer, services: tuple[Url, ...], context: ssl.SSLContext | None, origin: str | None, *, guest: bool = False
+) -> None:
     """`origin` is the service's, inside a CONNECT that ends here."""
     try:
         if not isinstance(request := await program.receive(), h11.Request):
             return
         url = _url_of(request, origin)
         service = next((one for one in services if (one.host, one.port) == (url.host, url.port)), None)
-        if request.method != b"CONNECT":
+        if guest and (url.host, url.port) == (PROXY_HOST, PROXY_PORT):
+            if request.method == b"CONNECT":  # as Node does, even for plain HTTP
+                await _accept(program, request)
+                await _answer(Peer(h11.SERVER, None, program.http.trailing_data[0]), (), None, url.origin, guest=True)
+            else:
+                await serve_guest(program, request, url.target.partition("?")[0])
+        elif request.method != b"CONNECT":
             await (_plain if service is None else _forward)(program, request, url)
         elif service is None:
             await _tunnel(program, request, url)
@@ -127,19 +134,5 @@ async def _forward(program: Peer, request: h11.Request, url: Url) -> None:
         forward = Forward(method=request.method.decode(), url=str(url), headers=headers)
     except ValidationError:
         raise Refusal("denied", "a request to a service needs a method in capitals, and at most 256 headers") from None
-    size = 0
-    while piece := await program.piece():
-        if (size := size + len(piece)) > MAX_BODY:
-            raise Refusal("failed", f"a request to a service may have at most {MAX_BODY:,} bytes")
-        await ask(Stage(data=piece), Done)
-    head = await ask(forward, Response)
-    await program.respond(
-        head.status, [(name.encode(), value.encode()) for name, value in head.headers if MASK not in name]
-    )
-    last = False
-    while not last:
-        chunk = await ask(Read(stream=head.stream), Chunk)
-        last = chunk.last
-        if chunk.data:
-            await program.send(h11.Data(data=chunk.data))
-    await program.send(h11.EndOfMessage())
+    await program.stage_body(MAX_BODY, "a request to a service")
+    await program.relay(await ask(forward, Response))

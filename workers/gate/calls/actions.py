@@ -27,6 +27,7 @@ _ACTIONS = {
     "write_file": "write the file {path}",
     "edit_file": "edit the file {path}",
     "shell": "run the command {command}",
+    "exec": "run the agent {command}",
     "remember": "remember {text}",
     "forget": "forget the note {id}",
     "read_mail": "read {id}",

@@ -26,7 +26,7 @@ _GIVE_WAY = ("answer_event", "answer_invitation", "list_skills", "read_event", "
 async def tools_of(context: Context, grant: Grant) -> dict[str, Tool]:
     """The bundled tools, and those of the plugins that the task may use. No other plugin is run."""
     policy, known = grant.policy, context.session.known.tools
-    may_delegate = not grant.gateway and len(grant.narrowed) < policy.document.limits.delegation_depth
+    may_delegate = not (grant.gateway or grant.guest) and len(grant.narrowed) < policy.document.limits.delegation_depth
     tools = {"delegate": Tool(_delegate(), None, None)} if may_delegate else {}
     sources = [Source(of="bundled", name=name) for name in _bundled(grant)]
     sources += [Source(of="plugin", name=name) for name in policy.document.tools if name in grant.uses]
@@ -66,10 +66,10 @@ async def discover_servers(context: Context, names: set[str]) -> None:
 def _bundled(grant: Grant) -> list[str]:
     document = grant.policy.document
     wanted = {
-        "files": True,
-        "skills": bool(grant.skill_folders),
+        "files": not grant.guest,
+        "skills": bool(grant.skill_folders) and not grant.guest,
         "web": True,
-        "shell": document.shell is not None,
+        "shell": document.shell is not None and not grant.guest,
         "search": document.search is not None,
         "mail": bool(document.mail),
         "calendar": bool(document.calendars),

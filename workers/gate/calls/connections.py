@@ -202,7 +202,7 @@ class Connections:
 
     def _approver_of(self, destinations: tuple[Destination, ...], reads: Label) -> str | None:
         by, label = self._approved.get(destinations[0].in_full, (None, None))
-        if label is not None and not self._context.policy.levels.above(self._label(reads).level, label.level):
+        if label is not None and self._within(self._label(reads), label):
             return by
         return self._approver_of_call(destinations, reads)
 

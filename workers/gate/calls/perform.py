@@ -62,6 +62,12 @@ async def call_tools(
     return results
 
 
+async def call_alone(context: Context, tool: Tool, call: ToolCall, delegate: Delegate) -> Result:
+    """For a tool that is offered to nobody."""
+    tools = {tool.spec.name: tool}
+    return (await _together(context, tools, [call], _upcoming(context, tools, [call]), delegate))[0]
+
+
 def _upcoming(context: Context, tools: dict[str, Tool], calls: Sequence[ToolCall]) -> Upcoming:
     return Upcoming(context, calls, functools.partial(rule_on, context, tools))
 
@@ -179,7 +185,7 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
             alone = _upcoming(context, tools, [step.call])
             return (await _together(context, tools, [step.call], alone, delegate, to_ask.addresses, to_ask))[0]
         decision = next((one for one in stopped if one.rule == "pin"), admitted.decision)
-        if (held := step.under_way.connections.held) is not None:
+        if (held := None if context.hear_guest else step.under_way.connections.held) is not None:
             decision = decision.model_copy(update={"verdict": "ask", "rule": held.ask.rule, "reason": held.ask.reason})
             text += f"\n[{_HELD}]"
         step = Result(

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from lockgate.capabilities.credentials import MASK, holds_credential
 from lockgate.capabilities.frames import codec_of
-from lockgate.capabilities.gating import MayShow, Ruled, Use, Writes
+from lockgate.capabilities.gating import Heard, MayShow, Ruled, Use, Writes
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.link import Frame
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.proxying import ConnectionScope
+from lockgate.capabilities.values import Value
 from lockgate.workers.gate.calls.connections import Connections
 from lockgate.workers.gate.calls.drafts import as_drafted
 from lockgate.workers.gate.calls.previews import added_loads
@@ -20,7 +21,7 @@ from lockgate.workers.gate.calls.survey import reach_of
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.values import Destination, Request, Ruling
 
-QUESTIONS = codec_of(Use, Writes, MayShow, most_values=None)
+QUESTIONS = codec_of(Use, Writes, MayShow, Heard, most_values=None)
 _APPROVERS = {"approved": "person", "judge": "judge", "plan": "plan"}
 _ALLOWED = Ruled(verdict="allow", rule="", reason="", recorded=False)
 
@@ -34,8 +35,10 @@ class UnderWay:
         self._level_shown = context.join(context.session.label, admitted.plan.request.yields).level
         self.connections = Connections(context, admitted, self._approver_of)
 
-    async def answer(self, frame: Frame) -> Ruled | bytes:
+    async def answer(self, frame: Frame) -> Value | bytes | None:
         question = QUESTIONS.decode(frame.message)
+        if isinstance(question, Heard) and self._context.hear_guest is not None:
+            return await self._context.hear_guest(frame)
         if isinstance(question, MayShow):
             return bytes(may_be_shown(self._context, question.labels))
         if isinstance(question, Writes):

@@ -6,7 +6,7 @@ from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.requests import Failed
 from lockgate.workers.gate.calls import approvals, judging
-from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
+from lockgate.workers.gate.calls.catalog import Tool, discover_servers, offered, tools_of
 from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import call_tools
 from lockgate.workers.gate.calls.remote_loads import approved_by
@@ -26,11 +26,15 @@ async def call(context: Context, command: commands.Call) -> None:
 
 
 async def list_tools(context: Context, command: commands.ListTools) -> None:
+    for tool in await tools_on_offer(context):
+        await context.front.emit(Offer(plugin=tool.plugin, spec=tool.spec))
+
+
+async def tools_on_offer(context: Context) -> list[Tool]:
     await discover_servers(context, set((grant := context.grant()).uses))
     tools = offered(await tools_of(context, grant), grant)
     context.receive(*described_from(context, tools))
-    for tool in tools:
-        await context.front.emit(Offer(plugin=tool.plugin, spec=tool.spec))
+    return tools
 
 
 async def answer(context: Context, command: commands.Answer) -> None:

@@ -129,7 +129,7 @@ async def perform_run(
     except (Failure, Refuse) as error:
         ending = ("failed", None, str(error))
     finally:
-        outcome = _end(context, id, *ending)
+        outcome = end_run(context, id, *ending)
         if not context.delegated:
             if order.task or outcome.answer:
                 # The answer is owed even if there is no room to keep a copy of it.
@@ -234,7 +234,7 @@ async def _converse(agent: _Agent, order: Converse) -> Answered | Failed:
     return Failed(reason=f"the run has used its {document.limits.seconds} s; resume it, or raise `seconds` in [limits]")
 
 
-def _end(context: Context, id: str, status: Status, answer: str | None, reason: str | None) -> Outcome:
+def end_run(context: Context, id: str, status: Status, answer: str | None, reason: str | None) -> Outcome:
     session, spent = context.session, context.kernel.ask(GetSpending(), Spent)
     with session.change():
         # A run that can be carried on keeps its turn, and with it what the person typed.
