@@ -124,6 +124,7 @@ class Resource(Value):
     program: Confined | None = None
     plugin: Plugin | None = None
     seconds: int | None = None
+    max_seconds: int = 0
     identity: str = ""
     """Of an MCP server: its command or URL, as that is pinned."""
     disabled: tuple[str, ...] = ()

@@ -1,6 +1,8 @@
 """What a worker can ask of the shell's broker, and its replies."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from lockgate.capabilities.fields import Handle
 from lockgate.capabilities.values import Value
@@ -11,6 +13,10 @@ class RunCommand(Value):
 
     kind: Literal["run_command"] = "run_command"
     handle: Handle
+    folder: Annotated[str, Field(pattern=r"^[^\x00\n]{0,4096}$")] = ""
+    """Where it starts. With one, its output ends with the folder that it was left in."""
+    seconds: Annotated[int, Field(ge=0)] = 0
+    """Its time limit, in place of the policy's."""
 
 
 class Ran(Value):
@@ -33,6 +39,7 @@ class Ran(Value):
     """Why connections were refused."""
     notes: tuple[str, ...]
     """What was set aside or put back."""
+    roots: tuple[str, ...] = ()
 
 
 ShellRequest = RunCommand

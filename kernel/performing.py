@@ -59,7 +59,7 @@ async def in_a_worker(call: Call, cost: Facts) -> Returned | Failed:
     recipe, seconds = recipe_of(context, order.source), context.table.limits.tool_seconds
     if any(loan.scope.kind == "shell" for loan in order.loans) and (shell := context.table.resource("shell", "shell")):
         # It may wait as long again for a folder that another command is writing.
-        seconds += 2 * (shell.seconds or 0)
+        seconds += (shell.seconds or 0) + shell.max_seconds
     report: Returned | Failed = Failed(reason=f"it took longer than {seconds} s, and was stopped")
     async with context.kernel.call_slots, context.kernel.supervisor.worker(recipe, spare=True) as worker:
         started, worker.quoted = clock.now(), order.source.of != "plugin"

@@ -102,6 +102,7 @@ class Sequence:
         return command
 
     async def _call(self, name: str, tool: str, **arguments: str) -> lockgate.Result:
+        arguments |= {"folder": "."} if tool == "shell" else {}
         result = await self._sessions[name].call(tool, **arguments)
         self._note_outcome(f"{result.verdict}: {result.text}")
         require(tool != "shell" or result.verdict == "allow", f"the shell was not allowed: {result.reason}")

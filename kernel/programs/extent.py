@@ -8,7 +8,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lockgate.capabilities.grants import Grant
@@ -41,6 +41,9 @@ class GrantedExtent(Extent):
     @property
     def seconds(self) -> int:
         return self.entry.seconds or 0
+
+    def lasting(self, seconds: int) -> "GrantedExtent":
+        return replace(self, entry=self.entry.model_copy(update={"seconds": seconds}))
 
     @property
     def starting_folder(self) -> str | None:

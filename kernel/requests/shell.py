@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.programs import Exit
 from lockgate.capabilities.reach import shown_path
 from lockgate.capabilities.scopes import ShellScope
@@ -38,13 +39,17 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
     claims = call.present(request.handle)
     if not isinstance(claims.scope, ShellScope):
         raise call.stop("handle", "That is not a command's handle.")
-    permit, command = await call.permit(claims, claims.scope), claims.scope.command
+    if call.order.source.of != "bundled" and request != RunCommand(handle=request.handle):
+        raise call.stop("handle", "Only the shell tool chooses how a command runs, since its prompt shows that.")
+    permit, command = await call.permit(claims, claims.scope), f"{request.folder}\n{claims.scope.command}"
     kernel, grant, output = call.context.kernel, permit.grant, _Output()
     extent = extent_of("shell", grant)
-    proxy, seconds = Proxy(kernel, extent.name, extent.services), extent.seconds
-    async with watched(permit, call, extent, seconds) as watch:
+    proxy, seconds = Proxy(kernel, extent.name, extent.services), request.seconds or extent.seconds
+    if seconds > (most := extent.entry.max_seconds):
+        raise Refuse("failed", f"it may ask for at most {most} s, which is `max_seconds` under [shell]")
+    async with watched(permit, call, extent, extent.seconds) as watch:
         with proxy.open_for(call, claims) as refusals:
-            async with started(kernel, extent, watch, proxy) as running:
+            async with started(kernel, extent.lasting(seconds), watch, proxy) as running:
                 ended = await _follow(call, running, command, output, seconds)
 
     def shown(paths: Iterable[str]) -> tuple[str, ...]:
@@ -59,6 +64,7 @@ async def run_command(call: Call, request: RunCommand) -> Ran:
         tail=output.tail,
         readable=shown(extent.readable),
         writable=shown(extent.writable),
+        roots=tuple(map(kernel.secrets.strike, extent.readable[:MAX_NAMED])),
         hidden=tuple(
             f"1 path {why}" if count == 1 else f"each of {count:,} paths {why}" for why, count in hidden.items()
         ),
@@ -79,4 +85,4 @@ async def _follow(call: Call, running: Running, command: str, output: _Output, s
                 return Exit(code=0, offence=f"printed more than {MAX_OUTPUT:,} bytes")
         output.add(striker.feed(b"", last=True))
         return await running.wait()
-    return Exit(code=0, offence=f"ran for longer than {seconds} s, which is `seconds` under [shell]")
+    return Exit(code=0, offence=f"ran for longer than {seconds} s, which is `seconds` in the call or under [shell]")

@@ -70,7 +70,7 @@ def run(person, *turns):
 
 
 def shell(command):
-    return [Call("shell", {"command": command})]
+    return [Call("shell", {"command": command, "folder": "."})]
 
 
 @pytest.fixture(params=SANDBOXES)

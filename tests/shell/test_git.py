@@ -64,7 +64,7 @@ async def test_git_leaves_what_it_would_outside(open_shell, project, picture, gi
     project.rename(tmp_path / "outside")
     (tmp_path / "start").rename(project)
     result = await (await open_shell())(command)
-    assert result.text.endswith("[Exit status 0]"), result.text
+    assert "[Exit status 0]" in result.text, result.text
     assert steady(project) == outside and git(project, "status", "-s") == status
     git(project, "fsck")
 

@@ -95,7 +95,7 @@ async def test_a_program_that_is_installed_or_made_runnable_between_commands_run
 def test_bash_runs_its_input_as_it_would_an_argument_and_none_that_is_cut_short(folder):
     text = "\x01\x7f\\ é漢😀\t$a\n" * 8_000
     command = f"cat <<'END'\n{text}END\necho $0 $LINENO; missing; exit 3"
-    (argv, _), given = shells.invocation(str(folder), ahead=True), command.encode() + b"\xff"
+    (argv, _), given = shells.invocation(str(folder), ahead=True), b"\n" + command.encode() + b"\xff"
 
     def run(given):
         return subprocess.run(argv, input=given, env={"LANG": "C.UTF-8"}, capture_output=True)
@@ -108,7 +108,7 @@ def test_bash_runs_its_input_as_it_would_an_argument_and_none_that_is_cut_short(
 
 def test_with_no_bash_sh_does_the_same(folder, monkeypatch):
     monkeypatch.setattr(shells.shutil, "which", lambda *_, **__: None)
-    (argv, waits), given = shells.invocation(str(folder), ahead=True), "echo é $# $PWD\nexit 3".encode() + b"\xff"
+    (argv, waits), given = shells.invocation(str(folder), ahead=True), "\necho é $# $PWD\nexit 3".encode() + b"\xff"
     whole, cut = (subprocess.run(argv, input=one, capture_output=True) for one in (given, given[:-1]))
     assert (whole.stdout.decode(), whole.returncode, waits) == (f"é 0 {folder}\n", 3, False)
     assert (cut.stdout, cut.returncode) == (b"", 126)

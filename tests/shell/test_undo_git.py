@@ -193,7 +193,7 @@ async def test_a_repository_goes_back_to_just_after_the_persons_last_work(run, u
     commit(git, folder / "one", "First")
     await run("git -C one checkout -qb x")
     commit(git, folder / "one", "Mine")
-    await run(f"cd one && {AGENT}")
+    await run(f"(cd one && {AGENT})")
     await run(last)
     for _ in range(2):
         assert list(await undo(force)) == ["one/.git"]

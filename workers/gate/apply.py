@@ -76,6 +76,11 @@ class Instructed:
 
 
 @dataclass(frozen=True)
+class Moved:
+    shell_folder: tuple[str, str] | None
+
+
+@dataclass(frozen=True)
 class Declined:
     digest: str
     by: Approver = "person"
@@ -120,7 +125,8 @@ class Commissioned:
 
 
 _OfThePlan = Found | Spent | Offered | Closed | Commissioned
-Event = Said | TurnEnded | Received | Approved | Decided | Succeeded | Instructed | Declined | Rejoined | _OfThePlan
+_OfACall = Approved | Decided | Succeeded | Moved | Declined
+Event = Said | TurnEnded | Received | Instructed | Rejoined | _OfACall | _OfThePlan
 
 
 def apply(state: State, event: Event) -> State:
@@ -158,6 +164,8 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
             return {"succeeded": tuple(sorted({*history.succeeded, tool}))}
         case Instructed(folder):
             return {"instructed": _latest(history.instructed, [folder], MAX_INSTRUCTED)}
+        case Moved(shell_folder):
+            return {"shell_folder": shell_folder}
         case Declined(digest, by):
             refused = _latest(history.refused, [digest] if by == "person" else [], MAX_REFUSED)
             return {"refused": refused, "doubted": True} if history.turn or errand else {}

@@ -181,6 +181,8 @@ class History(Remembered):
     mailed: tuple[str, ...] = ()
     """Digests of who mailed which link."""
     errand: Errand | None = None
+    shell_folder: tuple[str, str] | None = None
+    """A session, and where its last command ended. A delegate does not start where its parent is."""
     instructed: tuple[str, ...] = ()
     """Digests of the folders whose AGENTS.md the agent has been given."""
 

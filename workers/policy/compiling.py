@@ -136,7 +136,14 @@ def _resources(document: Document, levels: Levels) -> Iterator[tuple[str, Resour
         program, only = _program(shell, None, document), shell.grant_only
         yield (
             "shell",
-            Resource(kind="shell", clearance=highest, program=program, seconds=shell.seconds, grant_only=only),
+            Resource(
+                kind="shell",
+                clearance=highest,
+                program=program,
+                seconds=shell.seconds,
+                max_seconds=shell.longest,
+                grant_only=only,
+            ),
         )
 
 

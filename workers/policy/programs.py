@@ -55,3 +55,11 @@ class Shell(Confined):
     seconds: Count = 300
     grant_only: bool = False
     """A task has it only through --grant use:shell."""
+    max_seconds: Count | None = None
+    """The longest time limit that a call may ask for."""
+
+    @property
+    def longest(self) -> int:
+        """A `seconds` that the owner has set is not exceeded unless they say so."""
+        usual = self.seconds if "seconds" in self.model_fields_set else 1_800
+        return max(self.max_seconds or usual, self.seconds)

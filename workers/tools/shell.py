@@ -1,11 +1,14 @@
-"""The bundled shell tool. The kernel confines and runs the command; this words what came of it."""
+"""The bundled shell tools. The kernel confines and runs a command; these word what came of it."""
 
+import os
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from lockgate.capabilities.scopes import beneath
 from lockgate.capabilities.shell import Ran
-from lockgate.workers import Command, Denied, ToolError, tool
+from lockgate.workers import Denied, ToolError, tool
+from lockgate.workers.shell import ShellCommand
 
 _FILE_REFUSED = re.compile(
     r"Permission denied|Operation not permitted|Read-only file system|EACCES|EROFS|resource busy"
@@ -16,20 +19,49 @@ _NO_NETWORK = re.compile(
 )
 
 
+_LEFT_IN = re.compile(rb"\xffleft in\x00([^\x00]*)\x00([^\x00]*)\x00")
+"""What `workers/keeper/shells.py` prints last: the first folder, and the one that the command was left in."""
+
+
 @tool
-def shell(command: Command) -> str:
+def shell(command: ShellCommand, seconds: int = 0, folder: str = "") -> str:
     """Run a command with bash, and get its output and exit status.
 
-    It sees the granted folders and the system's programs, and no other files. Each call starts afresh,
-    with no input and an empty home folder, and whatever it leaves running is stopped. The middle of
-    a long output is left out.
+    It sees the granted folders and the system's programs, and no other files. It starts in `folder`, by default
+    where the last command ended; variables and the home folder do not carry over, and it has no input. `seconds`
+    replaces the usual time limit. Whatever it leaves running is stopped.
+    The middle of a long output is left out.
     """
+    if seconds < 0 or "\n" in folder or "\0" in folder:
+        raise ToolError("`seconds` cannot be negative, and `folder` must be one line.")
+    ran, moved = _without_folder(_asked(lambda: command.run_in(folder or ".", seconds)))
+    folder = folder if moved is None else moved
+    return _report(ran) + ("" if folder in ("", ".") else f"\n[Working folder: {folder}]")
+
+
+def _asked(request: Callable[[], Ran]) -> Ran:
     try:
-        ran = command.run()
+        return request()
     except Denied as refusal:
         raise ToolError(f"The command was refused: {refusal}") from None
     except OSError as fault:
         raise ToolError(f"The command failed: {fault}") from None
+
+
+def _without_folder(ran: Ran) -> tuple[Ran, str | None]:
+    """Also gives where the next command starts, if it said. Its private folders have gone with it."""
+    head, tail = (ran.head, ran.tail) if ran.omitted else (b"", ran.head + ran.tail)
+    if (found := _LEFT_IN.search(tail)) is None:
+        return ran, None
+    first, last = (one.decode(errors="replace") for one in found.groups())
+    ran = ran.model_copy(update={"head": head, "tail": tail[: found.start()] + tail[found.end() :]})
+    if not last.isprintable() or "\ufffd" in last or not any(beneath(last, root) for root in ran.roots):
+        note = "It ended outside the granted folders, so the working folder is the first one again."
+        return ran.model_copy(update={"notes": (*ran.notes, *[note] * (last != first))}), ""
+    return ran, os.path.relpath(last, first) if beneath(last, first) else last
+
+
+def _report(ran: Ran) -> str:
     gap = f"\n[{ran.omitted:,} bytes left out]\n" if ran.omitted else ""
     head, tail = (ran.head, ran.tail) if gap else (ran.head + ran.tail, b"")
     output = head.decode(errors="replace") + gap + tail.decode(errors="replace")

@@ -26,7 +26,7 @@ _ACTIONS = {
     "read_file": "read {path}",
     "write_file": "write the file {path}",
     "edit_file": "edit the file {path}",
-    "shell": "run the command {command}",
+    "shell": "run the command {command}[ in {folder}]",
     "exec": "run the agent {command}",
     "remember": "remember {text}",
     "forget": "forget the note {id}",

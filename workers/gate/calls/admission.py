@@ -25,6 +25,7 @@ from lockgate.workers.gate.calls.remote_loads import RemoteLoads
 from lockgate.workers.gate.calls.resolve import BadArguments, Plan, resolve
 from lockgate.workers.gate.calls.screening import screen, screens_for
 from lockgate.workers.gate.calls.upcoming import Upcoming
+from lockgate.workers.gate.calls.working_folder import with_folder
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.session import Stale
 from lockgate.workers.gate.steps import steps_for
@@ -101,6 +102,7 @@ async def _prepare(context: Context, tools: dict[str, Tool], call: ToolCall) -> 
         if (named := errand_calls.with_item(errand, tools[call.tool], call)) is None:
             return call, _NOT_THE_ITEM
         call = named
+    call = with_folder(context, tools[call.tool], call)
     await classify(context, tools[call.tool])
     await _measure_folders(context, tools[call.tool])
     if not screens_for(context.policy, "arguments"):

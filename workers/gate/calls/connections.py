@@ -128,7 +128,8 @@ class Connections:
         return _as_ruled(use, ruling)
 
     def _decide(self, use: Use) -> _Connection:
-        base = _base(self._context, self._plan.request.tool, self._plan.arguments, self._plan.free_texts)
+        plan = self._plan
+        base = _base(self._context, plan.request.tool, plan.arguments, plan.free_texts if plan.tool.plugin else ())
         return _decided(self._context, use, base, self._approver_of)
 
     async def _settle(self, use: Use) -> Ruling:

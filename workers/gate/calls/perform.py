@@ -29,6 +29,7 @@ from lockgate.workers.gate.calls.remote_loads import RULE, RemoteLoads
 from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.calls.upcoming import Upcoming
 from lockgate.workers.gate.calls.uses import UnderWay
+from lockgate.workers.gate.calls.working_folder import note_folder
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.values import Ruling
 
@@ -180,6 +181,7 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
         for one in stopped:
             await context.announce(one)
         text, images = await hand_over(context, admitted.plan, performed)
+        note_folder(context, admitted.plan.tool, performed, text)
         if to_ask is not None:
             # The addresses may hold what the call read, which is now in the session's label.
             alone = _upcoming(context, tools, [step.call])
