@@ -221,3 +221,21 @@ def test_what_cannot_run_says_why(person, policy, arguments, status, words):
     person.write_policy(policy)
     done = person.run("exec", *arguments)
     assert done.returncode == status and words in done.stderr
+
+
+def test_it_is_stopped_when_the_policy_takes_its_folder_and_cannot_swap_its_home_for_a_link(person):
+    person.write_policy('working_folder = "ask"\n[shell]')
+    swap = f'cd /; mv "$HOME" "$TMPDIR/old"; rmdir "$HOME"; ln -sT {person.home} "$HOME"; echo ready; sleep 100'
+    terminal = person.terminal("exec", "--home", "mine", "sh", "-c", swap)
+    terminal.expect("ready")
+    person.write_policy('working_folder = "read"\n[shell]')
+    terminal.expect("lost a folder")
+    assert terminal.finish() == 125 and not (person.home / "state/lockgate/homes/mine/own/home").is_symlink()
+
+
+async def test_an_ordinary_command_gets_neither_the_model_nor_the_tools(open_session, folder, site):
+    session = await open_session(
+        f'[shell]\nhosts = ["{site.host}"]', [f"write:{folder}", "use:shell", f"web:{site.host}"]
+    )
+    result = await session.call("shell", command='for p in v1/messages mcp; do curl -sd {} "$HTTP_PROXY/$p"; done')
+    assert result.text.count("Lockgate: 127.0.0.1:3128 is not among the hosts") == 2
