@@ -97,7 +97,7 @@ class Layout:
         return self._is_writable(path) and not self.hides(path) and (not frozen or within(path, self.private))
 
     def must_stay(self, path: str) -> bool:
-        return path.casefold() in self.fixed or self.holds_shared(path)
+        return path.casefold() in self.fixed or path in self.private or self.holds_shared(path)
 
     def is_shared(self, path: str) -> bool:
         """Whether it lies in a writable grant, which the person can see too."""
