@@ -84,6 +84,15 @@ class Use(Value):
     sends: bool
 
 
+class InBackground(Value):
+    """A command of the kernel's own: rule on a connection of the background command that this call started."""
+
+    kind: Literal["in_background"] = "in_background"
+    tool: str
+    arguments: JsonObject
+    use: Use
+
+
 class Writes(Value):
     """Rule on the words of a file, a mail or an event. The body is what is new, then what it replaces."""
 

@@ -71,10 +71,10 @@ def bounds_of(scope: scopes.Scope, grant: Grant, stored: StoredLabel | None = No
         case scopes.ContactsScope():
             barred = _ungranted(grant, "contacts", "contacts", "The address book")
             return barred or Bounds(label=table.resources["contacts"].label)
-        case scopes.ShellScope():
+        case scopes.ShellScope() | scopes.BackgroundScope():
             if table.resource("shell", "shell") is None:
                 return Bounds("The policy has no [shell].")
-            if "\0" in scope.command:
+            if scope.kind == "shell" and "\0" in scope.command:
                 return Bounds("A command may not hold a NUL character.")
             return _ungranted(grant, "shell", "shell", "shell") or Bounds()
         case scopes.McpScope(server=key, tool=tool):

@@ -85,6 +85,14 @@ class ShellScope(Value):
     command: Annotated[str, Field(max_length=32_000)]
 
 
+class BackgroundScope(Value):
+    """Reading the output of one of the session's background commands, or stopping it first."""
+
+    kind: Literal["background"] = "background"
+    id: Annotated[str, Field(max_length=64)]
+    stop: bool
+
+
 class McpScope(Value):
     """One call of one of a server's tools."""
 
@@ -107,6 +115,7 @@ Scope = Annotated[
     | CalendarScope
     | MemoryScope
     | ShellScope
+    | BackgroundScope
     | McpScope
     | ContactsScope,
     Field(discriminator="kind"),

@@ -7,6 +7,8 @@ from pydantic import Field
 from lockgate.capabilities.fields import Handle
 from lockgate.capabilities.values import Value
 
+MAX_WAIT = 30
+
 
 class RunCommand(Value):
     """Run a handle's command to its end. Reply: `Ran`."""
@@ -16,7 +18,16 @@ class RunCommand(Value):
     folder: Annotated[str, Field(pattern=r"^[^\x00\n]{0,4096}$")] = ""
     """Where it starts. With one, its output ends with the folder that it was left in."""
     seconds: Annotated[int, Field(ge=0)] = 0
-    """Its time limit, in place of the policy's."""
+    """Its time limit, in place of the policy's. In the background, how long to wait for its first output."""
+    background: bool = False
+
+
+class CheckCommand(Value):
+    """Take a background command's new output, waiting this long for some. Reply: `Ran`."""
+
+    kind: Literal["check_command"] = "check_command"
+    handle: Handle
+    seconds: Annotated[int, Field(ge=0, le=MAX_WAIT)]
 
 
 class Ran(Value):
@@ -40,7 +51,9 @@ class Ran(Value):
     notes: tuple[str, ...]
     """What was set aside or put back."""
     roots: tuple[str, ...] = ()
+    running: str | None = None
+    """Its id, if it goes on in the background. It then has no status yet."""
 
 
-ShellRequest = RunCommand
+ShellRequest = RunCommand | CheckCommand
 ShellReply = Ran

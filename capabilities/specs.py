@@ -34,6 +34,7 @@ class Need(Value):
         "memory",
         "contacts",
         "command",
+        "background",
     ]
     access: Access = "read"
     every: bool = False

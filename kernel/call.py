@@ -41,6 +41,7 @@ BUDGETS: dict[type, tuple[int, int]] = {
     scopes.CalendarScope: (64, 128 * MEBIBYTE),
     scopes.MemoryScope: (16, 16 * MEBIBYTE),
     scopes.ShellScope: (1, 16 * MEBIBYTE),
+    scopes.BackgroundScope: (1, 0),
     scopes.McpScope: (1, 128 * MEBIBYTE),
     scopes.ContactsScope: (4, 64 * MEBIBYTE),
 }
@@ -132,7 +133,7 @@ class Call(Job):
             # If anything changed while the gate thought, it is asked again.
             if await context.refresh() == versions and context.join(label, self._label_sent()) == label:
                 if ruled.recorded:
-                    self._record(ruled)
+                    self.record(ruled)
                 break
         bounds, extent = found[0].bounds, None if isinstance(use, ConnectionScope) else found[0].extent
         bounds = replace(bounds, label=extent.label) if extent else bounds
@@ -160,7 +161,7 @@ class Call(Job):
 
     def stop(self, rule: str, reason: str, target: str = "") -> Refuse:
         """Record that a use was refused."""
-        self.stopped.append(self._record(Ruled(verdict="deny", rule=rule, reason=reason, target=target)))
+        self.stopped.append(self.record(Ruled(verdict="deny", rule=rule, reason=reason, target=target)))
         return Refuse("denied", reason)
 
     def has_read(self, label: Label | None) -> None:
@@ -215,7 +216,7 @@ class Call(Job):
             return self.stop(ruled.rule, ruled.reason, ruled.target)
         return Denied(ruled.rule, ruled.reason)
 
-    def _record(self, ruled: Ruled) -> Ruled:
+    def record(self, ruled: Ruled) -> Ruled:
         context, strike = self.context, self.context.kernel.secrets.strike
         ruled = ruled.model_copy(update={"target": strike(ruled.target)[:500], "reason": strike(ruled.reason)})
         facts: Facts = {"call": self.id, "tool": self.order.tool, "verdict": ruled.verdict, "rule": ruled.rule}

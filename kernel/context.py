@@ -1,6 +1,7 @@
 """One session at work for one command: its grant, its label, and the way to its gate."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from lockgate.capabilities.compiling import Compiled
@@ -54,6 +55,8 @@ class Context:
     may_stand: bool = False
     """The person has given an answer that outlasts its call."""
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    consult_alone: "Callable[[Context, Value], Awaitable[bytes]] | None" = None
+    """Puts a question to the gate when no command is under way."""
 
     @property
     def compiled(self) -> Compiled:

@@ -133,4 +133,5 @@ class Control:
             # History can be read under a broken policy. A command that needs one finds that it is broken.
             with contextlib.suppress(Misuse):
                 await self._kernel.policies.current()
-            await COMMANDS[type(command)](self._kernel, front, command)
+            async with self._kernel.backgrounds.paused(lambda _: isinstance(command, control.Undo | control.Restore)):
+                await COMMANDS[type(command)](self._kernel, front, command)

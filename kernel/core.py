@@ -11,6 +11,7 @@ from lockgate.kernel.brokers.http import Http
 from lockgate.kernel.gate.processes import Gates
 from lockgate.kernel.mcp.servers import Servers
 from lockgate.kernel.policies import Policies
+from lockgate.kernel.programs.backgrounds import Backgrounds
 from lockgate.kernel.programs.keepers import Keepers
 from lockgate.kernel.sessions import Sessions
 from lockgate.kernel.store.folder import Store
@@ -25,7 +26,7 @@ class Kernel:
         self.policy_path, self.state_path = policies.path, policies.state
         self.background = nursery
         self.gates = Gates(self.supervisor, self.secrets, nursery)
-        self.servers = Servers()
+        self.servers, self.backgrounds = Servers(), Backgrounds(self.state_path)
         self.keepers = Keepers(self.state_path)
         self.manifests: dict[object, bytes] = {}
         """The tools of each bundled module and plugin, as described under the present policy."""
@@ -53,6 +54,7 @@ class Kernel:
         return self.compiled.table
 
     async def stop(self) -> None:
+        await self.backgrounds.stop()
         await self.servers.stop()
         await self.supervisor.stop()
         await self.keepers.stop()

@@ -12,7 +12,7 @@ from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.jobs import Job, replying
 from lockgate.kernel.requests import fetch, files, mail, models, services
 from lockgate.kernel.requests import memory as notes
-from lockgate.kernel.requests.shell import run_command
+from lockgate.kernel.requests.shell import check_command, run_command
 
 Table = Mapping[type, Callable[[Any, Any], Awaitable[Value]]]
 
@@ -35,6 +35,7 @@ TOOL: Table = {
     memory.AddNote: notes.add_note,
     memory.RemoveNote: notes.remove_note,
     shell.RunCommand: run_command,
+    shell.CheckCommand: check_command,
 }
 MODEL: Table = {**STREAMS, requests.ChooseRoute: models.choose_route, requests.AskModel: models.ask_model}
 

@@ -1,6 +1,6 @@
 """Handles to shell commands, which the kernel runs confined."""
 
-from lockgate.capabilities.shell import Ran, RunCommand
+from lockgate.capabilities.shell import CheckCommand, Ran, RunCommand
 from lockgate.workers.handles import Handle
 
 
@@ -17,6 +17,21 @@ class Command(Handle):
 class ShellCommand(Command):
     """For the bundled tool. The kernel refuses these choices to a plugin."""
 
-    def run_in(self, folder: str, seconds: int) -> Ran:
-        request = RunCommand(handle=self.token, folder=folder, seconds=seconds)
+    def run_in(self, folder: str, seconds: int, *, background: bool) -> Ran:
+        request = RunCommand(handle=self.token, folder=folder, seconds=seconds, background=background)
         return self._link.ask(request, Ran)
+
+
+class BackgroundCommand(Handle):
+    hint = "The id that it was given when it was started."
+    kind = "background"
+
+    def check(self, seconds: int = 0) -> Ran:
+        """What it has printed since the last check. That waits up to `seconds` for some."""
+        return self._link.ask(CheckCommand(handle=self.token, seconds=seconds), Ran)
+
+
+class CommandToStop(BackgroundCommand):
+    """A check stops it first."""
+
+    access = "write"

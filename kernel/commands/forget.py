@@ -18,8 +18,9 @@ SECONDS_BETWEEN_SWEEPS = 3_600
 
 
 async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
+    await kernel.backgrounds.stop(session := kernel.store.find_session(command.session))
     await recover_programs(kernel)
-    for id in (forgotten := _forget(kernel, kernel.store.find_session(command.session), "asked")):
+    for id in (forgotten := _forget(kernel, session, "asked")):
         await kernel.servers.stop(id)
     await front.emit(Reported(parts=tuple(forgotten)))
 

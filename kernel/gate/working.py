@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+import trio
+
 from lockgate.capabilities import blobs, gating, requests
 from lockgate.capabilities.frames import codec_of
 from lockgate.capabilities.link import Act, Frame
@@ -31,7 +33,7 @@ async def work(context: Context, command: Value, table: Table, within: int = 0) 
         return await table[type(request)](Asking(context, streams, frame.id, frame.body), request)
 
     versions, given = await context.refresh(), command.model_dump_json().encode()
-    context.gate.shown = context.label.level
+    context.gate.shown, context.consult_alone = context.label.level, _consult_alone
     body = context.kernel.secrets.strike_json(given)
     try:
         order = gating.Work(session=context.session.id, versions=versions, struck=body != given)
@@ -54,7 +56,17 @@ async def _delegate(asked: Asking, request: gating.Delegate) -> None:
         try:
             await work(context, request, WORKING, asked.id)
         finally:
+            with trio.CancelScope(shield=True):
+                await kernel.backgrounds.stop(child.id)
             await kernel.servers.stop(child.id)
+
+
+async def _consult_alone(context: Context, question: Value) -> bytes:
+    top = context
+    while top.parent is not None:
+        top = top.parent
+    async with context.kernel.gates.of(top.session.id, context.table.sandbox) as context.gate:
+        return await work(context, question, LOOKING)
 
 
 LOOKING: Table = {

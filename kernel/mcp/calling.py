@@ -1,5 +1,7 @@
 """One call to an MCP server. It runs, and has its network and its folders watched, only for that long."""
 
+from dataclasses import replace
+
 from lockgate.capabilities.failures import Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.handles import HandleRefused
@@ -10,7 +12,7 @@ from lockgate.capabilities.stored.pins import Pins, changed
 from lockgate.kernel.call import Call
 from lockgate.kernel.mcp.instances import Instance, ServerJob
 from lockgate.kernel.mcp.servers import Slot
-from lockgate.kernel.programs.extent import extent_of
+from lockgate.kernel.programs.extent import CommandGroup, extent_of
 from lockgate.kernel.programs.watch import watched
 
 STARTING_SECONDS = 60
@@ -21,20 +23,23 @@ async def call_server(call: Call) -> Returned | Failed:
     scope, call.read_own_writing = next((loan.scope for loan in reversed(call.order.loans)), None), True
     if not isinstance(scope, McpScope) or scope.server != call.order.source.name:
         raise ProtocolError("the last scope of a server's call is the server's")
+    session = call.context.session
     try:
-        async with call.context.kernel.servers.slot(call.context.session.id, scope.server) as slot:
-            return await _watched_call(call, scope, slot)
+        async with call.context.kernel.servers.slot(session.id, scope.server) as slot:
+            with call.context.kernel.backgrounds.group(session.id, call.id, found=False) as group:
+                # A background command stands still for it instead, and keeps its loopback to itself.
+                return await _watched_call(call, scope, slot, group if session.record.guest else None)
     except (Refuse, Misuse, HandleRefused) as error:
         return Failed(reason=str(error)[:2_000])
 
 
-async def _watched_call(call: Call, scope: McpScope, slot: Slot) -> Returned | Failed:
+async def _watched_call(call: Call, scope: McpScope, slot: Slot, group: CommandGroup | None) -> Returned | Failed:
     """The kernel holds the call's handle itself, since a server can be handed none."""
     kernel, listed = call.context.kernel, call.context.table.resource("mcp", scope.server)
     claims = call.present(call.mint(scope, 3 * ((listed and listed.seconds) or 0) + STARTING_SECONDS))
     permit, screening = await call.permit(claims, scope), call.order.drop_security_messages
     order = CallMcp(tool=scope.tool, arguments=call.order.arguments, drop_security_messages=screening)
-    extent = extent_of(scope.server, permit.grant)
+    extent = replace(extent_of(scope.server, permit.grant), group=group)
     async with watched(permit, call, extent, 2 * extent.seconds, call.order.read_only) as watch:
         if not isinstance(instance := slot.instance, Instance) or not instance.fits(extent, watch):
             await slot.empty()

@@ -57,6 +57,7 @@ class Instance:
         """Its confinement was fixed when it started, so it serves only while that is still the right one."""
         then, now = ((one.entry, one.folders, one.hosts, one.services, one.read_only) for one in (self._extent, extent))
         alive = not self._life.cancel_called and not self._ended.is_set() and self.proxy.usable
+        alive &= extent.group is self._extent.group
         return alive and then == now and watch.hidden.keys() <= self._watch.hidden.keys()
 
     async def _live(self, task_status: trio.TaskStatus[None]) -> None:

@@ -27,6 +27,15 @@ _WORKTREE = r"(?im)^\[core\]\n(?:(?![ \t]*\[).*(?<!\\)\n)*?[ \t]*worktree = (.+)
 
 
 @dataclass(frozen=True)
+class CommandGroup:
+    """A session's programs while one is a guest or in the background. Their wardens take turns in a folder."""
+
+    calls: set[str]
+    descriptors: list[int]
+    """For each warden: the file by which they take turns, then a socket in the network that they share."""
+
+
+@dataclass(frozen=True)
 class GrantedExtent(Extent):
     """An extent, with what the kernel worked it out from."""
 
@@ -37,6 +46,8 @@ class GrantedExtent(Extent):
     """Folders that it does not get. Its paths into them lead to its private home, for a server that must write."""
     home: str | None = field(default=None, kw_only=True)
     """Only a guest has one."""
+    group: CommandGroup | None = field(default=None, kw_only=True)
+    background: bool = field(default=False, kw_only=True)
 
     @property
     def seconds(self) -> int:
@@ -44,6 +55,10 @@ class GrantedExtent(Extent):
 
     def lasting(self, seconds: int) -> "GrantedExtent":
         return replace(self, entry=self.entry.model_copy(update={"seconds": seconds}))
+
+    @property
+    def confinement(self) -> object:
+        return self.confined, self.folders, self.hosts, self.services, self.read_only, self.set_apart
 
     @property
     def starting_folder(self) -> str | None:

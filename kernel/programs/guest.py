@@ -54,8 +54,9 @@ async def host_guest(call: Call) -> Returned | Failed:
     try:
         permit = await call.permit(claims := call.present(call.mint(scope, LIFE_SECONDS)), scope)
         extent = _as_guest(extent_of("shell", permit.grant), command, os.path.join(kernel.state_path, "homes"))
-        with _home_labels(extent, call) as labels:
-            guest = _Guest(call, labels)
+        grouped = kernel.backgrounds.group(context.session.id, call.id, found=True)
+        with _home_labels(extent, call) as labels, grouped as group:
+            guest, extent = _Guest(call, labels), replace(extent, group=group)
             requests: drivers.Table = {AskAsGuest: guest.ask_model, McpMessage: guest.ask_gate}
             proxy = Proxy(kernel, extent.name, extent.services, requests)
             async with watched(permit, call, extent, SECONDS_TO_CLAIM) as watch:

@@ -8,7 +8,7 @@ import errno
 import functools
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import trio
@@ -113,12 +113,12 @@ class Keepers:
         words = [f"{name}={value}" for name, value in named.items()]
         return Keeper(functools.partial(self._fork, "lockgate.workers.keeper.template", words, sandbox, kind))
 
-    def warden(self, sandbox: Sandbox) -> socket.socket:
+    def warden(self, sandbox: Sandbox, shared: Sequence[int] = ()) -> socket.socket:
         """The channel to a program's warden that has had no plan."""
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs, contextlib.ExitStack() as undo:
             undo.enter_context(ours)
-            self._fork("lockgate.sandbox.warden.template", [self.homes], sandbox, b"warden", [theirs.fileno()])
+            self._fork("lockgate.sandbox.warden.template", [self.homes], sandbox, b"warden", [theirs.fileno(), *shared])
             undo.pop_all()
         return ours
 

@@ -16,6 +16,7 @@ async def launch(
     journal: int | None = None,
     spare: Running | None = None,
     streams: Sequence[int] = (),
+    shared: Sequence[int] = (),
 ) -> AsyncIterator[Running]:
     """A command that cannot be found or run ends as in a shell: status 127 or 126, and a line on standard error.
 
@@ -27,7 +28,7 @@ async def launch(
             stack.push_async_callback((running := spare).end)
         else:
             try:
-                running = Running(kernel.keepers.warden(kernel.table.sandbox), program)
+                running = Running(kernel.keepers.warden(kernel.table.sandbox, shared), program)
                 stack.push_async_callback(running.end)
                 await running.plan(streams)
             except OSError as error:

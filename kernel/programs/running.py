@@ -32,12 +32,15 @@ async def started(
     kernel: Kernel, extent: GrantedExtent, watch: Watch, proxy: Proxy, streams: Sequence[int] = ()
 ) -> AsyncIterator[Running]:
     """Raises `Refuse` if it cannot be confined. Its whole tree has ended when the block has."""
+    shared = extent.group.descriptors if extent.group else []
     async with contextlib.AsyncExitStack() as stack:
         try:
             program = await _program(kernel, extent, watch, await proxy.start(stack), proxy)
             keeper = kernel.keepers.of(watch.session, kernel.table.sandbox)
-            spare, keeper.spare = (None, keeper.spare) if extent.confined.command else (keeper.spare, None)
-            running = await stack.enter_async_context(launch(kernel, program, watch.journal, spare, streams))
+            spare, keeper.spare = (None, keeper.spare) if extent.confined.command or shared else (keeper.spare, None)
+            running = await stack.enter_async_context(launch(kernel, program, watch.journal, spare, streams, shared))
+            if len(shared) == 1 and extent.confined.command is None:
+                shared.append(os.dup(running.connections.fileno()))
         except CannotHide as error:
             if (reason := watch.hidden.get(error.path, "must stay hidden")) not in ACCEPTABLE:
                 # The name of a file that is labelled above the session is above it too.
@@ -49,7 +52,7 @@ async def started(
         except OSError as error:
             raise Refuse("failed", f"cannot start a program: {error.strerror}") from None
         # No two commands have the same placeholders.
-        if not extent.confined.command and not extent.services:
+        if not extent.confined.command and not extent.services and not shared:
             stack.callback(kernel.background.start_soon, _prepare_spare, kernel, watch, program, running.namespaces)
         async with tasks() as nursery:
             nursery.start_soon(proxy.serve, running.accept)
@@ -79,7 +82,7 @@ async def _program(kernel: Kernel, extent: GrantedExtent, watch: Watch, authorit
         frozen=extent.read_only,
         network=bool(extent.hosts or extent.services or extent.home),
         hosts=(*map(str, extent.hosts), *(url.authority for _, _, url in proxy.services(table))),
-        pausable=extent.entry.kind == "mcp",
+        pausable=extent.background or extent.entry.kind == "mcp",
         joins_errors=is_shell,
         waits=draft.waits,
         memory_bytes=confined.memory_mb * 1024 * 1024,

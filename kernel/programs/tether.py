@@ -56,7 +56,7 @@ class Running:
         if len(descriptors) < 4:
             _close(descriptors)
             raise Failure(report.get("reason") or "the program's warden stopped before the program could start")
-        self._connections = self._owned.enter_context(socket.socket(fileno=descriptors.pop()))
+        self.connections = self._owned.enter_context(socket.socket(fileno=descriptors.pop()))
         self.stdin, self.stdout, self.stderr = (
             self._owned.enter_context(contextlib.closing(trio.lowlevel.FdStream(one))) for one in descriptors
         )
@@ -75,7 +75,7 @@ class Running:
 
     async def accept(self) -> trio.socket.SocketType | None:
         """The next connection that the program makes, which the caller must close. None once it has ended."""
-        while (message := await _receive(self._connections))[0]:
+        while (message := await _receive(self.connections))[0]:
             if descriptors := message[1]:  # there are none if the kernel is out of descriptors
                 return trio.socket.socket(fileno=descriptors[0])
         return None
@@ -90,8 +90,8 @@ class Running:
     async def pause(self) -> bool:
         """Stop a pausable program's whole tree. False if it has ended instead."""
         async with self._lock:
-            self._tell(b"pause")
-            if self._exit is None:
+            if self._exit is None and self._in_a_call:
+                self._tell(b"pause")
                 await self._next_report()
         self._in_a_call = False
         return self._exit is None

@@ -104,10 +104,11 @@ async def watched(
                     order = "read_journal", session.id, path, roots, watch.in_history, extent.grant.folder
                     outcome = await _read(kernel, session, roots, path, order, closed=[*labelled])
                 label, item = _store(kernel, session, call.id, outcome)
-                Path(path).unlink(missing_ok=True)
+                for file in (path, wanted_file(kernel, call.id, session.id)):
+                    Path(file).unlink(missing_ok=True)
             call.has_read(label)
             if watch is not None:
-                watch.notes = [note.replace("\0", str(item and item.id)) for note in outcome.notes]
+                watch.notes += [note.replace("\0", str(item and item.id)) for note in outcome.notes]
             if item is not None:
                 await call.context.tell_set_aside(item)
 
@@ -117,6 +118,11 @@ def label_of(kernel: Kernel, call: str) -> Label:
     table = kernel.table
     labels = (sourced(table, "a program's folders", one) for one in kernel.store.file_labels.marked(call))
     return functools.reduce(table.levels.join, labels, Label(level=table.levels.lowest))
+
+
+def wanted_file(kernel: Kernel, call: str, session: str) -> str:
+    """It is made, by any kernel, to ask a background command to stand still and give up its folders."""
+    return copies.file_of(kernel.state_path, session, f"{call}.wanted")
 
 
 async def recover(kernel: Kernel) -> None:
@@ -148,23 +154,26 @@ async def _recover_call(kernel: Kernel, session: Session, call: str, roots: list
 
 
 async def _claim(call: Call, extent: GrantedExtent, seconds: float) -> dict[str, str]:
-    """One program at a time writes a folder, so nothing moves between a warden's check and its change.
+    """One program or group at a time writes a folder, so nothing moves between a warden's check and its change.
 
     Gives what must be hidden for the marks' label to hold.
     """
     kernel, session, labels = call.context.kernel, call.context.session, call.context.kernel.store.file_labels
     paths = dict.fromkeys(extent.readable, False) | dict.fromkeys(extent.writable, True)
     marks = [Mark(session.id, call.id, path, write) for path, write in paths.items()]
+    beside = extent.group.calls if extent.group else ()
     with trio.move_on_after(seconds):
         while True:
             await recover(kernel)
             with kernel.store.database.transaction(durable=False):  # `look` takes it to disk, with the intent
-                writing = [mark for mark in labels.marks() if mark.write]
-                if not any(mark.write and other.overlaps(mark.path) for mark in marks for other in writing):
+                writing = [mark for mark in labels.marks() if mark.write and mark.call not in beside]
+                if not (others := [one for one in writing if any(map(one.overlaps, extent.writable))]):
                     label, hidden = extent.contents(labels, session.label.level)
                     call.has_read(label)
                     labels.mark(marks, extent.grant.table.levels.join(session.label, call.read_so_far))
                     return hidden
+            for other in others:
+                Path(wanted_file(kernel, other.call, other.session)).touch(0o600)
             await trio.sleep(POLL_SECONDS)
     raise Refuse("failed", "another program is still writing in that folder")
 

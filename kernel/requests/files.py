@@ -106,7 +106,9 @@ async def write_file(call: Call, request: WriteFile) -> Done:
     scope = claims.scope
     if not isinstance(scope, FileScope) or not scope.write:
         raise call.stop("handle", "That is not a handle for writing a file.")
-    async with call.context.kernel.one_write:
+    kernel, path = call.context.kernel, scope.path
+    writers = kernel.backgrounds.paused(lambda one: any(beneath(path, root) for root in one.extent.writable))
+    async with writers, kernel.one_write:
         await _write(await call.permit(claims, scope, payload=data), call, data)
     call.seen.pop(scope.path, None)
     return Done()

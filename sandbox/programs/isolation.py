@@ -24,6 +24,7 @@ _NEW_USER, _NEW_PID, _NEW_NET = 0x10000000, 0x20000000, 0x40000000
 _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_BIND, _MS_REC, _MS_PRIVATE = 2, 4, 8, 1 << 12, 1 << 14, 1 << 18
 _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 0x8000, 1
 _SIOCSIFFLAGS, _SIOCSIFADDR, _IFF_UP = 0x8914, 0x8916, 1
+_SIOCGSKNS, _NS_GET_USERNS = 0x894C, 0xB701
 
 SCRATCH = ("/tmp", "/dev/shm")
 
@@ -49,19 +50,37 @@ def available() -> bool:
     return os.waitpid(child, 0)[1] == 0
 
 
-def enter() -> None:
-    """Returns in a child, the first process of new namespaces. When it ends, Linux kills all that is in them."""
+def enter(neighbour: int | None = None) -> None:
+    """Returns in a child, the first process of new namespaces. When it ends, Linux kills all that is in them.
+
+    With a socket of another warden's, it takes that one's network in place of a new one.
+    """
     user, group = os.geteuid(), os.getegid()
-    syscall("unshare", _NEW_USER | _NEW_PID | _NEW_NET | _NEW_IPC | _NEW_UTS)
+    if neighbour is not None:
+        _join_network_of(neighbour)
+    syscall("unshare", _NEW_USER | _NEW_PID | _NEW_IPC | _NEW_UTS | (_NEW_NET if neighbour is None else 0))
     keep_identity(user, group)
     if child := os.fork():
         close_from(3)
         os._exit(0 if os.waitpid(child, 0)[1] == 0 else 1)
     syscall("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)
+    if neighbour is not None:
+        return
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         alias = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(SECOND_LOOPBACK))
         fcntl.ioctl(any_socket, _SIOCSIFADDR, alias)
+
+
+def _join_network_of(neighbour: int) -> None:
+    """That takes the rights of the user namespace which owns it. They are lost on making one's own."""
+    with (
+        closed(neighbour),
+        closed(fcntl.ioctl(neighbour, _SIOCGSKNS)) as network,
+        closed(fcntl.ioctl(network, _NS_GET_USERNS)) as owner,
+    ):
+        syscall("setns", owner, _NEW_USER)
+        syscall("setns", network, _NEW_NET)
 
 
 def arrange(layout: Layout, private: str, size: int) -> dict[str, Identity]:

@@ -94,10 +94,11 @@ class Answers:
     def answer_next(self) -> None:
         with suppress(FileNotFoundError):  # the caller is gone
             call = self._listener.receive()
-            self._changes.catch_up()
             try:
-                with Caller(self._listener, call, self._shared_memory) as caller:
-                    self._send(call, self.table[call.name](caller, call.arguments))
+                with self._changes.turns.taken():
+                    self._changes.catch_up()
+                    with Caller(self._listener, call, self._shared_memory) as caller:
+                        self._send(call, self.table[call.name](caller, call.arguments))
             except OSError as error:
                 self._listener.finish(call, error.errno or errno.EIO)
             except (ValueError, OverflowError, struct.error):

@@ -17,6 +17,7 @@ from lockgate.sandbox.programs.layout import Layout, within
 from lockgate.sandbox.warden.caller import File, refusal
 from lockgate.sandbox.warden.guard import Guard, walk
 from lockgate.sandbox.warden.recorder import Recorder
+from lockgate.sandbox.warden.turns import Turns
 from lockgate.sandbox.warden.vetting import Vetting
 
 FEW_PATHS = 16
@@ -26,14 +27,14 @@ FEW_PATHS = 16
 class _Call:
     """What is kept for the length of one call."""
 
-    def __init__(self, journal: int, layout: Layout, private: int) -> None:
+    def __init__(self, journal: int, layout: Layout, private: int, turns: Turns) -> None:
         with open(journal, "rb", closefd=False) as file:
             file.seek(0)
             terms, continued = Terms.decode(file.readline()), bool(file.read(1))
         self.recorder = Recorder(journal, copies=terms.copies)
         if continued:  # a server was started again within its call, and this warden copies each path anew
             self.recorder.write(Record("divide", ""))
-        self.guard = Guard(Vetting(terms, layout), self.recorder, private)
+        self.guard = Guard(Vetting(terms, layout, turns), self.recorder, private)
         self.made: set[Identity] = set()
         """The files that the program has made. It can have no way to change one unnoticed."""
         self.read_only = frozenset(terms.read_only)
@@ -47,8 +48,8 @@ class _Call:
 
 
 class Changes:
-    def __init__(self, layout: Layout, private: int) -> None:
-        self._layout, self._private = layout, private
+    def __init__(self, layout: Layout, private: int, turns: Turns) -> None:
+        self._layout, self._private, self.turns = layout, private, turns
         self._journal: int | None = None
         self._current: _Call | None = None
         self._left_open: dict[str, Status] = {}
@@ -69,7 +70,8 @@ class Changes:
     def finish(self) -> None:
         """Once the program has ended or stands still."""
         if self._current is not None:
-            self._current.guard.finish()
+            with self.turns.taken():
+                self._current.guard.finish()
             self._left_open = self._current.recorder.settle(everything=True)
             self._strayed |= self._current.recorder.linked
         if self._journal is not None:
@@ -188,7 +190,7 @@ class Changes:
         """Read when it is first needed, so a command that changes nothing pays nothing."""
         if self._journal is None:
             raise refusal(errno.EACCES)
-        self._current = self._current or _Call(self._journal, self._layout, self._private)
+        self._current = self._current or _Call(self._journal, self._layout, self._private, self.turns)
         return self._current
 
 

@@ -6,7 +6,6 @@ segment that is not signed with the warden's key (RFC 2385), so nothing else on 
 
 import errno
 import itertools
-import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -20,8 +19,9 @@ _LISTENING = b"0A"
 
 
 class Loopback:
-    def __init__(self) -> None:
-        self._key, (first, second, third) = os.urandom(32), os.urandom(3)
+    def __init__(self, secret: bytes) -> None:
+        """Wardens with the same secret share one loopback."""
+        self._key, (first, second, third) = secret[:32], secret[32:35]
         self.addresses = tuple(f"127.{first | 128}.{second}.{third & 252 | last}" for last in (1, 2))
 
     def listen(self, family: int, version: int, port: int) -> socket.socket:

@@ -5,6 +5,7 @@ the kernel reads the end of the channel, nothing of the program is left.
 """
 
 import argparse
+import fcntl
 import gc
 import os
 import select
@@ -55,13 +56,15 @@ class _Wardens:
             for descriptor, _ in self._poll.poll():
                 if descriptor in self._living:
                     self._collect(descriptor)
-                elif channels := socket.recv_fds(control, 16, 1)[1]:
-                    self._fork(socket.socket(fileno=channels[0]))
+                elif channels := socket.recv_fds(control, 16, 3)[1]:
+                    self._fork(socket.socket(fileno=channels[0]), channels[1:])
+                    for shared in channels[1:]:
+                        os.close(shared)
                 else:
                     self._poll.unregister(control)
                     control.close()
 
-    def _fork(self, channel: socket.socket) -> None:
+    def _fork(self, channel: socket.socket, shared: list[int]) -> None:
         try:
             pid = os.fork()
         except OSError as error:
@@ -69,7 +72,7 @@ class _Wardens:
                 channel.send(Report("unable", f"cannot start a warden: {error.strerror}").encode())
             return
         if pid == 0:
-            _become_warden(self._host, self._homes, channel.fileno())
+            _become_warden(self._host, self._homes, [channel.fileno(), *shared])
         ending = process_descriptor(pid)
         self._living[ending] = pid, channel
         self._poll.register(ending, select.POLLIN)
@@ -85,12 +88,14 @@ class _Wardens:
         channel.close()
 
 
-def _become_warden(host: Host | Unconfinable, homes: str, channel: int) -> NoReturn:
+def _become_warden(host: Host | Unconfinable, homes: str, descriptors: list[int]) -> NoReturn:
     """Never returns into the template's loop, whatever goes wrong."""
     try:
-        os.dup2(channel, _CHANNEL)
-        close_from(_CHANNEL + 1)
-        watch.serve(host, homes, socket.socket(fileno=_CHANNEL))
+        kept = range(_CHANNEL, _CHANNEL + len(descriptors))
+        for one, number in zip([fcntl.fcntl(one, fcntl.F_DUPFD, kept.stop) for one in descriptors], kept, strict=True):
+            os.dup2(one, number)
+        close_from(kept.stop)
+        watch.serve(host, homes, socket.socket(fileno=_CHANNEL), kept[1:])
         os._exit(0)
     finally:
         os._exit(1)

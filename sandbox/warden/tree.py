@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lockgate.sandbox.errors import Unconfinable
+from lockgate.sandbox.linux import architecture
 from lockgate.sandbox.programs.descriptors import read_small
 from lockgate.sandbox.programs.messages import Plan
 
@@ -82,6 +83,7 @@ class Tree:
     def pause(self) -> None:
         """Returns once every thread has stopped. One that wakes another is caught by the next round."""
         deadline, still = time.monotonic() + SECONDS_TO_STOP, 0
+        _signal([process.pid for process in _descendants()], signal.SIGSTOP)
         while still < 2:
             moving = [process.pid for process in _descendants() if not _is_still(process.pid)]
             still = 0 if moving else still + 1
@@ -144,10 +146,16 @@ def _signal(pids: Iterable[int], number: int) -> None:
 
 def _is_still(pid: int) -> bool:
     try:
-        threads = [read_small(f"/proc/{pid}/task/{name}/stat") for name in os.listdir(f"/proc/{pid}/task")]
-    except (FileNotFoundError, ProcessLookupError):
+        return all(_thread_is_still(f"/proc/{pid}/task/{name}") for name in os.listdir(f"/proc/{pid}/task"))
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return False
-    return all(status.rpartition(b")")[2].split()[0] in (b"T", b"Z") for status in threads)
+
+
+def _thread_is_still(entries: str) -> bool:
+    """The caller of vfork cannot stop until its child has run a program, and that child may have been stopped."""
+    state = read_small(f"{entries}/stat").rpartition(b")")[2].split()[0]
+    forks = (b"%d " % number for name in ("vfork", "clone") if (number := architecture().number(name)) is not None)
+    return state in (b"T", b"Z") or (state == b"D" and read_small(f"{entries}/syscall").startswith(tuple(forks)))
 
 
 def _has_children() -> bool:

@@ -9,13 +9,14 @@ import re
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from lockgate.sandbox.programs import gitconfig
 from lockgate.sandbox.programs.autorun import Autorun, Role, hops, is_repository
 from lockgate.sandbox.programs.journal import Terms, blob_ids, fingerprint
 from lockgate.sandbox.programs.layout import Layout, ancestors
+from lockgate.sandbox.warden.turns import Turns, extended
 
 MAX_CONTENT = 16 * 1024 * 1024
 
@@ -55,13 +56,18 @@ class Content:
 
 
 class Vetting:
-    def __init__(self, terms: Terms, layout: Layout) -> None:
-        self.autorun: Autorun = terms.autorun
+    def __init__(self, terms: Terms, layout: Layout, turns: Turns) -> None:
+        self._autorun, self._turns, self._news_read = terms.autorun, turns, 0
         self._layout = layout
         self._history = frozenset(terms.history)
         self._present = terms.present
         self._removed: dict[str, set[Content]] = {}
         """By the name of their role."""
+
+    @property
+    def autorun(self) -> Autorun:
+        self._autorun, self._news_read = self._turns.with_news(self._autorun, self._news_read)
+        return self._autorun
 
     def accepts(self, path: str, role: Role, content: Content, replaced: Content | None) -> bool:
         if content.is_link:
@@ -104,7 +110,15 @@ class Vetting:
         def moved(paths: Sequence[str]) -> tuple[str, ...]:
             return (*paths, *(target + path[len(source) :] for path in paths if path.startswith(f"{source}/")))
 
-        self.autorun, self._present = replace(self.autorun, paths=moved(self.autorun.paths)), moved(self._present)
+        self._guard_too(paths=moved(self.autorun.paths))
+        self._present = moved(self._present)
+
+    def _guard_too(self, paths: Sequence[str] = (), waypoints: Sequence[str] = ()) -> None:
+        known = self.autorun
+        paths, waypoints = [*set(paths).difference(known.paths)], [*set(waypoints).difference(known.waypoints)]
+        if paths or waypoints:
+            self._turns.announce(paths, waypoints)
+            self._autorun = extended(known, paths, waypoints)
 
     def _link_is_guarded(self, path: str, content: Content) -> bool:
         """Whether the program is unable to change what a link at this path would lead to."""
@@ -112,7 +126,7 @@ class Vetting:
         guarded = (self._layout.is_shared(hop) and self.autorun.role(hop) is not None for hop in way)
         if not all(one or not self._layout.may_change(hop) for hop, one in zip(way, guarded, strict=True)):
             return False
-        self.autorun = replace(self.autorun, waypoints=(*self.autorun.waypoints, *way))
+        self._guard_too(waypoints=way)
         return True
 
     def _pointer_stays_inside(self, path: str, role: Role, content: Content) -> bool:
@@ -132,7 +146,7 @@ class Vetting:
         # On its way it may not pass where the program could put a link unseen.
         if any(self._layout.is_own(step) and not self._layout.holds_shared(step) for step in steps):
             return False
-        self.autorun = replace(self.autorun, waypoints=tuple({*self.autorun.waypoints, *steps}))
+        self._guard_too(waypoints=steps)
         return True
 
     def _adds_no_command(self, role: Role, content: Content, replaced: Content | None) -> bool:

@@ -29,23 +29,25 @@ from lockgate.sandbox.warden.loopback import Loopback
 from lockgate.sandbox.warden.sockets import Sockets
 from lockgate.sandbox.warden.start import Host, Started, start
 from lockgate.sandbox.warden.tree import Offence, Tree, kill_children
+from lockgate.sandbox.warden.turns import Turns
 
 WATCH_SECONDS = 0.1
 LINGER_SECONDS = 0.012
 """Clearing up would take a processor from the call while its result is handed over."""
 
 
-def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket) -> None:
+def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket, shared: Sequence[int] = ()) -> None:
+    """`shared` comes from its session's other wardens: the file of their `Turns`, and a socket in their network."""
     try:
         if isinstance(host, Unconfinable):
             raise host
         if host.namespaces:
             with required("enter namespaces"):
-                isolation.enter()
+                isolation.enter(*shared[1:])
         adopt_orphans()
         _, descriptors, _, _ = socket.recv_fds(kernel, 16, 4)
         if descriptors:
-            _run(host, homes, kernel, *descriptors)
+            _run(host, homes, kernel, Turns(shared[0] if shared else None), *descriptors)
     except Unhidden as error:
         _tell(kernel, Report("unhidden", str(error), error.path))
     except Unconfinable as error:
@@ -53,7 +55,7 @@ def serve(host: Host | Unconfinable, homes: str, kernel: socket.socket) -> None:
     kernel.shutdown(socket.SHUT_WR)
 
 
-def _run(host: Host, homes: str, kernel: socket.socket, planned: int, *given: int) -> None:
+def _run(host: Host, homes: str, kernel: socket.socket, turns: Turns, planned: int, *given: int) -> None:
     with open(planned, "rb") as file:
         plan = Plan.decode(file.read())
     with required("make the program's private folders"):
@@ -62,9 +64,9 @@ def _run(host: Host, homes: str, kernel: socket.socket, planned: int, *given: in
         proxy, connections = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         connections.setblocking(False)
         with proxy:
-            loopback = None if host.namespaces else Loopback()
+            loopback = None if host.namespaces else Loopback(turns.common_secret())
             sockets = Sockets(proxy if plan.network else None, plan.hosts, private, loopback)
-            report = _supervise(host, plan, private, connections.detach(), sockets, kernel, given)
+            report = _supervise(host, plan, private, connections.detach(), sockets, turns, kernel, given)
         _tell(kernel, report)
         time.sleep(LINGER_SECONDS)
     finally:
@@ -78,6 +80,7 @@ def _supervise(
     private: Private,
     connections: int,
     sockets: Sockets,
+    turns: Turns,
     kernel: socket.socket,
     given: Sequence[int],
 ) -> Report:
@@ -86,7 +89,7 @@ def _supervise(
         streams, kernels = zip(os.pipe(), os.pipe()[::-1], os.pipe()[::-1], strict=True)
         started = start(host, plan, private, given or streams, sockets.own_hosts)
         _make_room()
-        changes, tree = Changes(started.layout, private.descriptor), Tree(plan, started.pid)
+        changes, tree = Changes(started.layout, private.descriptor, turns), Tree(plan, started.pid)
         answers = Answers(started, tree, sockets, changes, None if host.namespaces else private.shared_memory)
         ready = Report("ready", landlock_abi=host.abi, namespaces=host.namespaces, unhidden=started.unhidden)
         _tell(kernel, ready, (*kernels, connections))
@@ -131,7 +134,8 @@ def _watch(started: Started, tree: Tree, answers: Answers, changes: Changes, ker
         if due is not None and time.monotonic() >= due:
             tree.check()
             _check_masks(started.masks)
-            changes.catch_up(thoroughly=True)
+            with changes.turns.taken():
+                changes.catch_up(thoroughly=True)
             due = time.monotonic() + WATCH_SECONDS
 
 

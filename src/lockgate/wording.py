@@ -20,6 +20,7 @@ _NOUNS = {
     "url": "a URL to fetch",
     "recipients": "people to write to",
     "command": "a command to run",
+    "background": "a background command",
     "contacts": "the address book",
 }
 _LASTS = {"session": "for this session", "timed": "for a time, in any session", "always": "always, in any session"}

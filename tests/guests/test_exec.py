@@ -6,6 +6,7 @@ import signal
 import subprocess
 import termios
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -239,3 +240,18 @@ async def test_an_ordinary_command_gets_neither_the_model_nor_the_tools(open_ses
     )
     result = await session.call("shell", command='for p in v1/messages mcp; do curl -sd {} "$HTTP_PROXY/$p"; done')
     assert result.text.count("Lockgate: 127.0.0.1:3128 is not among the hosts") == 2
+
+
+def test_its_sessions_server_writes_the_folder_that_it_is_writing(person):
+    command = json.dumps(["python3", "-c", (Path(__file__).parents[1] / "servers/stand_in.py").read_text()])
+    server = f'[mcp.own]\ncommand = {command}\nfolders = ["project"]\nlabel.level = "internal"\n'
+    with ScriptedModel([]) as model:
+        person.write_policy(project(person) + route("only", model, "internal") + server)
+        source = """
+        open("mine", "w").write("one")
+        rpc("tools/call", name="own__act", arguments={"code": "pathlib.Path('its').write_text('two')"})
+        print(open("its").read())
+        """
+        assert person.run("exec", "--wait", "1s", *guest(source)).stdout == "two\n"
+    person.run("undo")
+    assert not {"mine", "its"} & {path.name for path in person.folder.iterdir()}

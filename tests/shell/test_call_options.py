@@ -34,7 +34,7 @@ async def test_a_plugin_runs_its_command_only_as_it_was_shown(plugin, shell_poli
         @tool
         def build(command: ShellCommand, lasting: bool) -> str:
             \"""Build.\"""
-            return (command.run_in("", 600) if lasting else command.run()).head.decode()
+            return (command.run_in("", 0, background=True) if lasting else command.run()).head.decode()
     """
     call = await plugin(source, shell_policy())
     assert (await call("build", command="touch made", lasting=True)).error and not (folder / "made").exists()

@@ -19,6 +19,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
 from lockgate.workers.gate import values
+from lockgate.workers.gate.calls.connections import rule_in_background
 from lockgate.workers.gate.commands import explain, guest, inventory, working
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.kernel import Front, Kernel
@@ -35,6 +36,7 @@ COMMANDS: Mapping[type[Value], Callable[[Context, Any], Awaitable[Value | None]]
     commands.AskJudge: working.ask_judge,
     commands.ListReach: inventory.list_reach,
     commands.ExplainProposed: explain.explain_proposed,
+    gating.InBackground: rule_in_background,
     gating.Replay: explain.decide_again,
 }
 _COMMAND = codec_of(*COMMANDS, most_values=None)

@@ -6,9 +6,9 @@ import signal
 from collections.abc import Callable, Iterator
 
 from lockgate.capabilities.scopes import beneath
-from lockgate.capabilities.shell import Ran
+from lockgate.capabilities.shell import MAX_WAIT, Ran
 from lockgate.workers import Denied, ToolError, tool
-from lockgate.workers.shell import ShellCommand
+from lockgate.workers.shell import BackgroundCommand, CommandToStop, ShellCommand
 
 _FILE_REFUSED = re.compile(
     r"Permission denied|Operation not permitted|Read-only file system|EACCES|EROFS|resource busy"
@@ -21,22 +21,37 @@ _NO_NETWORK = re.compile(
 
 _LEFT_IN = re.compile(rb"\xffleft in\x00([^\x00]*)\x00([^\x00]*)\x00")
 """What `workers/keeper/shells.py` prints last: the first folder, and the one that the command was left in."""
+FIRST_OUTPUT_SECONDS = 3
 
 
 @tool
-def shell(command: ShellCommand, seconds: int = 0, folder: str = "") -> str:
+def shell(command: ShellCommand, background: bool = False, seconds: int = 0, folder: str = "") -> str:
     """Run a command with bash, and get its output and exit status.
 
     It sees the granted folders and the system's programs, and no other files. It starts in `folder`, by default
     where the last command ended; variables and the home folder do not carry over, and it has no input. `seconds`
-    replaces the usual time limit. Whatever it leaves running is stopped.
+    replaces the usual time limit. Whatever it leaves running is stopped, so start a server or a watcher with
+    `background` and no `&`: it then lasts for the session, and later commands reach it on localhost.
     The middle of a long output is left out.
     """
     if seconds < 0 or "\n" in folder or "\0" in folder:
         raise ToolError("`seconds` cannot be negative, and `folder` must be one line.")
-    ran, moved = _without_folder(_asked(lambda: command.run_in(folder or ".", seconds)))
-    folder = folder if moved is None else moved
+    seconds = seconds or (FIRST_OUTPUT_SECONDS if background else 0)
+    ran, moved = _without_folder(_asked(lambda: command.run_in(folder or ".", seconds, background=background)))
+    folder = folder if moved is None or background else moved
     return _report(ran) + ("" if folder in ("", ".") else f"\n[Working folder: {folder}]")
+
+
+@tool
+def shell_output(id: BackgroundCommand, seconds: int = 0) -> str:
+    """Get what a background command has printed since you last looked. It waits `seconds` (at most 30) for some."""
+    return _report(_without_folder(_asked(lambda: id.check(min(max(seconds, 0), MAX_WAIT))))[0])
+
+
+@tool
+def shell_stop(id: CommandToStop) -> str:
+    """Stop a background command and all that it started, and get the rest of its output."""
+    return _report(_without_folder(_asked(id.check))[0])
 
 
 def _asked(request: Callable[[], Ran]) -> Ran:
@@ -70,6 +85,8 @@ def _report(ran: Ran) -> str:
 
 
 def _ending(ran: Ran) -> str:
+    if ran.running is not None:
+        return f"Running in the background as {ran.running}. Use shell_output or shell_stop with that id."
     if ran.stopped is not None:
         return f"Stopped: it {ran.stopped}."
     return f"Killed: {signal.strsignal(-ran.status)}" if ran.status < 0 else f"Exit status {ran.status}"

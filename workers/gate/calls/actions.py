@@ -26,7 +26,9 @@ _ACTIONS = {
     "read_file": "read {path}",
     "write_file": "write the file {path}",
     "edit_file": "edit the file {path}",
-    "shell": "run the command {command}[ in {folder}]",
+    "shell": "run the command {command}[ in {folder}][, {background}]",
+    "shell_output": "read the output of the background command {id}",
+    "shell_stop": "stop the background command {id}",
     "exec": "run the agent {command}",
     "remember": "remember {text}",
     "forget": "forget the note {id}",
@@ -65,6 +67,7 @@ def action_of(plan: Plan, titles: Titles) -> str:
     parts = defaultdict(str, {name: quoted(str(value)) for name, value in plan.arguments.items() if value})
     for parameter in {loan.parameter for loan in plan.loans} - {"command"}:
         parts[parameter] = _listed(_words(loan, titles) for loan in plan.loans if loan.parameter == parameter)
+    parts["background"] = parts["background"] and "and leave it running"
     parts["people"] = _listed(loan.scope.address for loan in plan.loans if isinstance(loan.scope, RecipientScope))
     template = re.sub(r"\[(.*?\{(\w+)\}.*?)\]", lambda part: part[1] if parts[part[2]] else "", _ACTIONS[tool])
     return template.format_map(parts)[:_LONGEST]

@@ -128,7 +128,7 @@ def _served(spec: ToolSpec, need: Need, grant: Grant) -> bool:
             return any(root.write for root in inner.roots)
         case "recipients":
             return True
-        case "command":
+        case "command" | "background":
             return "shell" in grant.uses
         case "url":
             return bool(inner.hosts)

@@ -11,7 +11,7 @@ import trio
 from pydantic import JsonValue
 
 from lockgate.capabilities.control import Withdrawn
-from lockgate.capabilities.gating import Ruled, Use
+from lockgate.capabilities.gating import InBackground, Ruled, Use
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.proxying import ConnectionScope
@@ -32,6 +32,10 @@ from lockgate.workers.gate.values import Destination, Request, Ruling
 
 MAX_UNAPPROVED = 20
 """How many hosts one command may be refused or held for. After that the person is not asked about more."""
+_CANNOT_ASK = (
+    "A background command cannot ask. Connect to that host from an ordinary command, "
+    "and if the person allows it for the session, this one may too."
+)
 ApproverOf = Callable[[tuple[Destination, ...], Label], str | None]
 """Whose approval covers sending there what has been read, if anyone's does."""
 
@@ -92,6 +96,14 @@ def _as_ruled(use: Use, ruling: Ruling) -> Ruled:
         target=f"{scope.endpoint} {scope.url.authority}".strip(),
         recorded=not (allowed and scope.again),
     )
+
+
+async def rule_in_background(context: Context, asked: InBackground) -> Ruled:
+    """No call is under way in which to ask, so only what the policy and standing answers allow goes through."""
+    ruling = _decided(context, asked.use, _base(context, asked.tool, asked.arguments), lambda *_: None).ruling
+    if ruling.verdict == "ask":
+        ruling = replace(ruling, reason=f"{ruling.reason} {_CANNOT_ASK}")
+    return _as_ruled(asked.use, ruling)
 
 
 class Connections:

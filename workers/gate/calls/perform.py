@@ -181,7 +181,7 @@ async def _result(context: Context, tools: dict[str, Tool], step: Result | _Step
         for one in stopped:
             await context.announce(one)
         text, images = await hand_over(context, admitted.plan, performed)
-        note_folder(context, admitted.plan.tool, performed, text)
+        note_folder(context, admitted.plan.tool, admitted.plan.arguments.get("background"), performed, text)
         if to_ask is not None:
             # The addresses may hold what the call read, which is now in the session's label.
             alone = _upcoming(context, tools, [step.call])

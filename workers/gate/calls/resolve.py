@@ -22,6 +22,7 @@ from lockgate.capabilities.links import links_in
 from lockgate.capabilities.programs import Extent
 from lockgate.capabilities.scopes import (
     MAX_PATH,
+    BackgroundScope,
     ContactsScope,
     MemoryScope,
     RecipientScope,
@@ -235,6 +236,8 @@ def _scope(grant: Grant, need: Need, name: str) -> Scope:
         return UrlScope(url=str(Url.parse(name)))
     if need.kind == "command":
         return ShellScope(command=name)
+    if need.kind == "background":
+        return BackgroundScope(id=name.strip(), stop=need.access != "read")
     if need.kind == "recipients":
         return RecipientScope(address=parse_address(name))
     return account_scope(need, name, grant)

@@ -35,7 +35,7 @@ def reach_of(found: Surveyed, grant: Grant) -> Reach:
             root = grant.root_of(path, write=True)
             assert root is not None
             return _store(root.path, bounds, grant, path, exact=path, owned=root.owned, confirm=not root.owned)
-        case scopes.FileScope() | scopes.FolderScope() | scopes.ContactsScope():
+        case scopes.FileScope() | scopes.FolderScope() | scopes.ContactsScope() | scopes.BackgroundScope():
             return Reach(label=bounds.label)
         case scopes.UrlScope():
             url = Url.parse(scope.url)

@@ -24,9 +24,9 @@ def with_folder(context: Context, tool: Tool, call: ToolCall) -> ToolCall:
     return ToolCall(tool=call.tool, arguments=call.arguments | {"folder": folder})
 
 
-def note_folder(context: Context, tool: Tool, performed: Performed, text: str) -> None:
+def note_folder(context: Context, tool: Tool, background: object, performed: Performed, text: str) -> None:
     """`text` is the result as the session is handed it, so the folder holds nothing that its label does not cover."""
-    if _is_shell(tool) and isinstance(performed.report, Returned) and not performed.report.error:
+    if _is_shell(tool) and not background and isinstance(performed.report, Returned) and not performed.report.error:
         found = _LAST_LINE.search(text)
         with context.session.change():
             context.apply(Moved((context.session.id, found[1]) if found else None))

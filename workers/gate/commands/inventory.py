@@ -66,6 +66,8 @@ def _places(context: Context, need: Need) -> list[Place]:
         case "contacts":
             label = bounds_of(ContactsScope(), grant).label
             return [Place(name="the address book", label=label)] if label else []
+        case "background":
+            return [Place(name="this session's background commands")]
         case "command":
             return _program(context, ShellScope(command="true"), grant.policy.document.shell)
 

@@ -22,7 +22,7 @@ from lockgate.workers.gate.typed import typed_in
 from lockgate.workers.gate.values import Planned
 
 _OUTWARD = {"recipients", "url", "service"}
-_NOT_FOR_ERRANDS = {"command", "writable_file", "folder", "memory", "contacts"}
+_NOT_FOR_ERRANDS = {"command", "background", "writable_file", "folder", "memory", "contacts"}
 _AREAS = {"mailbox": "mail", "message": "mail", "calendar": "calendar", "event": "calendar", "memory": "memory"}
 
 
