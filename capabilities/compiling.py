@@ -67,7 +67,7 @@ def order_for(text: bytes | None, path: str | None, state: str | None, runtime: 
     sites = (*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else []))
     shown = {name: os.environ[name] for name in ("PATH", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL") if name in os.environ}
     shown |= {name: "" for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if os.environ.get(name)}
-    prefixes = (sys.prefix, sys.base_prefix)
+    prefixes, path = (sys.prefix, sys.base_prefix), None if text is None else path
     return Compile(
         text=text, path=path, private=private, runtime=runtime, prefixes=prefixes, sites=sites, variables=shown
     )

@@ -37,6 +37,7 @@ class Boot(Value):
     kind: Literal["boot"] = "boot"
     policy: str | None
     state: str | None
+    missing_ok: bool = False
 
 
 class OpenSession(Value):

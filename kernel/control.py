@@ -117,7 +117,8 @@ class Control:
         if isinstance(command, control.Boot) != (self._kernel is None):
             raise ProtocolError("boot is the first command, and only the first")
         if isinstance(command, control.Boot):
-            policies = Policies(command.policy, command.state, Supervisor(self._background), Secrets())
+            supervisor = Supervisor(self._background)
+            policies = Policies(command.policy, command.state, supervisor, Secrets(), command.missing_ok)
             policies.secrets.state = policies.state
             await policies.current()
             kernel = self._kernel = Kernel(policies, self._background)
@@ -127,7 +128,7 @@ class Control:
             forget.sweep(kernel)
             self._background.start_soon(forget.retain, kernel)
             key, own = kernel.store.ledger.public_key, kernel.table.own_addresses
-            policy, state = kernel.policy_path, kernel.state_path
+            policy, state = policies.path, kernel.state_path
             await front.emit(Ready(pid=os.getpid(), policy=policy, state=state, ledger_key=key, own_addresses=own))
         elif self._kernel is not None:
             # History can be read under a broken policy. A command that needs one finds that it is broken.

@@ -23,7 +23,7 @@ class Kernel:
     def __init__(self, policies: Policies, nursery: trio.Nursery) -> None:
         """`policies` has compiled one."""
         self.policies, self.secrets, self.supervisor = policies, policies.secrets, policies.supervisor
-        self.policy_path, self.state_path = policies.path, policies.state
+        self.state_path = policies.state
         self.background = nursery
         self.gates = Gates(self.supervisor, self.secrets, nursery)
         self.servers, self.backgrounds = Servers(), Backgrounds(self.state_path)

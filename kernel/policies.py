@@ -23,9 +23,10 @@ _FROM_COMPILER = codec_of(Look, Compiled, Rejected, Failed, most_values=2 * MAX_
 
 
 class Policies:
-    def __init__(self, path: str | None, state: str | None, supervisor: Supervisor, secrets: Secrets) -> None:
-        usual = default_policy(os.environ)
-        self.path = path or (usual if os.path.lexists(usual) else None)
+    def __init__(
+        self, path: str | None, state: str | None, supervisor: Supervisor, secrets: Secrets, missing_ok: bool = False
+    ) -> None:
+        self._file, self._required = path or default_policy(os.environ), bool(path) and not missing_ok
         self.state = os.path.realpath(state or default_state(os.environ))
         self.supervisor, self.secrets = supervisor, secrets
         self.last: Compiled | None = None
@@ -36,6 +37,12 @@ class Policies:
         self._stamp: object = "unread"
         self._serials = itertools.count(1)
         self._runtime, self._lock = runtime_paths(), trio.Lock()
+
+    @property
+    def path(self) -> str | None:
+        """None until there is a file. Removing that does not bring the built-in policy back."""
+        self._required = self._required or os.path.lexists(self._file)
+        return self._file if self._required else None
 
     async def current(self) -> Compiled:
         """Raises `Misuse` while the file is broken or missing. It is the same object until the file changes."""
@@ -49,11 +56,11 @@ class Policies:
 
     async def compile(self, text: str) -> Compiled:
         """A draft, as if it were saved. It does not come into force."""
-        return await self._compile(text.encode(), self.path or default_policy(os.environ))
+        return await self._compile(text.encode())
 
     async def _adopt(self, stamp: object) -> None:
         try:
-            self.last = await self._compile(read_policy(self.path), self.path)
+            self.last = await self._compile(read_policy(self.path))
         except Failure as error:
             self.broken = str(error)
             raise
@@ -62,8 +69,8 @@ class Policies:
         for callback in self.on_change:
             callback()
 
-    async def _compile(self, text: bytes | None, path: str | None) -> Compiled:
-        order = order_for(text, path, self.state, self._runtime)
+    async def _compile(self, text: bytes | None) -> Compiled:
+        order = order_for(text, self._file, self.state, self._runtime)
         sandbox = self.last.table.sandbox if self.last else Sandbox()
 
         async def answer(request: Look) -> Seen:

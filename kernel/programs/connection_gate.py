@@ -34,7 +34,7 @@ class ConnectionGate:
     def version(self) -> object:
         """It differs whenever a decision might: labels and standing answers are all in the database."""
         context = self.call.context
-        return stamp_of(context.kernel.policy_path), context.versions(), context.kernel.store.database.version()
+        return stamp_of(context.kernel.policies.path), context.versions(), context.kernel.store.database.version()
 
     def refuse(self, rule: str, reason: str, target: str = "") -> Refuse:
         """A program that keeps trying is recorded once for each reason."""

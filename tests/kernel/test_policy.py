@@ -1,7 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 
 import lockgate
 from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.places import default_policy
 from lockgate.workers.policy.load import load
 
 GOOD = 'mode = "relaxed"\n[files.notes]\npath = "mes notes é"\n'
@@ -67,6 +71,27 @@ async def test_a_policy_in_the_working_folder_is_not_picked_up(start, folder, mo
     monkeypatch.setenv("XDG_CONFIG_HOME", ".")
     monkeypatch.setenv("HOME", str(folder.parent))
     assert (await start()).policy is None
+
+
+@pytest.mark.parametrize("named", [False, True])
+async def test_a_session_follows_a_policy_file_that_appears_later_and_cannot_write_it(state, tmp_path, named):
+    path = tmp_path / "own" / "new.toml" if named else Path(default_policy(os.environ))
+    path.parent.mkdir(parents=True)
+    async with lockgate.start(path if named else None, state, missing_ok=True) as kernel:
+        session = await kernel.session([f"write:{path.parent}"], folder=path.parent)
+        assert (await session.call("write_file", path=path.name, content="")).verdict == "deny"
+        assert (await session.call("write_file", path="other.toml", content="")).verdict == "allow"
+        path.write_text('working_folder = "read"\nrules = [{ verdict = "deny", tool = "list_files" }]')
+        assert (await session.call("list_files")).rule == "rule:1"
+        assert (await session.call("read_file", path="other.toml")).verdict == "allow"
+        path.unlink()
+        assert (await session.call("read_file", path="other.toml")).rule == "policy"
+
+
+async def test_a_named_policy_that_is_missing_starts_no_kernel(policy_file, state):
+    with pytest.raises(lockgate.UsageError, match="cannot read the policy"):
+        async with lockgate.start(policy_file, state):
+            pass
 
 
 @pytest.mark.parametrize("grant", ["read:..", "read:absent", "web:a.example", "use:nothing", "fly:away", "send:ann"])

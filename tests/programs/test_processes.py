@@ -72,7 +72,7 @@ async def test_killing_the_kernel_leaves_nothing(box, folder, tmp_path):
         from lockgate.kernel.programs.launch import launch
 
         async def main():
-            kernel = kernel_under("{box.kernel.policy_path}", "{tmp_path}/state")
+            kernel = kernel_under("{box.kernel.policies.path}", "{tmp_path}/state")
             async with launch(kernel, Program.model_validate_json(sys.argv[1])) as running:
                 print((await running.stdout.receive_some()).decode(), end="", flush=True)
                 await running.wait()

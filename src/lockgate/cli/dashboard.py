@@ -50,6 +50,8 @@ def dashboard(
             WAITING.show(None)
             print(board.access.url, flush=True)
             Screen(sys.stderr).say("Keep this address to yourself: it can approve calls. Ctrl-C stops the dashboard.")
+            if policy and (await board.kernel()).policy is None:
+                Screen(sys.stderr).say(f"There is no {policy}, so the built-in policy applies until you save one.")
             with contextlib.nullcontext() if no_browser else _browser(board.access.url, (await board.kernel()).state):
                 await trio.sleep_forever()
         return 0

@@ -21,15 +21,20 @@ from lockgate.client.session import OnAsk, OnEvent, Session
 
 @contextlib.asynccontextmanager
 async def start(
-    policy: Path | None = None, state: Path | None = None, *, on_recovered: OnRecovered | None = None
+    policy: Path | None = None,
+    state: Path | None = None,
+    *,
+    on_recovered: OnRecovered | None = None,
+    missing_ok: bool = False,
 ) -> AsyncIterator["Kernel"]:
     """Start a kernel as a child process, for as long as the block lasts.
 
-    `on_recovered` is called with each thing that is added to `Kernel.recovered`.
+    `on_recovered` is called with each thing that is added to `Kernel.recovered`. With `missing_ok`, the built-in
+    policy applies until `policy` exists, as it always does for the default file.
     """
     connection = Connection(on_recovered)
     try:
-        boot = build(commands.Boot, policy=absolute(policy), state=absolute(state))
+        boot = build(commands.Boot, policy=absolute(policy), state=absolute(state), missing_ok=missing_ok)
         (ready,) = await connection.collect(boot, events.Ready)
         yield Kernel(connection, ready)
     finally:

@@ -10,6 +10,7 @@ import trio
 
 from lockgate.capabilities.places import default_policy
 from lockgate.client import Kernel, start
+from lockgate.client.opening import absolute
 from lockgate.dashboard.checks import Checks
 from lockgate.dashboard.guard import Access
 from lockgate.dashboard.settings.file import Draft, PolicyFile
@@ -54,17 +55,18 @@ class Board:
         self.notices: Latest[Notice] = Latest()
         self.drafts: Latest[Draft] = Latest()
         self.answering: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
+        self.policy_path = absolute(policy) or default_policy(os.environ)
+        """There may be no file there yet."""
         self._kernels = kernels
         self._places = (policy, state)
         self._kernel: Kernel | None = None
         self._starting = trio.Lock()
 
     async def kernel(self) -> Kernel:
-        """A kernel that began with no policy file never looks for one, so it is replaced when one appears."""
         async with self._starting:
-            if self._kernel is None or (self._kernel.policy is None and os.path.lexists(default_policy(os.environ))):
-                self._kernel = await self._kernels.enter_async_context(start(*self._places))
+            if self._kernel is None:
+                self._kernel = await self._kernels.enter_async_context(start(*self._places, missing_ok=True))
             return self._kernel
 
     async def policy_file(self) -> PolicyFile:
-        return PolicyFile.read((await self.kernel()).policy or default_policy(os.environ))
+        return PolicyFile.read(self.policy_path)
