@@ -11,7 +11,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents test-firefox lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -20,6 +20,7 @@ help:
 	@echo 'make test [ARGS="..."]             run the tests'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
+	@echo 'make test-firefox [ARGS="..."]     run the browser tests of the dashboard in Firefox'
 	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
@@ -48,6 +49,14 @@ test-toolchains: .venv/.installed-test .venv/toolchains/.installed
 	npm install --silent --no-audit --no-fund --prefix $(@D) vite@8.4.6 vitest@4.1.12 playwright-core@1.66.1
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(@D)/python uv
 	$(BIN)/python -m pip download --quiet --disable-pip-version-check --dest $(@D)/wheels pytest
+	@touch $@
+
+# This needs firefox-esr or firefox on the PATH. Playwright 1.66 sends a command that Firefox ESR 153 lacks.
+test-firefox: .venv/.installed-test .venv/firefox/.installed
+	TEST_BROWSER=firefox PYTHONPATH=.venv/firefox $(BIN)/pytest tests/dashboard/test_*browser*.py $(ARGS)
+
+.venv/firefox/.installed: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(@D) playwright==1.64.1
 	@touch $@
 
 test-agents: .venv/.installed-test .venv-agents/.installed

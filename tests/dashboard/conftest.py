@@ -1,7 +1,8 @@
-"""One real dashboard, with a kernel of its own, on the shared kernel's policy and state; and one real Chromium."""
+"""One real dashboard, with a kernel of its own, on the shared kernel's policy and state; and one real browser."""
 
 import contextlib
 import html
+import os
 import re
 import shutil
 import textwrap
@@ -10,7 +11,7 @@ from pathlib import Path
 import anyio.from_thread
 import httpx2
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from lockgate.dashboard.server import open_dashboard
 
@@ -21,6 +22,15 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+QUIET_FIREFOX = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.proxy.type": 0,
+    "browser.region.network.url": "",
+    "dom.push.connection.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+}
+PATIENCE_MS = 60_000
 
 
 class Visitor(httpx2.Client):
@@ -133,8 +143,36 @@ def visit_own(portal):
 @pytest.fixture(scope="module")
 def browser():
     """For one module only, since Playwright keeps an event loop running in this thread."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("there is no chromium on PATH")
+    firefox = os.environ.get("TEST_BROWSER") == "firefox"
+    names = ("firefox-esr", "firefox") if firefox else ("chromium", "chromium-browser")
+    if (program := next(filter(None, map(shutil.which, names)), None)) is None:
+        pytest.skip(f"there is no {' or '.join(names)} on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        if firefox:
+            # This channel drives a stock Firefox, by WebDriver BiDi. The variable keeps it on loopback.
+            env = os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
+            yield playwright.firefox.launch(
+                executable_path=program, channel="moz-firefox", firefox_user_prefs=QUIET_FIREFOX, env=env
+            )
+        else:
+            yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def open_page(browser, access, agent):
+    expect.set_options(timeout=PATIENCE_MS)
+    pages, complaints = [], []
+
+    def open_page(path, **options):
+        page = browser.new_page(base_url=access.url, **options)
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.goto(path)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert complaints == []

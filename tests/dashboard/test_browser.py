@@ -1,31 +1,9 @@
-"""In real headless Chromium. A scripted model stands in for a real one."""
+"""In a real headless browser. A scripted model stands in for a real one."""
 
-import pytest
 import trio
 from playwright.sync_api import expect
 
 from lockgate.testing import Call, Turn
-
-PATIENCE_MS = 60_000
-
-
-@pytest.fixture
-def open_page(browser, access, agent):
-    expect.set_options(timeout=PATIENCE_MS)
-    pages, complaints = [], []
-
-    def open_page(path, **options):
-        page = browser.new_page(base_url=access.url, **options)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.goto(path)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert complaints == []
 
 
 def test_a_held_call_is_approved_by_keyboard_with_no_script(agent, open_page, site):
@@ -47,7 +25,7 @@ def test_a_waiting_run_appears_by_itself_and_goes_on(agent, open_page, model):
     page = open_page(f"approvals?session={session.id}")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     run = agent.begin(session.run, "Write the notes")
-    page.get_by_role("button", name="Approve once").click(timeout=PATIENCE_MS)
+    page.get_by_role("button", name="Approve once").click()
     expect(page.get_by_role("status")).to_contain_text("goes on")
     assert run.result(60).answer == "Written."
     assert (agent.folder / "notes.md").read_text() == "Agreed."
