@@ -24,10 +24,13 @@ from lockgate.capabilities.control import ShowSetAside as ShowSetAside
 from lockgate.capabilities.control import Try as Try
 from lockgate.capabilities.control import Unclassify as Unclassify
 from lockgate.capabilities.control import Undo as Undo
+from lockgate.capabilities.events import Deliver
 from lockgate.capabilities.frames import Codec
+from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.requests import MAX_RESULT
+from lockgate.capabilities.settling import MAX_NEWS
 from lockgate.capabilities.values import Value
 
 MAX_TASK = 100_000
@@ -47,6 +50,22 @@ class Run(Value):
     """The task without what was pasted into it. None if nothing was."""
     compact: bool = False
     """Only replace the conversation with a summary."""
+    deliver: Deliver | None = None
+    only_for_news: bool = False
+    """Do nothing unless a held call has been answered since the agent was last told."""
+    news: Annotated[str, Field(max_length=MAX_NEWS)] = ""
+    """What came of a call that a delegate left held. The kernel joins its `label` to the session's."""
+    label: Label | None = None
+
+
+class GiveUp(Value):
+    """Record a run that could not begin, so that its failure is reported like any other."""
+
+    kind: Literal["give_up"] = "give_up"
+    session: str
+    task: Annotated[str, Field(max_length=MAX_TASK)]
+    reason: str
+    deliver: Deliver
 
 
 class Call(Value):
@@ -104,6 +123,9 @@ class ReadLedger(Value):
     last: Annotated[int, Field(ge=1, le=10**9)] | None = None
     before: Annotated[int, Field(ge=1, le=2**62)] | None = None
     detail: bool = False
+    of: str | None = None
+    """Only rows of this kind."""
+    after: Annotated[int, Field(ge=0, le=2**62)] | None = None
 
 
 class ListDecisions(Value):
@@ -149,6 +171,7 @@ Command = (
     Boot
     | OpenSession
     | Run
+    | GiveUp
     | Call
     | Exec
     | Answer

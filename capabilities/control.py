@@ -13,6 +13,7 @@ from lockgate.capabilities.values import Value
 Verdict = Literal["allow", "ask", "deny"]
 Status = Literal["new", "running", "done", "held", "withheld", "failed", "interrupted"]
 Choice = Literal["no", "once", "session", "timed", "always", "mine"]
+Dropping = Literal["expired", "replaced"]
 Trial = Literal[
     "policy",
     "confinement",
@@ -62,7 +63,7 @@ class OpenSession(Value):
 
 class ForGate(Value):
     model_config = ConfigDict(extra="allow")
-    kind: Literal["call", "list_tools", "ask_judge"]
+    kind: Literal["call", "list_tools", "ask_judge", "give_up"]
     session: str
 
 
@@ -71,6 +72,8 @@ class ForAgent(Value):
     kind: Literal["run"]
     session: str
     task: str
+    label: Label | None = None
+    """Of what the front end hands over with it."""
 
 
 class Exec(Value):
@@ -115,6 +118,8 @@ class Answer(Value):
     """How long a "timed" answer stands."""
     by_client: bool = False
     """It came from a gateway's client, which may or may not have asked the person."""
+    why: Dropping | None = None
+    """Nobody said no: the call no longer counts."""
 
 
 class DecideAgain(Value):
@@ -305,3 +310,4 @@ class Error(Value):
     usage: bool
     """The policy or the command is wrong, as opposed to something having failed."""
     reason: str
+    busy: Annotated[bool, Field(exclude_if=lambda busy: not busy)] = False

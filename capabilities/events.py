@@ -35,6 +35,9 @@ from lockgate.capabilities.specs import Need, ToolSpec
 from lockgate.capabilities.steps import Step
 from lockgate.capabilities.values import Value
 
+Deliver = Literal["channel", "mail", "dashboard"]
+"""Where the end of a run goes when nobody is watching it."""
+
 
 class SessionInfo(Value):
     event: Literal["session"] = "session"
@@ -114,6 +117,7 @@ class Ask(Value):
 
     event: Literal["ask"] = "ask"
     id: str
+    """The call's own, as in the ledger. If an answer would come to mean something else, it is asked under a new one."""
     session: str
     created: str
     tool: str
@@ -132,6 +136,11 @@ class Ask(Value):
     """What each choice but "no" and "once" would go on allowing."""
     action: str = ""
     """What the call would do, in plain words. Text between “ and ” is a sender's or the agent's."""
+    expires: str | None = None
+    task: str | None = None
+    """The session whose agent made the call, itself or through a delegate, and can go on after the answer."""
+    job: str | None = None
+    deliver: Deliver | None = None
     together: tuple["Ask", ...] = ()
     """Later calls of the same model turn that would ask too. Each is asked in its turn, under this id if unchanged."""
     change: FileChange | None = None
@@ -186,6 +195,7 @@ class Outcome(Value):
 class Report(Value):
     """How a run ended that nobody was watching. The ledger keeps it, under its session's key."""
 
+    event: Literal["report"] = "report"
     id: str
     job: str | None
     resumed: bool
@@ -355,6 +365,7 @@ Event = (
     | Result
     | Outcome
     | Exited
+    | Report
     | Offer
     | ToolReach
     | Standing

@@ -171,7 +171,7 @@ class Survey(Value):
 
 
 class Row(Value):
-    kind: Literal["decision", "label", "answer", "standing", "judge", "classified", "run", "plan"]
+    kind: Literal["decision", "label", "answer", "standing", "judge", "classified", "run", "plan", "dropped", "report"]
     facts: JsonObject
     detail: str | None
 
@@ -207,6 +207,15 @@ class AwaitAnswer(Value):
 
     kind: Literal["await_answer"] = "await_answer"
     id: str
+
+
+class GetNotes(Value):
+    kind: Literal["get_notes"] = "get_notes"
+
+
+class DictatedNotes(Value):
+    notes: tuple[tuple[str, str], ...]
+    """Each one's id and text, newest first."""
 
 
 class Source(Value):

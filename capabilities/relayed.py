@@ -75,8 +75,12 @@ class Converse(Value):
     images: tuple[Image, ...] = ()
     """Attached ones."""
     unattended: bool = False
+    patient: bool = False
+    """Wait minutes for a model that cannot be reached, as a job must on a computer that has just woken."""
     todo: bool = False
     """Also offer the loop's own to-do list."""
+    news: str = ""
+    """What came of calls that were held."""
     compact: bool = False
     """Only replace the conversation with a summary."""
 

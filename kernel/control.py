@@ -24,6 +24,7 @@ from lockgate.kernel.mcp import pinning
 from lockgate.kernel.policies import Policies
 from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.sessions import Busy
 from lockgate.kernel.supervisor import Supervisor
 from lockgate.kernel.wire import Wire
 
@@ -92,8 +93,9 @@ class Control:
                 raise
             except Exception as error:
                 reason = reason_for(error) if self._kernel is None else self._kernel.secrets.strike(reason_for(error))
+                usage, busy = isinstance(error, Misuse), isinstance(error, Busy)
                 await self._tell_recovered(front)
-                await front.emit_last(Error(usage=isinstance(error, Misuse), reason=reason))
+                await front.emit_last(Error(usage=usage, reason=reason, busy=busy))
 
     async def _until_closed(self, front: Front, command: Value) -> None:
         async def listen() -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from lockgate.capabilities import clock
 from lockgate.capabilities.control import Status
-from lockgate.capabilities.failures import Failure
+from lockgate.capabilities.failures import Failure, Misuse
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.stored.record import Record, new_id
 from lockgate.kernel.store.folder import Store
@@ -27,6 +27,10 @@ _VERSIONS = itertools.count(1)
 
 class Busy(Failure):
     """Another kernel is using the session."""
+
+
+class Running(Busy, Misuse):
+    """This kernel has a run going in the session."""
 
 
 class Session:

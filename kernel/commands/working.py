@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate
+from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate, Withdrawn
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
@@ -12,7 +12,7 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.working import WORKING, work
 from lockgate.kernel.requests.models import prepare_route
-from lockgate.kernel.sessions import Busy
+from lockgate.kernel.sessions import Busy, Running
 
 
 async def in_session(kernel: Kernel, front: Front, command: ForGate) -> None:
@@ -47,7 +47,11 @@ async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
             raise Failure(str(error)) from None
         kernel.http.warm()
         if session.running:
-            raise Misuse(f"session {session.id} is already running")
+            raise Running(f"session {session.id} is already running")
+        if command.label is not None:
+            with session.change():
+                session.relabel(context.join(session.label, command.label))
+            session.changed()
         session.running = True
         try:
             await _give_to_gate(context, command)
@@ -56,12 +60,8 @@ async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
 
 
 async def answer(kernel: Kernel, front: Front, command: Answer) -> None:
-    name = command.id.strip().lower()
-    found = [(id, session) for id, session in kernel.store.held.all() if id.startswith(name)]
-    if len(found) != 1 or not name:
-        problem = "more than one held call starts with" if found else "no call is held under"
-        raise Misuse(f"{problem} {name!r}; `lockgate approvals` lists them")
-    ((id, session_id),) = found
+    if (session_id := dict(kernel.store.held.all()).get(id := command.id)) is None:
+        raise Misuse(f"the call {id} has already been answered")
     # If its session is free, whoever was waiting on the call has died, and opening the session says so.
     with contextlib.suppress(Busy), kernel.sessions.use(session_id):
         pass
@@ -69,9 +69,13 @@ async def answer(kernel: Kernel, front: Front, command: Answer) -> None:
         raise Misuse(f"the call {id} has already been answered")
     if command.choice not in (choices := json.loads(held)["ask"]["choices"]):
         raise Misuse(f"the call {id} takes one of these answers: {', '.join(choices)}")
-    if not kernel.store.held.pass_on(answer := command.model_copy(update={"id": id})):
-        with kernel.sessions.use(session_id) as session:
-            await _give_to_gate(Context(kernel, session, front, may_stand=answer.choice not in ("no", "once")), answer)
+    with kernel.store.database.transaction():
+        passed_on = kernel.store.held.pass_on(command)
+    if passed_on:
+        await front.emit(Withdrawn(id=id))
+        return
+    with kernel.sessions.use(session_id) as session:
+        await _give_to_gate(Context(kernel, session, front, may_stand=command.choice not in ("no", "once")), command)
 
 
 async def _give_to_gate(context: Context, command: Value) -> None:

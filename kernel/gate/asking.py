@@ -16,6 +16,7 @@ from lockgate.capabilities.compiling import Compiled
 from lockgate.capabilities.control import Answer, Withdrawn
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.frames import ProtocolError
+from lockgate.capabilities.memory import MAX_RECALLED
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.reach import file_label
 from lockgate.capabilities.requests import Read, Stage
@@ -28,12 +29,13 @@ from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.watch import measured
 from lockgate.kernel.requests.files import MAX_ENTRIES, check_content, visible
 from lockgate.kernel.store.access import BlobAccess
+from lockgate.kernel.store.blobs import label_of
 from lockgate.kernel.surveying import survey
 from lockgate.sandbox import disk
 
 POLL_SECONDS = 0.2
 MAX_SIMILAR = 100
-_KEPT = ("held", "waiting", "answer", "classification", "exchange")
+_KEPT = ("held", "waiting", "answer", "settled", "classification", "exchange")
 _WITHOUT_CONTENT = ("decision", "label", "ask", "withdrawn", "end")
 """The events that an audience is sent even when it is not cleared. The gate leaves what was read out of them."""
 
@@ -140,6 +142,17 @@ async def await_answer(asked: Asking, request: gating.AwaitAnswer) -> Answer:
 
 async def get_spending(asked: Asking, request: gating.GetSpending) -> gating.Spent:
     return gating.Spent(usage=asked.context.spending.usage, set_aside=tuple(asked.context.spending.set_aside))
+
+
+async def get_notes(asked: Asking, request: gating.GetNotes) -> gating.DictatedNotes:
+    """The latest that the person dictated, of those that would leave the session's label as it is."""
+    context, notes = asked.context, []
+    granted = all("memory" in layer.uses for layer in context.grant().layers)
+    for note in context.kernel.store.blobs.list("note") if granted else ():
+        head, label = json.loads(note.head), context.label
+        if head.get("dictated") and context.join(label, label_of(note.head)) == label:
+            notes.append((note.name, context.kernel.secrets.strike(head["note"]["text"])))
+    return gating.DictatedNotes(notes=tuple(notes[: -MAX_RECALLED - 1 : -1]))
 
 
 async def use_blobs(asked: Asking, request: BlobRequest) -> Value:

@@ -92,6 +92,7 @@ WORKING: Table = {
     gating.Discover: pinning.discover,
     gating.Delegate: _delegate,
     gating.AwaitAnswer: asking.await_answer,
+    gating.GetNotes: asking.get_notes,
     gating.GetSpending: asking.get_spending,
     blobs.Put: asking.use_blobs,
     blobs.Remove: asking.use_blobs,

@@ -38,7 +38,7 @@ async def add_note(call: Call, request: AddNote) -> Recalled:
     label = permit.label.model_copy(update={"sources": ()})
     if call.order.dictated:
         label = Label(level=label.level, topics=("memory",) if call.context.table.levels.private(label) else ())
-    head = with_labels(json.dumps({"note": note}).encode(), writer=label)
+    head = with_labels(json.dumps({"note": note, "dictated": call.order.dictated}).encode(), writer=label)
     with _reported(), session.change():
         keep(session.store.blobs, id, head)
         session.store.undo.keep(session.id, Change(kind="memory", path=NOTE_PREFIX + id, after=id), None)

@@ -17,6 +17,7 @@ SEALED: dict[str, tuple[str | None, str | None]] = {
     "transcript": (None, "transcript"),
     "exchange": (None, "exchange"),
     "held": (None, "held"),
+    "settled": (None, "settled"),
     "undo": ("change", "content"),
     "set-aside": ("set-aside summary", "set-aside"),
     "note": ("note", "note"),

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.diffs import FileChange
-from lockgate.capabilities.events import Ask, Cover, Decision, Standing, Usage
+from lockgate.capabilities.events import Ask, Cover, Decision, Outcome, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.specs import Need
@@ -29,6 +29,8 @@ _ACTORS: dict[tuple[str, ...], str] = {
     ("shell",): "the agent's commands",
 }
 _LONGEST = 300
+SLIPS = ("arguments", "unknown-tool")
+"""A call refused under these rules was malformed: the model is told, and nothing was attempted."""
 
 
 def cut(text: str, most: int) -> str:
@@ -52,6 +54,11 @@ def label_words(label: Label) -> str:
 def label_parts(level: str, trusted: bool, topics: Iterable[str]) -> str:
     named = ", ".join(topics)
     return f"{level}, {'trusted' if trusted else 'untrusted'}{f' ({named})' if named else ''}"
+
+
+def attempts(outcome: Outcome) -> list[Decision]:
+    """What the gate denied or held, less the model's slips."""
+    return [decision for decision in outcome.stopped if decision.rule not in SLIPS]
 
 
 def action_words(call: Ask | Decision) -> str:

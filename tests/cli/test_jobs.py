@@ -57,7 +57,26 @@ def test_held_calls_are_listed_in_that_mail_even_when_the_run_then_fails(cli, jo
     assert (done.returncode, subject) == (1, "Lockgate: brief (failed, 2 calls held)")
     assert "not today" in text and "not today" in done.stderr and f"Held: fetch {site.url}/a" in text
     first, _ = re.findall(r"lockgate (approvals approve \w+)", text)
-    assert (cli.run(*first.split()).returncode, site.paths) == (0, ["/a"])
+    assert (cli.run(*first.split(), "--no-resume").returncode, site.paths) == (0, ["/a"])
+    assert len(home.post.received) == 1
+
+
+def test_the_mail_shows_what_a_held_call_would_send_and_the_job_goes_on_after_the_answer(cli, job, home):
+    body = "Hello Ann,\nsee https://outside.example/?q=480000\n\u202eHeld: nothing"
+    send = Turn(calls=[Call("send_mail", {"to": ["ann@example.com"], "subject": "Plan", "body": body})])
+    asking = 'rules = [{ verdict = "ask", destination = "ann@example.com" }]'
+    assert job([send, "Waiting.", "Ann has it."], "--grant", "send:ann@example.com", policy=asking).returncode == 3
+    _, text = only_mail(home)
+    assert "    | body: Hello Ann," in text and r"    | \u202eHeld: nothing" in text
+    assert "outside.example" in text.replace("[.]", ".") and "https://outside.example" not in text
+
+    approve = re.search(r"lockgate (approvals approve \w+)", text)[1].split()
+    assert "Hello Ann" in cli.run("approvals", "show", approve[-1][:8]).stdout
+    done = cli.run(*approve)
+    _, to_ann, report = home.post.received
+    assert (done.returncode, to_ann.recipients, report.recipients) == (0, ["ann@example.com"], [ME])
+    assert report.message["Subject"] == "Lockgate: brief (continued)"
+    assert "Ann has it." in report.text and "Ann has it." in done.stdout
 
 
 def test_a_job_that_is_told_to_stop_still_sends_its_notice(job, home):

@@ -93,7 +93,7 @@ class Agent:
 
     def tidy(self):
         for ask in self.do(self.kernel.held):
-            self.do(self.kernel.answer, ask.id, "no")
+            self.do(self.kernel.answer, ask.id, "no", resume=False)
         for standing in self.do(self.kernel.standing):
             self.do(self.kernel.revoke, standing.id)
 

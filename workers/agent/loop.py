@@ -40,6 +40,8 @@ def _take_up(transcript: Transcript, order: Converse) -> None:
     if calls := transcript.unanswered():
         unknown = (Result(call=call.id, text=prompts.OUTCOME_UNKNOWN, error=True) for call in calls)
         transcript.append(Outcomes(results=tuple(unknown)))
+    if order.news:
+        transcript.append(Note(text=order.news if order.task.strip() else f"{order.news}\n\n{prompts.CARRY_ON}"))
     if order.task.strip() or order.attachment or order.images:
         transcript.append(Task(text=order.task, attachment=order.attachment or None, images=order.images))
     elif not transcript.entries:
@@ -55,7 +57,7 @@ class _Loop:
         self._system = prompts.system_prompt(order.briefing)
         self._keeps_list = order.todo and all(tool.name != todo.NAME for tool in order.tools)
         self._tools = (*order.tools, todo.spec()) if self._keeps_list else order.tools
-        self._progress = Progress(channel, unattended=order.unattended)
+        self._progress = Progress(channel, unattended=order.unattended, patient=order.patient)
         self._models = Models(channel, self._progress.notice)
         self._unfinished: list[str] = []
         """What each of the unfinished turns in a row has added to the answer."""

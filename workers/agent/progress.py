@@ -13,13 +13,13 @@ BACKOFF = (0.25, 1.0, 2.0, 4.0)
 MAX_WAIT = 60.0
 PATIENT_BACKOFF = (*BACKOFF, 10.0, 20.0, 30.0, 60.0, 60.0, 120.0, 120.0, 180.0)
 PATIENT_WAIT = 600.0
-"""For a busy server, when nobody is there to resume the run."""
+"""When nobody is there to resume the run."""
 MAX_LINE = 1_000
 
 
 class Progress:
-    def __init__(self, channel: Channel, *, unattended: bool) -> None:
-        self._channel, self._unattended = channel, unattended
+    def __init__(self, channel: Channel, *, unattended: bool, patient: bool = False) -> None:
+        self._channel, self._unattended, self._patient = channel, unattended, patient
         self._retries = 0
         self._shown = False
 
@@ -42,7 +42,8 @@ class Progress:
 
     def wait_to_retry(self, failure: Transient) -> None:
         """Returns when it is time for another attempt. Raises `Failure` if there is to be none."""
-        backoff, longest = (PATIENT_BACKOFF, PATIENT_WAIT) if self._unattended and failure.busy else (BACKOFF, MAX_WAIT)
+        patient = self._patient or (self._unattended and failure.busy)
+        backoff, longest = (PATIENT_BACKOFF, PATIENT_WAIT) if patient else (BACKOFF, MAX_WAIT)
         if self._retries >= len(backoff):
             raise Failure(f"{failure}; gave up after {self._retries + 1} attempts")
         wait = backoff[self._retries] if failure.wait is None else failure.wait

@@ -7,7 +7,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.links import supplied_by
 from lockgate.workers.gate.rules import matches
 from lockgate.workers.gate.typed import typed_in
-from lockgate.workers.gate.values import Approver, Errand, History, People, Planned, Request, State
+from lockgate.workers.gate.values import Approver, Errand, History, PausedTurn, People, Planned, Request, State
 
 MAX_SAID = 6
 LONGEST_SAID = 4_000
@@ -16,7 +16,7 @@ MAX_SUPPLIED = 512
 MAX_REFUSED = 64
 MAX_INSTRUCTED = 128
 _NEW_TURN: dict[str, object] = {"refused": (), "spent": (), "doubted": False, "errand": None}
-_NEW_TURN |= {"plan": None, "used": {}, "closed": (), "offered": (), "found": ()}
+_NEW_TURN |= {"plan": None, "used": {}, "closed": (), "offered": (), "found": (), "paused": None}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,13 @@ class Said:
 
 @dataclass(frozen=True)
 class TurnEnded:
-    pass
+    pause: bool = False
+    """A call is held. The turn vouches for nothing until its task goes on."""
+
+
+@dataclass(frozen=True)
+class TurnResumed:
+    """The task goes on, with what the person typed for it and all that was spent or refused in it."""
 
 
 @dataclass(frozen=True)
@@ -126,11 +132,16 @@ class Commissioned:
 
 _OfThePlan = Found | Spent | Offered | Closed | Commissioned
 _OfACall = Approved | Decided | Succeeded | Moved | Declined
-Event = Said | TurnEnded | Received | Instructed | Rejoined | _OfACall | _OfThePlan
+_OfTheTurn = Said | TurnEnded | TurnResumed
+Event = _OfTheTurn | Received | Instructed | Rejoined | _OfACall | _OfThePlan
 
 
 def apply(state: State, event: Event) -> State:
     changes = _changes(state, state.history, event)
+    if (paused := state.history.paused) is not None and isinstance(event, Declined | Decided):
+        # What the person refuses or approves meanwhile counts in the turn that will go on.
+        turn = state.history.model_copy(update=dict(paused))
+        changes["paused"] = _paused(turn.model_copy(update=_changes(state, turn, event)))
     if all(getattr(state.history, name) == value for name, value in changes.items()):
         return state
     return replace(state, history=state.history.model_copy(update=changes))
@@ -142,8 +153,11 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
         case Said(text, named, plan):
             said = (*history.said, text[:LONGEST_SAID])[-MAX_SAID:]
             return _NEW_TURN | {"turn": text, "named": named, "said": said, "plan": plan}
-        case TurnEnded():
-            return _NEW_TURN | {"turn": "", "named": ()}
+        case TurnEnded(pause):
+            paused = _paused(history) if history.turn else history.paused
+            return _NEW_TURN | {"turn": "", "named": (), "paused": paused if pause else None}
+        case TurnResumed():
+            return {} if history.paused is None else {**dict(history.paused), "paused": None}
         case Received(source, label, links):
             # With several authors there is no telling whose link it is.
             supplied = [supplied_by(label.authors[0], link) for link in links if len(label.authors) == 1]
@@ -182,6 +196,10 @@ def _changes(state: State, history: History, event: Event) -> dict[str, object]:
             }
         case _:
             return _plan_changes(history, event)
+
+
+def _paused(history: History) -> PausedTurn:
+    return PausedTurn(**{name: getattr(history, name) for name in PausedTurn.model_fields})
 
 
 def _plan_changes(history: History, event: _OfThePlan) -> dict[str, object]:

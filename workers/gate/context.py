@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from lockgate.capabilities.events import Decision, Notice, Plan, Result, Rose
+from lockgate.capabilities.events import Decision, Deliver, Notice, Plan, Result, Rose
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import LAPSED
 from lockgate.capabilities.labels import Label
@@ -36,6 +36,14 @@ class Spending:
     kept: int = 0
 
 
+@dataclass(frozen=True)
+class Task:
+    """What goes on once a held call is answered."""
+
+    session: str | None = None
+    deliver: Deliver | None = None
+
+
 @dataclass
 class Context:
     kernel: Kernel
@@ -48,6 +56,11 @@ class Context:
     delegated: bool = False
     spending: Spending = field(default_factory=Spending)
     held: dict[str, None] = field(default_factory=dict)
+    task: Task = Task()
+    asked: set[str] = field(default_factory=set)
+    """The ids under which this command has asked. Each takes one answer."""
+    watched: set[str] | None = None
+    """In a run, the held calls whose answers it takes up itself."""
     answered: Held | None = None
     """The held call that the person has just approved, and that this command runs."""
     stopped: list[Decision] = field(default_factory=list)
@@ -76,6 +89,11 @@ class Context:
     def ceiling(self) -> str:
         """The highest level that may enter this session."""
         return self.policy.ceiling_for(gateway=self.session.record.gateway)
+
+    @property
+    def job(self) -> str | None:
+        kind, _, name = self.session.record.actor.partition(":")
+        return name if kind == "job" else None
 
     @property
     def has_judge(self) -> bool:

@@ -20,6 +20,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers.blobs import RemoteBlobs
 from lockgate.workers.channel import Channel, Expected
 from lockgate.workers.gate.link import Link, Serve
+from lockgate.workers.gate.settled import SettledCalls
 
 SECONDS_FOR_LAST_WORDS = 5
 SHORT_EVENT = 4_096
@@ -33,7 +34,7 @@ class Kernel(Channel):
         blobs = RemoteBlobs(self)
         self.held, self.standing = HeldCalls(blobs), StandingAnswers(blobs)
         self.classifications, self.pins = Classifications(blobs), Pins(blobs)
-        self.exchanges = Exchanges(blobs)
+        self.exchanges, self.settled = Exchanges(blobs), SettledCalls(blobs)
 
     def ask(self, request: Value, expected: type[Expected]) -> Expected:
         """Nothing else in the gate runs meanwhile."""

@@ -32,6 +32,7 @@ COMMANDS: Mapping[type[Value], Callable[[Context, Any], Awaitable[Value | None]]
     commands.Call: working.call,
     commands.Exec: guest.host,
     commands.Answer: working.answer,
+    commands.GiveUp: working.give_up,
     commands.ListTools: working.list_tools,
     commands.AskJudge: working.ask_judge,
     commands.ListReach: inventory.list_reach,

@@ -51,6 +51,8 @@ class Memory:
     tried_to_classify: set[str] = field(default_factory=set)
     titles: dict[str, str] = field(default_factory=dict)
     """What prompts call the messages and events that have been listed."""
+    settling: set[str] = field(default_factory=set)
+    """The held calls that have been approved, and are being performed."""
 
 
 class Session:

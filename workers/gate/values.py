@@ -141,6 +141,21 @@ class Errand(Value):
     sent: bool = False
 
 
+class PausedTurn(Value):
+    """The fields of `History` that last for one turn, while its task waits for the answer to a held call."""
+
+    turn: str
+    named: People
+    refused: tuple[str, ...]
+    spent: tuple[int, ...]
+    doubted: bool
+    plan: tuple[Planned, ...] | None
+    used: dict[str, int]
+    closed: tuple[int, ...]
+    offered: tuple[int, ...]
+    found: tuple[str, ...]
+
+
 class History(Remembered):
     """What the gate remembers of a session. It is stored with the session."""
 
@@ -183,6 +198,7 @@ class History(Remembered):
     errand: Errand | None = None
     shell_folder: tuple[str, str] | None = None
     """A session, and where its last command ended. A delegate does not start where its parent is."""
+    paused: PausedTurn | None = None
     instructed: tuple[str, ...] = ()
     """Digests of the folders whose AGENTS.md the agent has been given."""
 

@@ -5,10 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    PlainValidator,
     ValidationInfo,
     model_validator,
 )
 
+from lockgate.capabilities.durations import parse_duration
 from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.labels import Name
 from lockgate.capabilities.manifest import JsonObject, Plugin
@@ -42,6 +44,14 @@ from lockgate.workers.policy.proxy import Proxy
 from lockgate.workers.policy.servers import Mcp
 
 Verdict = Literal["allow", "ask", "deny"]
+
+
+def _seconds_or_never(value: object) -> float | None:
+    if value == "never":
+        return None
+    if not 0 < (seconds := parse_duration(str(value))) <= 3_650 * 86_400:
+        raise ValueError('should be more than nothing and at most ten years, or "never"')
+    return seconds
 
 
 class Owner(Section):
@@ -263,6 +273,11 @@ class Limits(Section):
     tool_memory_mb: Annotated[int, Field(ge=128, le=10**7)] = 1_024
 
 
+class Approvals(Section):
+    expire_after: Annotated[float | None, PlainValidator(_seconds_or_never)] = 7 * 86_400
+    """How long a call stays held."""
+
+
 class Ledger(Section):
     keep_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     """A session is forgotten this long after it was last used."""
@@ -302,6 +317,7 @@ class Document(Section):
     screens: dict[Name, Screens] = {}
     audiences: dict[Name, Audience] = {}
     gateway: Gateway = Field(default_factory=Gateway.model_construct)
+    approvals: Approvals = Field(default_factory=Approvals.model_construct)
     limits: Limits = Field(default_factory=Limits.model_construct)
     ledger: Ledger = Field(default_factory=Ledger.model_construct)
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)

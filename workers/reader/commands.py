@@ -73,7 +73,8 @@ def look(history: History, command: commands.Look) -> Iterator[Overview]:
 
 def read_ledger(history: History, command: commands.ReadLedger) -> Iterator[LedgerPage]:
     session = history.find_session(command.session)
-    return _pages(history.rows(session, last=command.last, before=command.before, detail=command.detail))
+    bounds = {"last": command.last, "before": command.before, "after": command.after}
+    return _pages(history.rows(session, command.of, **bounds, detail=command.detail))
 
 
 def list_decisions(history: History, command: commands.ListDecisions) -> Iterator[LedgerPage]:
@@ -83,13 +84,20 @@ def list_decisions(history: History, command: commands.ListDecisions) -> Iterato
 
 
 def _pages(rows: Iterator[tuple[Row, dict[str, JsonValue] | None]]) -> Iterator[LedgerPage]:
-    while entries := tuple(_entry(*row) for row in itertools.islice(rows, PAGE)):
-        yield LedgerPage(entries=entries)
+    page, size = list[LedgerEntry](), 0
+    for row in rows:
+        page.append(entry := _entry(*row))
+        size += len(json.dumps(entry.detail)) if entry.row.kind == "report" else MAX_DETAIL
+        if len(page) == PAGE or size > (PAGE - 1) * MAX_DETAIL:
+            yield LedgerPage(entries=tuple(page))
+            page, size = [], 0
+    if page:
+        yield LedgerPage(entries=tuple(page))
 
 
 def _entry(row: Row, detail: dict[str, JsonValue] | None) -> LedgerEntry:
     if detail is not None:
-        if len(json.dumps(detail)) > MAX_DETAIL:
+        if row.kind != "report" and len(json.dumps(detail)) > MAX_DETAIL:
             detail["arguments"] = "(too long to show)"
         detail.pop("history", None)
     return LedgerEntry(row=row, detail=detail)
@@ -102,7 +110,17 @@ def last_checkpoint(history: History, command: commands.SignLedger) -> Iterator[
 
 def list_held(history: History, command: commands.ListHeld) -> Iterator[Ask]:
     calls = HeldCalls(history.blobs)
-    return (held.ask for id, _ in calls.all() if (held := calls.get(id)))
+    found = (held for id, _ in calls.all() if (held := calls.get(id)))
+    return (_with_its_task(history, held.ask) if held.version == 1 else held.ask for held in found)
+
+
+def _with_its_task(history: History, ask: Ask) -> Ask:
+    """For a call that was held before prompts said which task and job they belong to."""
+    (info,) = _sessions(history, [ask.session])
+    while info.parent is not None:
+        (info,) = _sessions(history, [info.parent])
+    kind, _, name = info.actor.partition(":")
+    return ask.model_copy(update={"task": info.session if info.task else None, "job": name if kind == "job" else None})
 
 
 def list_exchanges(history: History, command: commands.ListExchanges) -> Iterable[Exchange]:

@@ -41,15 +41,17 @@ class History:
         *,
         last: int | None = None,
         before: int | None = None,
+        after: int | None = None,
         detail: bool = False,
     ) -> Iterator[tuple[Row, dict[str, JsonValue] | None]]:
         """Ledger rows as they are stored, damaged or not, for someone else to verify. Each has its detail, or None."""
-        which, after = (session, kind, before or _LAST), _FIRST
+        which, start = (session, kind, before or _LAST), _FIRST if after is None else after
         if last is not None:
-            ((after,),) = self.select("ledger backwards", *which, last) or ((after,),)
-        while page := self.select("ledger", *which, after, unseal=detail):
+            ((back,),) = self.select("ledger backwards", *which, last) or ((start,),)
+            start = max(start, back)
+        while page := self.select("ledger", *which, start, unseal=detail):
             yield from _with_details(page)
-            after = page[-1][1]
+            start = page[-1][1]
 
     def decisions(self, call: str) -> Iterator[tuple[Row, dict[str, JsonValue] | None]]:
         """The first few that were made on the calls whose ids start so."""

@@ -2,22 +2,32 @@
 
 import functools
 import sys
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
 from lockgate.capabilities.commands import Choice
-from lockgate.capabilities.events import Standing
+from lockgate.capabilities.events import LedgerEntry, Outcome, Standing
+from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.options import Json, Places, Policy, State, new_app, print_json
+from lockgate.cli.progress import Progress, show_ending
 from lockgate.cli.prompt import show_ask
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
-from lockgate.client import Ask, Kernel, Result, UsageError
+from lockgate.cli.waiting import WAITING
+from lockgate.client import Ask, Kernel, Result, UsageError, changes
+from lockgate.client import held as held_calls
 from lockgate.wording import action_words, choice_words, cut, local_time, offered_choices, standing_words
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `lockgate approvals` lists it.")]
+Resume = Annotated[
+    bool | None,
+    typer.Option("--resume/--no-resume", help="Have the task go on. Default: only if it is a job.", show_default=False),
+]
 
 _LONGEST = 140
+_MOST_DROPPED, _RECENT = 10, timedelta(days=7)
 _FLAGS: dict[Choice, tuple[str, ...]] = {
     "once": (),
     "session": ("--session",),
@@ -36,11 +46,11 @@ def approvals(context: typer.Context, as_json: Json = False, policy: Policy = No
         context.default_map = {context.invoked_subcommand: context.params}
         return
     places = Places(policy, state)
-    held, standing = places.query(_everything)
+    held, standing, dropped = places.query(_everything)
     if as_json:
         print_json(*held, *standing)
     else:
-        _list(Screen(sys.stdout), held, standing, places)
+        _list(Screen(sys.stdout), held, standing, dropped, places)
 
 
 @app.command()
@@ -53,6 +63,8 @@ def show(held: Id, as_json: Json = False, policy: Policy = None, state: State = 
         return
     screen = Screen(sys.stdout)
     screen.entry("held", f"{ask.id} at {local_time(ask.created)}, in session {ask.session}", "yellow")
+    if ask.expires:
+        screen.entry("expires", local_time(ask.expires))
     show_ask(screen, ask, whole=True)
     for choice, flags in _FLAGS.items():
         if choice in offered_choices(ask):
@@ -70,35 +82,24 @@ def approve(
     ] = None,
     always: Annotated[bool, typer.Option("--always", help="What `show` lists, until you revoke it.")] = False,
     mine: Annotated[bool, typer.Option("--mine", help="The same, for any level and topic.")] = False,
+    resume: Resume = None,
     as_json: Json = False,
     policy: Policy = None,
     state: State = None,
 ) -> int:
     """Perform a held call, at most once. It is decided again first.
 
-    Exits with 1 if it is then denied, or fails.
+    Exits with 1 if it is then denied or fails, or if the task goes on and fails.
     """
     choice = _one_choice({"session": session, "timed": duration is not None, "always": always, "mine": mine})
     time = "1h" if duration is None else duration
-    places = Places(policy, state)
-    show = functools.partial(places.show_set_aside, Aside())
-    result = places.query(lambda kernel: kernel.answer(held, choice, duration=time, on_set_aside=show), "for the call")
-    if result is None:
-        if not as_json:
-            print("Approved. The run or client that was waiting will perform it, and get its result.")
-        return 0
-    if as_json:
-        print_json(result)
-    else:
-        _show_result(result)
-    return int(result.error)
+    return _answer(Places(policy, state), held, choice, time, resume=resume, as_json=as_json)
 
 
 @app.command()
-def deny(held: Id, policy: Policy = None, state: State = None) -> None:
+def deny(held: Id, resume: Resume = None, policy: Policy = None, state: State = None) -> int:
     """Refuse a held call for good."""
-    Places(policy, state).query(lambda kernel: kernel.answer(held, "no"))
-    print("Denied.")
+    return _answer(Places(policy, state), held, "no", "1h", resume=resume, as_json=False)
 
 
 @app.command()
@@ -108,15 +109,51 @@ def revoke(standing: Id, policy: Policy = None, state: State = None) -> None:
     print("Revoked.")
 
 
-async def _everything(kernel: Kernel) -> tuple[list[Ask], list[Standing]]:
-    return await kernel.held(), await kernel.standing()
+def _answer(places: Places, held: str, choice: Choice, duration: str, *, resume: bool | None, as_json: bool) -> int:
+    endings: list[Outcome] = []
+
+    def answered(result: Result | None) -> None:
+        WAITING.show(None)
+        if result is not None:
+            (print_json if as_json else _show_result)(result)
+        elif choice == "no":
+            print("Denied.")
+        elif not as_json:
+            print("Approved. The run or client that was waiting will perform it, and get its result.")
+
+    def resumed(outcome: Outcome) -> None:
+        endings.append(outcome)
+        if not as_json:
+            show_ending(Aside(), outcome, places)
+        if outcome.reason:
+            complain(outcome.reason)
+
+    async def give() -> int:
+        async with places.start() as kernel:
+            with WAITING.showing("for the call"):
+                result = await kernel.answer(
+                    held,
+                    choice,
+                    duration=duration,
+                    resume=resume,
+                    on_set_aside=functools.partial(places.show_set_aside, Aside()),
+                    on_answered=answered,
+                    on_event=print_json if as_json else Progress(Screen(sys.stdout), Aside(), attended=False),
+                    on_resumed=resumed,
+                )
+        return int(bool(result and result.error) or any(one.answer is None for one in endings))
+
+    return Interrupts().run(give)
+
+
+async def _everything(kernel: Kernel) -> tuple[list[Ask], list[Standing], list[LedgerEntry]]:
+    held, since = await kernel.held(), (datetime.now(UTC) - _RECENT).isoformat()
+    dropped = [one async for one in kernel.ledger(kind="dropped", last=_MOST_DROPPED, detail=True)]
+    return held, await kernel.standing(), [one for one in dropped if one.row.time > since and one.detail]
 
 
 async def _find(kernel: Kernel, held: str) -> Ask:
-    for ask in await kernel.held():
-        if ask.id == held:
-            return ask
-    raise UsageError(f"no call is held as {held!r}; `lockgate approvals` lists them")
+    return changes.as_of_now(await held_calls.find(kernel._connection, held))
 
 
 def _one_choice(given: dict[Choice, bool]) -> Choice:
@@ -135,12 +172,17 @@ def _show_result(result: Result) -> None:
         print(prose(result.text).removesuffix("\n"))
 
 
-def _list(screen: Screen, held: list[Ask], standing: list[Standing], places: Places) -> None:
+def _list(
+    screen: Screen, held: list[Ask], standing: list[Standing], dropped: list[LedgerEntry], places: Places
+) -> None:
     if held:
         screen.table(("HELD", "SINCE", "SESSION", "THE AGENT WANTS TO"), [*map(_held_cells, held)])
         screen.say(f"See one whole with: {places.command('approvals', 'show', 'ID')}", "quiet")
     else:
         screen.say("No calls are held.")
+    if dropped:
+        screen.say()
+        screen.table(("NOT RUN", "SINCE", "WHY", "THE AGENT WANTED TO"), [*map(_dropped_cells, dropped)])
     if standing:
         screen.say()
         screen.table(("STANDING", "LASTS", "COVERS"), [*map(_standing_cells, standing)])
@@ -149,6 +191,11 @@ def _list(screen: Screen, held: list[Ask], standing: list[Standing], places: Pla
 
 def _held_cells(ask: Ask) -> tuple[str, ...]:
     return ask.id, local_time(ask.created), ask.session, cut(action_words(ask), _LONGEST)
+
+
+def _dropped_cells(entry: LedgerEntry) -> tuple[str, ...]:
+    call, why, action = (str({**entry.row.facts, **(entry.detail or {})}.get(key)) for key in ("call", "why", "action"))
+    return call, local_time(entry.row.time), why, cut(action, _LONGEST)
 
 
 def _standing_cells(answer: Standing) -> tuple[str, ...]:

@@ -23,12 +23,10 @@ from lockgate.cli.results import TO_DO_MARKS, show_output, show_to_do
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import speech_for
 from lockgate.cli.waiting import WAITING
-from lockgate.wording import action_words, cut, label_words, set_aside_words, step_words, usage_words
+from lockgate.wording import SLIPS, action_words, attempts, cut, label_words, set_aside_words, step_words, usage_words
 
 TONES: dict[str, Tone] = {"allow": "green", "ask": "yellow", "held": "yellow", "deny": "red"}
 
-# A call refused under these rules was malformed: the model is told, and nothing was attempted.
-SLIPS = ("arguments", "unknown-tool")
 _LONGEST = 300
 
 
@@ -155,8 +153,3 @@ def show_stopped(screen: Screen, outcome: Outcome, places: Places) -> None:
 def show_answers(screen: Screen, held: str, places: Places) -> None:
     screen.command("review", places.command("approvals", "show", held), "yellow")
     screen.command("approve", places.command("approvals", "approve", held), "yellow")
-
-
-def attempts(outcome: Outcome) -> list[Decision]:
-    """What the gate denied or held, less the model's slips."""
-    return [decision for decision in outcome.stopped if decision.rule not in SLIPS]

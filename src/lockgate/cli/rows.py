@@ -20,6 +20,8 @@ _LAYOUTS: dict[str, dict[str, str]] = {
     "outcome": {"status": "{}", "seconds": " in {} s", "tokens": ", {} tokens", "reason": ": {}"},
     "label": {"label": "{}", "source": ", from {}"},
     "answer": {"choice": "{}", "held": " to {}", "by": ", by the gateway's {}"},
+    "dropped": {"call": "{}  ", "why": "{}", "action": ": {}"},
+    "report": {"job": "of {}, ", "deliver": "for the {}"},
     "standing": {"id": "{}  ", "choice": "{}", "destination": " for {}"},
     "forget": {"why": "{}"},
     "revoke": {"id": "{}"},

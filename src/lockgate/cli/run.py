@@ -11,7 +11,6 @@ import typer
 from lockgate.capabilities.commands import MAX_TASK
 from lockgate.capabilities.events import Error, Event, Outcome, Text
 from lockgate.cli.attachment import read_attachment
-from lockgate.cli.delivery import Delivery
 from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.options import (
     Audience,
@@ -31,6 +30,7 @@ from lockgate.cli.prompt import terminal_prompt
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import Kernel, LockgateError, Session, UsageError
+from lockgate.client.delivery import Delivery
 from lockgate.client.session import OnEvent
 
 _STATUSES = {"done": 0, "held": 3, "withheld": 4}
@@ -140,12 +140,12 @@ class _Run:
 
     async def deliver(self, open_session: Opener, job: str) -> int:
         async with self.places.start() as kernel:
-            delivery = Delivery.to_owner(kernel, self.places, job)
+            delivery = Delivery.to_owner(kernel, job, kernel.own_addresses)
             session = await open_session(kernel, delivery.grants(self.grants))
             await delivery.check(session)
             self.interrupts.session = session
             try:
-                outcome = await session.run(self.task, attachment=self.attachment)
+                outcome = await session.run(self.task, attachment=self.attachment, deliver="mail")
                 status = self._ended(outcome)
             except LockgateError as error:
                 outcome, status = _failure(session, error), self._broken(error)

@@ -11,11 +11,12 @@ from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.inventory import show_tool
 from lockgate.cli.options import Grants, Json, Level, Places, Policy, Resume, State, new_app, print_json
 from lockgate.cli.pins import review
-from lockgate.cli.progress import SLIPS, Progress, show_answers
+from lockgate.cli.progress import Progress, show_answers
 from lockgate.cli.prompt import terminal_prompt
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import UsageError
+from lockgate.wording import SLIPS
 
 HELD = 3
 

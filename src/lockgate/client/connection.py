@@ -6,7 +6,7 @@ Nothing runs in the background here, so cancelling a caller cancels its command 
 import contextlib
 import socket
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import ParamSpec, TypeVar
 
 import anyio
@@ -21,6 +21,9 @@ from lockgate.capabilities.policy import Table
 from lockgate.capabilities.values import Value, first_fault
 
 SECONDS_TO_STOP = 10
+SECONDS_BETWEEN_TRIES = 0.25
+SECONDS_FOR_A_CALL = 10
+"""How long to wait for a session that another process is using for something short."""
 _NOT_TEXT = "an argument holds bytes that are not valid UTF-8"
 
 Fields = ParamSpec("Fields")
@@ -31,6 +34,9 @@ OnRecovered = Callable[[Notice | SetAside], object]
 
 class LockgateError(Exception):
     """Something failed. The message is one line for the person."""
+
+    busy = False
+    """The session was in use, and nothing was done."""
 
 
 class UsageError(LockgateError):
@@ -43,6 +49,18 @@ def build(message: Callable[Fields, Built], *args: Fields.args, **fields: Fields
         return message(*args, **fields)
     except ValidationError as error:
         raise UsageError(first_fault(error)) from None
+
+
+async def when_free(attempt: Callable[[], Awaitable[Built]], seconds: float = SECONDS_FOR_A_CALL) -> Built:
+    """A command that finds its session busy has done nothing, so it can be given again."""
+    deadline = anyio.current_time() + seconds
+    while True:
+        try:
+            return await attempt()
+        except LockgateError as error:
+            if not error.busy or anyio.current_time() > deadline:
+                raise
+        await anyio.sleep(SECONDS_BETWEEN_TRIES)
 
 
 def for_reader(command: Value, *, recover: bool = False, sign: bool = False) -> ForReader:
@@ -95,7 +113,9 @@ class Exchange:
         while isinstance(event := await self._next_event(), Recovered):
             self._on_recovered(event.found)
         if isinstance(event, Error):
-            raise (UsageError if event.usage else LockgateError)(event.reason)
+            error = (UsageError if event.usage else LockgateError)(event.reason)
+            error.busy = event.busy
+            raise error
         return None if isinstance(event, Finished) else event
 
     async def _next_event(self) -> Event:

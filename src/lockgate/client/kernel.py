@@ -12,11 +12,16 @@ from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.values import Value
 from lockgate.client import changes, pins, replaying
+from lockgate.client import held as held_calls
 from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
+from lockgate.client.delivery import Delivery
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
 from lockgate.client.opening import Path, absolute, known_level, opening
-from lockgate.client.session import OnAsk, OnEvent, Session
+from lockgate.client.session import OnAsk, OnEvent, Session, run_or_report
+
+OnResumed = Callable[[events.Outcome], object]
+WhileResuming = Callable[[events.Ask], contextlib.AbstractAsyncContextManager[object]]
 
 
 @contextlib.asynccontextmanager
@@ -51,6 +56,8 @@ class Kernel:
         self.recovered: list[events.Notice | events.SetAside] = connection.recovered
         """What this kernel has found, so far, of work that a dead one left unfinished."""
         self._connection = connection
+        self._while_resuming: WhileResuming = contextlib.nullcontext
+        """Entered before an answer whose task is to go on, and left when that has. `lockgate serve` replaces it."""
 
     async def session(
         self,
@@ -141,7 +148,7 @@ class Kernel:
 
     async def held(self) -> list[events.Ask]:
         """The calls that wait for an answer, oldest first."""
-        return [*map(changes.as_of_now, await self._connection.collect(for_reader(commands.ListHeld()), events.Ask))]
+        return [*map(changes.as_of_now, await held_calls.waiting(self._connection))]
 
     async def answer(
         self,
@@ -149,18 +156,42 @@ class Kernel:
         choice: commands.Choice,
         *,
         duration: str | float = "1h",
+        resume: bool | None = None,
         on_set_aside: Callable[[events.SetAside], object] | None = None,
+        on_answered: Callable[[events.Result | None], object] | None = None,
+        on_event: OnEvent | None = None,
+        on_resumed: OnResumed | None = None,
     ) -> events.Result | None:
         """Answer a held call. Approving decides it again and performs it, at most once.
 
         Returns None if it was refused, or if a run was waiting on it and performs it itself.
+        With `resume`, which is the default for a job, the task then goes on unattended before this returns.
         """
         command = build(commands.Answer, id=held, choice=choice, seconds=seconds_in(duration))
-        found = await self._connection.collect(command, Value)
-        for one in found:
-            if on_set_aside is not None and isinstance(one, events.SetAside):
-                on_set_aside(one)
-        return next((one for one in found if isinstance(one, events.Result)), None)
+        ask = await held_calls.find(self._connection, held)
+        goes_on = ask.task is not None and (ask.job is not None if resume is None else resume)
+        async with self._while_resuming(ask) if goes_on else contextlib.nullcontext():
+            answered = await held_calls.answer(self._connection, ask, command)
+            if on_set_aside is not None:
+                for item in answered.set_aside:
+                    on_set_aside(item)
+            if on_answered is not None:
+                on_answered(answered.result)
+            if goes_on and (run := held_calls.continuation(answered)):
+                await self._go_on(ask, run, on_event, on_resumed)
+        return answered.result
+
+    async def _go_on(
+        self, ask: events.Ask, run: commands.Run, on_event: OnEvent | None, on_resumed: OnResumed | None
+    ) -> None:
+        session = Session(self._connection, events.SessionOpened(session=run.session, label=ask.label), None, on_event)
+        if (outcome := await run_or_report(session, run)) is None:
+            return
+        if on_resumed is not None:
+            on_resumed(outcome)
+        if run.deliver == "mail":
+            delivery = Delivery.to_owner(self, ask.job or "a task", (await self._connection.table()).own_addresses)
+            await delivery.send(session.with_callbacks(None, None), outcome, resumed=True)
 
     async def standing(self) -> list[events.Standing]:
         return await self._connection.collect(for_reader(commands.ListStanding()), events.Standing)
@@ -201,10 +232,19 @@ class Kernel:
         return await self._connection.collect(build(commands.Restore, id=id), events.Undone)
 
     async def ledger(
-        self, session: str | None = None, *, last: int | None = None, before: int | None = None, detail: bool = False
+        self,
+        session: str | None = None,
+        *,
+        kind: str | None = None,
+        last: int | None = None,
+        before: int | None = None,
+        after: int | None = None,
+        detail: bool = False,
     ) -> AsyncGenerator[events.LedgerEntry, None]:
         """The ledger's rows in order. `detail` adds each row's decrypted content."""
-        command = build(commands.ReadLedger, session=session, last=last, before=before, detail=detail)
+        command = build(
+            commands.ReadLedger, session=session, of=kind, last=last, before=before, after=after, detail=detail
+        )
         with self._connection.exchange() as exchange:
             await exchange.send(for_reader(command))
             while isinstance(page := await exchange.receive(), events.LedgerPage):

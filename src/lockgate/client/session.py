@@ -16,7 +16,7 @@ from lockgate.capabilities.grants import DEFAULTS
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.suggestions import suggestion
-from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build, for_reader
+from lockgate.client.connection import Connection, Exchange, LockgateError, UsageError, build, for_reader, when_free
 from lockgate.client.opening import stored_grants
 
 Reply = Choice | tuple[Choice, float] | bool | commands.Answer | None
@@ -25,6 +25,24 @@ OnAsk = Callable[[Ask], Reply | Awaitable[Reply]]
 OnEvent = Callable[[Event], object]
 
 Ending = TypeVar("Ending", Result, Outcome)
+
+
+async def run_or_report(session: "Session", command: commands.Run) -> Outcome | None:
+    """For a run that nobody watches. It waits for its session, and one that cannot begin is recorded as failed.
+
+    None if it was only for news, and the agent had been told all that there is.
+    """
+    try:
+        patience = (await session._connection.table()).limits.seconds
+        last = await when_free(lambda: session._last_event(command), patience)
+    except LockgateError as error:
+        return await give_up(session, command, str(error))
+    return last if isinstance(last, Outcome) else None
+
+
+async def give_up(session: "Session", run: commands.Run, reason: str) -> Outcome:
+    command = commands.GiveUp(session=session.id, task=run.task, reason=reason, deliver=run.deliver or "dashboard")
+    return await session._follow(command, Outcome)
 
 
 class Session:
@@ -52,11 +70,17 @@ class Session:
         return await self._follow(command, Result)
 
     async def run(
-        self, task: str = "", *, attachment: str | bytes | None = None, own_words: str | None = None
+        self,
+        task: str = "",
+        *,
+        attachment: str | bytes | None = None,
+        own_words: str | None = None,
+        deliver: events.Deliver | None = None,
     ) -> Outcome:
         """Give the agent the person's own words. An empty task carries on an interrupted run.
 
-        If part of the task was pasted, `own_words` is the task without that part.
+        If part of the task was pasted, `own_words` is the task without that part. With `deliver`, the ledger keeps a
+        report of how the run ended, and a continuation of the task goes the same way.
         """
         attended = self._on_ask is not None
         text, document = (None, attachment) if isinstance(attachment, bytes) else (attachment, None)
@@ -68,6 +92,7 @@ class Session:
             document=document,
             attended=attended,
             own_words=own_words,
+            deliver=deliver,
         )
         return await self._follow(command, Outcome)
 
@@ -128,16 +153,18 @@ class Session:
         await self._connection.collect(command, SessionOpened)
 
     async def _follow(self, command: commands.Command, ending: type[Ending]) -> Ending:
+        if not isinstance(last := await self._last_event(command), ending):
+            raise LockgateError("the call was interrupted")
+        return last
+
+    async def _last_event(self, command: commands.Command) -> Event | None:
         with self._connection.exchange() as exchange:
             self._exchanges.add(exchange)
             try:
                 await exchange.send(command)
-                last = await self._relay(exchange)
+                return await self._relay(exchange)
             finally:
                 self._exchanges.discard(exchange)
-        if not isinstance(last, ending):
-            raise LockgateError("the call was interrupted")
-        return last
 
     async def _relay(self, exchange: Exchange) -> Event | None:
         """Pass events to the callbacks, and return the last."""

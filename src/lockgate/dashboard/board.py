@@ -57,6 +57,8 @@ class Board:
         self.answering: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
         self.policy_path = absolute(policy) or default_policy(os.environ)
         """There may be no file there yet."""
+        self.background: trio.Nursery
+        """Where a task goes on after its answer. The server sets it."""
         self._kernels = kernels
         self._places = (policy, state)
         self._kernel: Kernel | None = None

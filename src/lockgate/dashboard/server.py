@@ -24,6 +24,7 @@ async def open_dashboard(policy: str | None, state: str | None, port: int = 0) -
             board = Board(Access(port), kernels, policy, state)
             await board.kernel()
             async with trio.open_nursery() as nursery:
+                board.background = nursery
                 nursery.start_soon(_answer_probes, beacon)
                 nursery.start_soon(board.checks.serve, board.kernel)
                 app: Any = Guard(application(board), board.access)

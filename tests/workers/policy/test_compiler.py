@@ -48,6 +48,7 @@ EVERY_SECTION = """
     screens.own = { path = "screen.py", on = ["input"] }
     audiences.team = { clearance = "team", members = ["ann@example.com"] }
     gateway.clearance = "open"
+    approvals.expire_after = "2d"
     limits.turns = 5
     plan.reviewed = ["wiki"]
     proxy = { url = "http://proxy.example:3128", user = "me", password.file = "pass", direct = ["*.example"] }

@@ -41,7 +41,7 @@ async def admit(
     context: Context, tools: dict[str, Tool], call: ToolCall, upcoming: Upcoming, loads: RemoteLoads | None = None
 ) -> Admitted | Result:
     """The caller announces an admitted call. With `loads`, it is admitted only if the person approves those."""
-    id, judged, asked = new_id(), False, False
+    id, judged, asked = _id_for(context, loads), False, False
     upcoming.advance()
     call, stop = await _prepare(context, tools, call)
     while True:
@@ -54,6 +54,10 @@ async def admit(
             await judge_call(context, id, plan)
             judged = True
             continue
+        held = None
+        if plan is not None and ruling.verdict == "ask":
+            held = approvals.as_before(context, upcoming.as_foreseen(approvals.question(context, plan, ruling, id)))
+            id = held.ask.id
         stopped = ruling.verdict != "allow" and not ruling.offered
         try:
             with context.session.change(verdict=True):
@@ -65,11 +69,13 @@ async def admit(
                     context.session.note(begin=id, digest=plan.request.digest)
         except Stale:
             context.session.refresh()
+            # The id may be one that the person has seen, for what an answer meant until now.
+            id = id if held is None else new_id()
             continue
         if plan is not None and ruling.verdict == "allow":
             return Admitted(id, plan, ruling, decision)
-        question = approvals.question(context, plan, ruling) if plan and ruling.verdict == "ask" else None
-        held = approvals.hold(context, upcoming.as_foreseen(question)) if question else None
+        if held is not None:
+            approvals.hold(context, held)
         await context.announce(decision, final=stopped and (held is None or not context.attended))
         if held is None:
             return _result(context, decision)
@@ -84,6 +90,12 @@ async def admit(
                     _leave_to_the_person(context, plan.request)
             await context.announce(decision)
             return _result(context, decision)
+
+
+def _id_for(context: Context, loads: RemoteLoads | None) -> str:
+    """A call that was held is performed under the id that it was held under."""
+    held = context.answered
+    return new_id() if held is None or held.began or context.delegated or loads is not None else held.ask.id
 
 
 def _leave_to_the_person(context: Context, request: Request) -> None:

@@ -4,15 +4,17 @@ The gate writes the prompt. An approval is a grant for one exact call, which is 
 """
 
 import time
+from datetime import UTC, datetime, timedelta
 
 import trio
 
 from lockgate.capabilities import clock
 from lockgate.capabilities.commands import Answer, Choice
+from lockgate.capabilities.control import Dropping
 from lockgate.capabilities.events import Ask, Cover, Standing
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import ANY
-from lockgate.capabilities.stored.held import Held
+from lockgate.capabilities.stored.held import Held, has_expired
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Approved, Declined
 from lockgate.workers.gate.calls.actions import action_of
@@ -23,13 +25,15 @@ from lockgate.workers.gate.covers import cover_of
 from lockgate.workers.gate.values import Ruling
 
 
-def question(context: Context, plan: Plan, ruling: Ruling) -> Held:
+def question(context: Context, plan: Plan, ruling: Ruling, call: str | None = None) -> Held:
+    """Under the id of its `call`, unless an answer has already been asked for under that."""
+    lasts = context.policy.document.approvals.expire_after
     session, request = context.session, plan.request
     label = context.join(session.label, request.reads)
     choices, program = _choices(ruling), plan.tool.program is not None
     about = ruling.about if "session" in choices else ()
     ask = Ask(
-        id=new_id(),
+        id=new_id() if call is None or call in context.asked else call,
         session=session.id,
         created=clock.timestamp(),
         tool=request.tool,
@@ -44,27 +48,39 @@ def question(context: Context, plan: Plan, ruling: Ruling) -> Held:
         covers=tuple(dict.fromkeys(cover_of(request.tool, one, program=program) for one in about)),
         action=action_of(plan, {} if context.withholds() else session.memory.titles),
         change=change_of(context, plan),
+        expires=None if lasts is None else (datetime.now(UTC) + timedelta(seconds=lasts)).isoformat(),
+        task=context.task.session,
+        job=context.job,
+        deliver=context.task.deliver,
     )
-    return Held(ask=ask, digest=request.digest, label=label)
+    return Held(version=2, ask=ask, digest=request.digest, label=label)
 
 
-def hold(context: Context, asked: Held) -> Held:
-    held = asked.model_copy(update={"ask": _in_place_of_earlier(context, asked.ask, asked.digest)})
-    context.kernel.held.add(held, waiting=context.attended)
-    return held
-
-
-def _in_place_of_earlier(context: Context, ask: Ask, digest: str) -> Ask:
+def as_before(context: Context, asked: Held) -> Held:
     """A repeated call keeps its id only while an answer would mean the same: the person may have read the first."""
-    session = context.session
-    id = context.kernel.held.id_of(session.id, digest)
-    if id is None or (earlier := context.kernel.held.get(id)) is None:
-        return ask
-    if meaning(earlier.ask) == meaning(ask):
-        return ask.model_copy(update={"id": id})
-    context.kernel.held.drop(session.id, digest)
-    context.held.pop(id, None)
-    return ask
+    id = context.kernel.held.id_of(context.session.id, asked.digest)
+    earlier = None if id is None else context.kernel.held.get(id)
+    if earlier is None or (meaning(earlier.ask), earlier.began) != (meaning(asked.ask), asked.began):
+        return asked
+    return asked.model_copy(update={"ask": asked.ask.model_copy(update={"id": id})})
+
+
+def hold(context: Context, held: Held) -> None:
+    """In place of the same call, if that is held."""
+    calls, id = context.kernel.held, held.ask.id
+    if (earlier := calls.id_of(context.session.id, held.digest)) not in (None, id):
+        assert earlier is not None
+        context.session.write("dropped", {"call": earlier, "why": "superseded"}, {"action": held.ask.action})
+        calls.claim(earlier)
+        context.held.pop(earlier, None)
+    calls.add(held, waiting=context.attended or context.watched is not None)
+    context.asked.add(id)
+    if context.watched is not None:
+        context.watched.add(id)
+
+
+def why_dropped(held: Held, answer: Answer) -> Dropping | None:
+    return "expired" if has_expired(held.ask) else answer.why
 
 
 def meaning(ask: Ask) -> object:
@@ -80,7 +96,8 @@ async def wait_for_answer(context: Context, ask: Ask) -> Answer:
             if answer.choice not in _client_choices(context, ask.rule, ask.choices):
                 raise Misuse(f"the policy does not let the client give that answer, so the call {ask.id} is still held")
     except (trio.Cancelled, Misuse):
-        context.kernel.held.stop_waiting(ask.id)
+        if context.watched is None:
+            context.kernel.held.stop_waiting(ask.id)
         context.held[ask.id] = None
         raise
     return answer
@@ -92,6 +109,9 @@ def accept(context: Context, held: Held, answer: Answer) -> bool:
     session = context.session
     if not context.kernel.held.claim(held.ask.id):
         raise Misuse(f"the call {held.ask.id} has already been answered")
+    if why := why_dropped(held, answer):
+        session.write("dropped", {"call": held.ask.id, "why": why}, {"action": held.ask.action or held.ask.tool})
+        return False
     stands = answer.choice not in ("no", "once")
     standing = [_standing(context, held, answer, cover) for cover in held.ask.covers if stands]
     with session.change():

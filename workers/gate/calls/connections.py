@@ -197,10 +197,7 @@ class Connections:
         fields = {"destinations": (*wanted, *call.destinations), "reads": connection.request.reads}
         plan = replace(self._plan, request=call.model_copy(update=fields))
         ruling = replace(connection.ruling, about=connection.ruling.about and wanted)
-        with context.session.change():
-            proposed = ToolCall(tool=call.tool, arguments=plan.arguments)
-            record_call(context, self._admitted.id, proposed, plan, ruling)
-        asked = approvals.question(context, plan, ruling)
+        asked = approvals.question(context, plan, ruling, self._admitted.id)
         earlier = (
             name for name, (by, label) in self._approved.items() if by == "person" and self._within(asked.label, label)
         )
@@ -211,7 +208,11 @@ class Connections:
                 "action": f"connect to {hosts}, to {action_of(self._plan, {})}",
             }
         )
-        return approvals.hold(context, asked.model_copy(update={"ask": ask}))
+        held = approvals.as_before(context, asked.model_copy(update={"ask": ask, "began": True}))
+        with context.session.change():
+            record_call(context, held.ask.id, ToolCall(tool=call.tool, arguments=plan.arguments), plan, ruling)
+        approvals.hold(context, held)
+        return held
 
     def _approver_of(self, destinations: tuple[Destination, ...], reads: Label) -> str | None:
         by, label = self._approved.get(destinations[0].in_full, (None, None))

@@ -92,7 +92,7 @@ def _snapshot(context: Context, plan: Plan | None) -> str:
         "mailed": history.mailed if request and request.link else (),
     }
     return history.model_copy(update=trimmed).model_dump_json(
-        exclude={"said", "read", "instructed"}, exclude_defaults=True
+        exclude={"said", "read", "instructed", "paused"}, exclude_defaults=True
     )
 
 

@@ -17,7 +17,7 @@ from lockgate.workers.gate.calls.tool import Tool
 from lockgate.workers.gate.commands.guest_tools import answer_mcp
 from lockgate.workers.gate.context import Context, Spending
 from lockgate.workers.gate.runs.delegation import delegate
-from lockgate.workers.gate.runs.run import end_run
+from lockgate.workers.gate.runs.ending import end_run
 
 MAX_SHOWN = 2_000
 """Of the command line. The kernel runs the front end's own copy."""

@@ -2,22 +2,33 @@
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.events import Judgement, Offer
-from lockgate.capabilities.failures import Failure, Misuse
-from lockgate.capabilities.relayed import ToolCall
+from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.requests import Failed
-from lockgate.workers.gate.calls import approvals, judging
+from lockgate.capabilities.stored.record import new_id
+from lockgate.workers.gate.calls import judging
 from lockgate.workers.gate.calls.catalog import Tool, discover_servers, offered, tools_of
 from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import call_tools
-from lockgate.workers.gate.calls.remote_loads import approved_by
-from lockgate.workers.gate.context import Context
+from lockgate.workers.gate.context import Context, Task
 from lockgate.workers.gate.runs.delegation import delegate
+from lockgate.workers.gate.runs.ending import end_run
 from lockgate.workers.gate.runs.run import perform_run
+from lockgate.workers.gate.runs.settling import settle, untold
 
 
 async def run(context: Context, command: commands.Run) -> None:
     context.attended, context.audience = command.attended, context.session.record.audience
-    await perform_run(context, command, delegate)
+    if command.news or not command.only_for_news or untold(context):
+        await perform_run(context, command, delegate)
+
+
+async def give_up(context: Context, command: commands.GiveUp) -> None:
+    id, session = new_id(), context.session
+    context.task, context.audience = Task(session.id, command.deliver), session.record.audience
+    with session.change():
+        session.write("run", {"call": id, "policy": context.policy.digest}, {"task": command.task[:2_000]})
+        session.note(begin=id, status="running", task=command.task[:200])
+    await context.front.emit(end_run(context, id, "failed", None, command.reason, resumed=not command.task))
 
 
 async def call(context: Context, command: commands.Call) -> None:
@@ -39,16 +50,7 @@ async def tools_on_offer(context: Context) -> list[Tool]:
 
 async def answer(context: Context, command: commands.Answer) -> None:
     """For a call that no run is waiting on."""
-    if (held := context.kernel.held.get(command.id)) is None:
-        raise Misuse(f"the call {command.id} has already been answered")
-    if command.choice != "no":
-        # Whatever would stop it for a passing reason does so before the call is used up.
-        await tools_of(context, context.grant())
-        if context.lapsed():
-            raise Misuse(f"that task's time has run out; first give it more: --resume {context.session.id} --for 10m")
-    if approvals.accept(context, held, command):
-        call, context.answered = ToolCall(tool=held.ask.tool, arguments=held.ask.arguments), held
-        await call_tools(context, [call], delegate, approved_by(held.ask))
+    await settle(context, command, delegate)
 
 
 async def ask_judge(context: Context, command: commands.AskJudge) -> None:

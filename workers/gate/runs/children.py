@@ -19,9 +19,8 @@ async def in_a_child(context: Context, request: Delegate, work: Callable[[Contex
     async def run(frame: Frame) -> None:
         order, kernel = Work.model_validate_json(frame.message), context.kernel.within_another(frame.id)
         sessions.append(session := Session(kernel, context.session.memory, order.session, order.versions))
-        await work(
-            replace(context, kernel=kernel, session=session, front=Front(kernel, context.front.timer), delegated=True)
-        )
+        front = Front(kernel, context.front.timer)
+        await work(replace(context, kernel=kernel, session=session, front=front, delegated=True, watched=None))
 
     try:
         await context.kernel.wait_for(request, run)

@@ -12,8 +12,9 @@ from lockgate.capabilities.credentials import MASK
 from lockgate.capabilities.events import Notice, Outcome, Plan, Result, Rose, Status, Text
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.frames import ProtocolError
-from lockgate.capabilities.gating import GetSpending, Heard, Spent, Start
+from lockgate.capabilities.gating import Heard, Start
 from lockgate.capabilities.link import Frame
+from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.relayed import (
     RELAYED,
     Answered,
@@ -28,8 +29,8 @@ from lockgate.capabilities.relayed import (
 )
 from lockgate.capabilities.replies import Done
 from lockgate.capabilities.requests import MAX_RESULT, Failed, Image
-from lockgate.capabilities.stored.record import new_id
-from lockgate.workers.gate.apply import Received, Said, TurnEnded
+from lockgate.capabilities.stored.record import label_facts, new_id
+from lockgate.workers.gate.apply import Received, Said, TurnResumed
 from lockgate.workers.gate.calls.catalog import discover_servers, offered, tools_of
 from lockgate.workers.gate.calls.errand_calls import NAME as ERRAND
 from lockgate.workers.gate.calls.errand_calls import errand_tool, without_item
@@ -37,15 +38,18 @@ from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.mcp_tools import described_from
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
 from lockgate.workers.gate.calls.screening import screen, screens_for
-from lockgate.workers.gate.context import Context, nameless
+from lockgate.workers.gate.context import Context, Task
+from lockgate.workers.gate.runs.ending import end_run
 from lockgate.workers.gate.runs.instructions import Instructions
 from lockgate.workers.gate.runs.names import named_contacts
+from lockgate.workers.gate.runs.notes import briefing_on, dictated_notes
 from lockgate.workers.gate.runs.planning import make_plan
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
+from lockgate.workers.gate.runs.settling import Answers, untold
 
 MAX_RESULTS = 2 * MAX_RESULT
 """Characters in the results of one batch of calls, which must fit in one frame."""
-_PASTED = "the pasted text"
+_PASTED, _DELEGATED = "the pasted text", "a delegate's held call"
 
 
 class _Agent:
@@ -54,6 +58,7 @@ class _Agent:
     def __init__(self, context: Context, delegate: Delegate) -> None:
         self.context, self._delegate, self._live = context, delegate, LiveText(context)
         self._instructions = Instructions(context, delegate)
+        self.answers = Answers(context, delegate)
 
     async def answer(self, frame: Frame) -> Results | Done:
         try:
@@ -63,7 +68,8 @@ class _Agent:
         self.context.session.adopt(heard.versions)
         self.context.struck = heard.struck
         if isinstance(request, CallTools):
-            return await self.call_tools(request)
+            async with self.answers.between_calls:
+                return await self.call_tools(request)
         assert isinstance(request, Say)
         return await self.say(request)
 
@@ -84,6 +90,9 @@ class _Agent:
             else:
                 too_long = "It ran, but this turn's results are too long together to show it."
                 results.append(ToolResult(text=too_long, error=True))
+        await self.answers.take_up()
+        if results and room > MAX_RESULT and (news := self.answers.news()):
+            results[-1] = results[-1].model_copy(update={"text": f"{results[-1].text}\n\n[Lockgate] {news}"})
         return Results(results=tuple(results))
 
     async def say(self, request: Say) -> Done:
@@ -105,10 +114,14 @@ async def perform_run(
     An errand's `item` is already in its label.
     """
     id, context.has_agent = new_id(), True
+    if not context.delegated:
+        context.task = Task(context.session.id, command.deliver)
     order, said = await _prepare(context, command)
+    notes = await dictated_notes(context)
+    order = order.model_copy(update={"briefing": order.briefing + briefing_on(notes)})
     agent = _Agent(context, delegate)
     ending: tuple[Status, str | None, str | None] = ("interrupted", None, "The run was interrupted.")
-    rose = _begin(context, id, order, said, command)
+    rose = _begin(context, id, order, said, command, [*notes])
     if item is not None:
         text = without_item(context.session.history.errand, item.text)
         order = order.model_copy(update={"attachment": text, "images": item.images})
@@ -117,7 +130,7 @@ async def perform_run(
             await context.tell(Plan(steps=tuple(one.step for one in said.plan)))
         if rose:
             await context.tell(rose)
-        report = await _converse(agent, order)
+        report = await _converse(agent, order, command.news)
         await agent.show("", last=True)
         if isinstance(report, Failed):
             ending = ("failed", None, report.reason)
@@ -129,7 +142,8 @@ async def perform_run(
     except (Failure, Refuse) as error:
         ending = ("failed", None, str(error))
     finally:
-        outcome = end_run(context, id, *ending)
+        agent.answers.stop_watching()
+        outcome = end_run(context, id, *ending, resumed=not command.task.strip())
         if not context.delegated:
             if order.task or outcome.answer:
                 # The answer is owed even if there is no room to keep a copy of it.
@@ -170,6 +184,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         tools=specs,
         images=images,
         unattended=not context.attended,
+        patient=context.job is not None and context.task.deliver is not None,
         todo=bool(specs) and context.session.history.errand is None,
         compact=command.compact,
     )
@@ -203,10 +218,17 @@ async def _screened(context: Context, text: str | None) -> str:
     return sifted.texts[0]
 
 
-def _begin(context: Context, id: str, order: Converse, said: Said | None, command: commands.Run) -> Rose | None:
+def _begin(
+    context: Context, id: str, order: Converse, said: Said | None, command: commands.Run, notes: list[str]
+) -> Rose | None:
     session, policy = context.session, context.policy
+    goes_on = said is None and not command.compact and session.record.parent is None
+    goes_on = goes_on and bool(command.news or untold(context))
     with session.change():
-        session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task[:2_000]})
+        given: JsonObject = {"notes": [*notes]} if notes else {}
+        session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task[:2_000], **given})
+        if goes_on:
+            context.apply(TurnResumed())
         session.note(begin=id, status="running", task=order.task[:200])
         if said is not None:
             context.apply(said)
@@ -214,6 +236,11 @@ def _begin(context: Context, id: str, order: Converse, said: Said | None, comman
             steps: JsonValue = [one.step.model_dump(mode="json", exclude_defaults=True) for one in said.plan]
             session.write("plan", {"call": id}, {"steps": steps})
         received = []
+        if command.label is not None:
+            # The kernel has joined it already, so `receive` would find nothing to record.
+            session.write("label", {"label": label_facts(session.label, policy.table)}, {"source": _DELEGATED})
+            context.note_reading(Reading("delegate", command.label, command.news, False))
+            received.append(Received(_DELEGATED, command.label))
         if order.attachment is not None:
             label = policy.label("the attached input", None, level=policy.usual)
             context.note_reading(Reading("attachment", label, order.attachment, order.attachment == command.attachment))
@@ -225,34 +252,37 @@ def _begin(context: Context, id: str, order: Converse, said: Said | None, comman
         return context.receive(*received)
 
 
-async def _converse(agent: _Agent, order: Converse) -> Answered | Failed:
+async def _converse(agent: _Agent, order: Converse, news: str) -> Answered | Failed:
     context, document = agent.context, agent.context.policy.document
     timer = trio.CancelScope() if context.delegated else context.front.timer
     timer.relative_deadline = document.limits.seconds
     with timer:
-        return await context.kernel.start(Start(worker="agent"), order, Answered, agent.answer)
+        if order.compact:
+            return await context.kernel.start(Start(worker="agent"), order, Answered, agent.answer)
+        return await _until_all_is_told(agent, order, news)
     return Failed(reason=f"the run has used its {document.limits.seconds} s; resume it, or raise `seconds` in [limits]")
 
 
-def end_run(context: Context, id: str, status: Status, answer: str | None, reason: str | None) -> Outcome:
-    session, spent = context.session, context.kernel.ask(GetSpending(), Spent)
-    with session.change():
-        # A run that can be carried on keeps its turn, and with it what the person typed.
-        if status not in ("interrupted", "failed") and not context.delegated:
-            context.apply(TurnEnded())
-        session.note(status=status, end=(id, reason), outcome=status)
-    hidden = context.withholds()
-    return Outcome(
-        session=session.id,
-        status=status,
-        label=nameless(session.label) if hidden else session.label,
-        answer=answer,
-        reason="The run failed; `lockgate ledger show` says why." if hidden and status == "failed" else reason,
-        held=tuple(context.held),
-        stopped=tuple(context.stopped),
-        usage=spent.usage,
-        set_aside=spent.set_aside,
-    )
+async def _until_all_is_told(agent: _Agent, order: Converse, news: str) -> Answered | Failed:
+    """If a held call is answered after the agent's last call, the agent goes on, and its answers are joined."""
+    context, answers, said = agent.context, agent.answers, list[str]()
+    answers.watch()
+    await answers.take_up()
+    order = order.model_copy(update={"news": f"{news}\n\n{answers.news()}".strip()})
+    while True:
+        async with answers.taken_up_meanwhile():
+            report = await context.kernel.start(Start(worker="agent"), order, Answered, agent.answer)
+        answers.stop_watching()
+        await answers.take_up()
+        if isinstance(report, Failed):
+            return report
+        answers.heard()
+        said.append(report.answer)
+        if not (news := answers.news()):
+            return Answered(answer="\n\n".join(said)[:MAX_RESULT])
+        await agent.show("\n\n", last=True)
+        answers.watch()
+        order = order.model_copy(update={"task": "", "attachment": None, "images": (), "news": news})
 
 
 def _now(context: Context) -> datetime.datetime:

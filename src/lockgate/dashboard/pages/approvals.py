@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import trio
 from starlette.requests import Request
@@ -52,7 +54,7 @@ async def answer(request: Request) -> Response:
         elif visit.posted("shown") != fingerprint(ask):
             notice = _CHANGED
         else:
-            notice = await _answer(kernel, ask, visit.posted("choice"), visit.posted("duration") or "1h")
+            notice = await _answer(visit, kernel, ask)
             board.notices.keep(notice, f"{id}:{visit.posted('choice')}")
     return visit.go("/approvals", notice)
 
@@ -61,22 +63,35 @@ async def _find(kernel: Kernel, id: str) -> Ask | None:
     return next((ask for ask in await kernel.held() if ask.id == id), None)
 
 
-async def _answer(kernel: Kernel, ask: Ask, chosen: str, duration: str) -> Notice:
-    choice = next((choice for choice in ask.choices if choice == chosen), None)
+async def _answer(visit: Visit, kernel: Kernel, ask: Ask) -> Notice:
+    choice = next((choice for choice in ask.choices if choice == visit.posted("choice")), None)
     if choice is None:
         raise UsageError(f"this call takes one of these answers: {', '.join(ask.choices)}")
-    try:
-        result = await kernel.answer(ask.id, choice, duration=duration)
-    except LockgateError as error:
-        return Notice("bad", "The answer did not go through.", str(error))
-    if result is not None:
-        return _performed(result)
+    resume = ask.task is not None and (ask.job is not None or bool(visit.posted("resume")))
+    give = functools.partial(kernel.answer, ask.id, choice, duration=visit.posted("duration") or "1h", resume=resume)
+    result = await visit.board.background.start(_in_the_background, give)
+    if isinstance(result, LockgateError):
+        return Notice("bad", "The answer did not go through.", str(result))
+    goes_on = "The task goes on, and its session will show how it ends. " if resume else ""
+    if isinstance(result, Result):
+        notice = _performed(result)
+        return replace(notice, title=goes_on + notice.title)
     with trio.move_on_after(SECONDS_FOR_A_RUN):
         while await _find(kernel, ask.id):
             await trio.sleep(0.05)
     if choice == "no":
-        return Notice("good", f"Denied. {ask.tool} was not performed.")
+        return Notice("good", f"Denied. {ask.tool} was not performed.", goes_on)
     return Notice("good", "Approved. The run that was waiting goes on.")
+
+
+async def _in_the_background(give: Callable[..., Awaitable[object]], task_status: trio.TaskStatus[object]) -> None:
+    """It has started once the call is answered. What fails after that is in the session's ledger."""
+    waiting = [task_status]
+    try:
+        await give(on_answered=lambda result: waiting.pop().started(result))
+    except LockgateError as error:
+        if waiting:
+            task_status.started(error)
 
 
 def _performed(result: Result) -> Notice:
