@@ -315,3 +315,5 @@ class Replay(Value):
 
     kind: Literal["replay"] = "replay"
     detail: JsonObject
+    side: Literal["today", "draft"] | None = None
+    """In a comparison, the calls come in their order, each under today's policy and then under the draft."""

@@ -103,8 +103,8 @@ class Grant:
         return all(any(one.exact and one.matches(url.host, url.port) for one in hosts) for hosts in lists)
 
     def _policy_allows(self, path: str, *, write: bool) -> bool:
-        if entries := self.table.entries_over(path):
-            return entries[0].access in (("write",) if write else ("read", "write"))
+        if access := self.table.access_to(path):
+            return access in (("write",) if write else ("read", "write"))
         return beneath(path, self.folder) and self.table.working_folder in (("ask",) if write else ("read", "ask"))
 
 
@@ -122,7 +122,7 @@ def grant_of(
 
 def _layer(table: Table, folder: str, grants: Sequence[str] | None) -> Grant:
     if grants is None:
-        entries = [one for one in table.paths if one.access != "none" and not one.grant_only]
+        entries = [one for one in table.paths if one.access in ("read", "write") and not one.grant_only]
         roots = [Root(entry.path, entry.access == "write", owned=True) for entry in entries]
         if table.working_folder != "none":
             roots.append(Root(folder, table.working_folder == "ask", owned=False))

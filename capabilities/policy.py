@@ -36,7 +36,7 @@ class Secret(Value):
 class PathEntry(Value):
     name: str
     path: str
-    access: Literal["none", "read", "write"]
+    access: Literal["none", "read", "write", "inherit"]
     label: Label | None
     """None: that of the folder around it."""
     shared_with: tuple[str, ...]
@@ -230,6 +230,9 @@ class Table(Value):
     def entries_over(self, path: str) -> list[PathEntry]:
         """The entries that hold `path`, deepest first."""
         return sorted((one for one in self.paths if beneath(path, one.path)), key=lambda one: -len(one.path))
+
+    def access_to(self, path: str) -> str | None:
+        return next((entry.access for entry in self.entries_over(path) if entry.access != "inherit"), None)
 
     def labelling(self, path: str) -> PathEntry | None:
         """The entry whose label `path` takes."""

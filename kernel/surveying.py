@@ -25,9 +25,8 @@ def survey(context: Context, scope: Scope | ConnectionScope, name: str | None = 
         extent = replace(found := extent_of(program, grant), label=found.contents(labels)[0])
     if extent is not None and isinstance(scope, ShellScope):
         written = [one.stands_for for one in extent.folders if one.write]
-        inner = (
-            one for one in grant.table.paths if one.access == "write" and any(beneath(one.path, it) for it in written)
-        )
+        writable = (one for one in grant.table.paths if one.access in ("write", "inherit"))
+        inner = (one for one in writable if any(beneath(one.path, it) for it in written))
         entries = (*filter(None, map(grant.table.labelling, written)), *inner)
         bounds = replace(bounds, shared_with=tuple(reader for entry in entries for reader in entry.shared_with))
     if isinstance(scope, FileScope) and bounds.barred is None:

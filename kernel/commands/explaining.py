@@ -26,13 +26,16 @@ async def as_if_opened(kernel: Kernel, front: Front, command: AsIfOpened) -> Non
 
 async def decide_again(kernel: Kernel, front: Front, command: DecideAgain) -> None:
     """With a draft, a call that cannot be replayed, such as one of a forgotten session, gets an empty report."""
-    policies = (None,) if command.draft is None else (kernel.compiled, await kernel.policies.compile(command.draft))
+    draft = None if command.draft is None else await kernel.policies.compile(command.draft)
+    sides = [(None, None)] if draft is None else [("today", kernel.compiled), ("draft", draft)]
     async with _own_gate(kernel) as gate:
         for seq in command.rows:
             try:
                 session, replay = _recorded(kernel, seq)
-                contexts = (Context(kernel, session, front, gate, fixed=policy) for policy in policies)
-                explanations = [(await work(context, replay, LOOKING)).decode() for context in contexts]
+                explanations = []
+                for side, policy in sides:
+                    context = Context(kernel, session, front, gate, fixed=policy)
+                    explanations += [(await work(context, replay.model_copy(update={"side": side}), LOOKING)).decode()]
             except Failure:
                 if command.draft is None:
                     raise

@@ -77,7 +77,8 @@ class GrantedExtent(Extent):
     def read_only(self) -> tuple[str, ...]:
         """What lies in a writable folder and may not change, whether or not it exists."""
         guards, roots = self.grant.guards, self.writable
-        inner = [*(one.path for one in self.grant.table.paths if one.access != "write"), *guards.code, *guards.private]
+        closed = (one.path for one in self.grant.table.paths if one.access in ("none", "read"))
+        inner = [*closed, *guards.code, *guards.private]
         return outermost(path for path in inner if any(beneath(path, root) for root in roots))
 
     @property
@@ -170,7 +171,7 @@ def _repositories(worktrees: list[Folder], grant: Grant) -> Iterator[Folder]:
     """A worktree is no use without its repository, so that comes with it unless the policy says otherwise."""
     for folder in worktrees:
         if (common := _repository_of(folder.path)) is not None and not grant.guards.is_private(common):
-            access = next((entry.access for entry in grant.table.entries_over(common)), "write")
+            access = grant.table.access_to(common) or "write"
             level, own = (file_label(grant, path, None).level for path in (common, folder.path))
             if access != "none" and not (grant.table.labelling(common) and grant.table.levels.above(level, own)):
                 write = folder.write and access == "write" and not grant.guards.is_code(common)

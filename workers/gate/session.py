@@ -13,6 +13,7 @@ from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.stored.record import Record
 from lockgate.workers.gate.calls.tool import Tool
+from lockgate.workers.gate.comparison import Comparison
 from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import Kernel
 from lockgate.workers.gate.values import History
@@ -53,6 +54,7 @@ class Memory:
     """What prompts call the messages and events that have been listed."""
     settling: set[str] = field(default_factory=set)
     """The held calls that have been approved, and are being performed."""
+    comparison: Comparison = field(default_factory=Comparison)
 
 
 class Session:

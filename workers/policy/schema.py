@@ -93,7 +93,8 @@ class Model(Section):
 
 class Files(Section):
     path: Location
-    access: Annotated[Literal["none", "read", "write"], Folded] = "read"
+    access: Annotated[Literal["none", "read", "write", "inherit"], Folded] = "read"
+    """With `inherit`, tasks reach it just as they would if it had no entry."""
     label: Declared | None = None
     grant_only: bool = False
     """A task reaches it only through a grant."""

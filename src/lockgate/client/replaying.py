@@ -19,17 +19,20 @@ async def explain(connection: Connection, call: str) -> Explanation:
 
 
 async def preview(connection: Connection, draft: str, last: int) -> tuple[int, list[Flip]]:
-    """Each of the latest calls is decided in the state that it had, under today's policy and under the draft."""
-    newest_first = reversed(await _decisions(connection, build(ListDecisions, last=last)))
-    first_rows = {str(entry.row.facts["call"]): entry.row for entry in newest_first}
-    command = build(DecideAgain, rows=tuple(row.seq for row in first_rows.values()), draft=draft)
-    reports, flips = await connection.collect(command, Reported), []
-    for (call, row), report in zip(first_rows.items(), reports, strict=False):
-        if report.parts:
+    """Each of the latest calls is decided under today's policy and under the draft, with the label that each gives it.
+
+    A call's later rows are replayed only for what it read once it was approved. The newest flip comes first.
+    """
+    rows = [entry.row for entry in await _decisions(connection, build(ListDecisions, last=last))]
+    command = build(DecideAgain, rows=tuple(row.seq for row in rows), draft=draft)
+    reports, flips, compared = await connection.collect(command, Reported), [], set()
+    for row, report in zip(rows, reports, strict=False):
+        if report.parts and (call := str(row.facts["call"])) not in compared:
+            compared.add(call)
             before, after = (decoded(part, Explanation).decision for part in report.parts)
             if before.verdict != after.verdict:
                 flips.append(Flip(session=row.session or "", call=call, time=row.time, before=before, after=after))
-    return sum(bool(report.parts) for report in reports), flips
+    return len(compared), flips[::-1]
 
 
 async def _decisions(connection: Connection, command: ListDecisions) -> list[LedgerEntry]:

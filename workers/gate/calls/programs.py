@@ -84,8 +84,7 @@ def _stores(extent: Extent, grant: Grant) -> Iterator[Destination]:
             owned=root.owned,
             confirm=not root.owned,
         )
-        inner = [
-            one.label for one in policy.document.files.values() if beneath(one.path, path) and one.access == "write"
-        ]
+        writable = (one for one in policy.document.files.values() if one.access in ("write", "inherit"))
+        inner = [one.label for one in writable if beneath(one.path, path)]
         for declared in (declared_label(policy, path), *inner):
             yield from shared_with(declared.readers if declared else (), grant, path)

@@ -10,31 +10,40 @@ from lockgate.workers.gate.apply import Said
 from lockgate.workers.gate.calls.admission import rule_on
 from lockgate.workers.gate.calls.catalog import tools_of
 from lockgate.workers.gate.calls.recording import decision_of
+from lockgate.workers.gate.calls.resolve import Plan
 from lockgate.workers.gate.context import Context
 from lockgate.workers.gate.decide import Case, case_of
 from lockgate.workers.gate.runs.names import named_contacts
-from lockgate.workers.gate.values import History
+from lockgate.workers.gate.values import History, Ruling
 
 
 async def decide_again(context: Context, command: Replay) -> Explanation:
     """A recorded call, in the state that it had."""
-    context.session.copy.history = History.model_validate_json(str(command.detail["history"]))
+    session, side, comparison = context.session, command.side, context.session.memory.comparison
+    session.copy.history = History.model_validate_json(str(command.detail["history"]))
     call = ToolCall.model_validate({key: command.detail[key] for key in ("tool", "arguments")})
-    return await _explain(context, call, context.session.id)
+    if side is not None:
+        comparison.levels[side] = context.policy.levels
+        label = comparison.label(side, session.id, session.record.parent, session.label)
+        session.copy.history = session.history.model_copy(update={"label": label})
+    plan, ruling = rule_on(context, await tools_of(context, context.grant()), call)
+    if side is not None and "handles" in command.detail:
+        comparison.read(side, session.id, plan.request.yields if plan and not plan.request.outside else None)
+    return _explanation(context, call, plan, ruling)
 
 
 async def explain_proposed(context: Context, command: commands.ExplainProposed) -> None:
     """On a copy of a session, or on one that is never stored. Nothing is run or recorded."""
     if command.typed:
         context.apply(Said(command.typed, await named_contacts(context, command.typed)))
-    await context.front.emit(await _explain(context, command.call, context.session.id or None))
+    plan, ruling = rule_on(context, await tools_of(context, context.grant()), command.call)
+    await context.front.emit(_explanation(context, command.call, plan, ruling))
 
 
-async def _explain(context: Context, call: ToolCall, session: str | None) -> Explanation:
-    plan, ruling = rule_on(context, await tools_of(context, context.grant()), call)
+def _explanation(context: Context, call: ToolCall, plan: Plan | None, ruling: Ruling) -> Explanation:
     case = None if plan is None else case_of(context.state(plan.request), plan.request)
     return Explanation(
-        session=session,
+        session=context.session.id or None,
         decision=decision_of("", call.tool, plan.target if plan else "", ruling),
         policy=context.policy.digest,
         mode=context.policy.document.mode,
