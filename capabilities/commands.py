@@ -87,6 +87,8 @@ class ListReach(Value):
 
     kind: Literal["list_reach"] = "list_reach"
     session: OpenSession
+    draft: str | None = None
+    """It stands in for the policy."""
 
 
 class ListSessions(Value):
@@ -155,6 +157,7 @@ class ListSetAside(Value):
 class ExplainProposed(Value):
     kind: Literal["explain_proposed"] = "explain_proposed"
     session: OpenSession
+    draft: str | None = None
     call: ToolCall
     typed: Annotated[str, Field(max_length=MAX_TASK)] = ""
 

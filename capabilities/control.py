@@ -29,6 +29,7 @@ Trial = Literal[
     "route",
     "tool",
 ]
+Draft = Annotated[str, Field(max_length=1_000_000)]
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
 
 
@@ -96,6 +97,7 @@ class AsIfOpened(Value):
     model_config = ConfigDict(extra="allow")
     kind: Literal["list_reach", "explain_proposed"]
     session: OpenSession
+    draft: Draft | None = None
 
 
 class ForReader(Value):
@@ -127,7 +129,7 @@ class DecideAgain(Value):
 
     kind: Literal["decide_again"] = "decide_again"
     rows: tuple[int, ...]
-    draft: Annotated[str, Field(max_length=1_000_000)] | None = None
+    draft: Draft | None = None
 
 
 class Try(Value):
@@ -138,6 +140,8 @@ class Try(Value):
     about: str = ""
     order: str = ""
     """For the worker that is tried."""
+    draft: Draft | None = None
+    """For the policy, a plugin or a screen: it stands in for the policy."""
 
 
 class RevokeStanding(Value):

@@ -336,6 +336,8 @@ class Finding(Value):
     name: str
     grade: Literal["ok", "note", "fail"]
     detail: str
+    key: str = ""
+    """The key of the policy that it is about, such as `rules.0.tool`, if there is one."""
 
 
 class PinReport(Value):

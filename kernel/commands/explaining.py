@@ -19,9 +19,10 @@ from lockgate.kernel.sessions import Session
 
 
 async def as_if_opened(kernel: Kernel, front: Front, command: AsIfOpened) -> None:
-    id, record = await record_for(kernel, command.session)
+    draft = None if command.draft is None else await kernel.policies.compile(command.draft)
+    id, record = record_for(kernel, (draft or await kernel.policies.current()).table, command.session)
     async with _own_gate(kernel) as gate:
-        await work(Context(kernel, unstored(kernel, record, id or ""), front, gate), command, LOOKING)
+        await work(Context(kernel, unstored(kernel, record, id or ""), front, gate, fixed=draft), command, LOOKING)
 
 
 async def decide_again(kernel: Kernel, front: Front, command: DecideAgain) -> None:

@@ -17,8 +17,8 @@ from lockgate.kernel.store.ledger import Facts
 
 
 async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> None:
-    id, record = await record_for(kernel, command)
-    table = kernel.table
+    table = (await kernel.policies.current()).table
+    id, record = record_for(kernel, table, command)
     if command.warm and (route := table.route_for(record.history.label.level, record.route)):
         kernel.supervisor.template(route.api, table.sandbox)
     confinement = await kernel.supervisor.confinement(table.sandbox)
@@ -41,9 +41,8 @@ async def open_session(kernel: Kernel, front: Front, command: OpenSession) -> No
     await front.emit(kernel.secrets.strike_json(opened.model_dump_json().encode()))
 
 
-async def record_for(kernel: Kernel, command: OpenSession) -> tuple[str | None, Record]:
+def record_for(kernel: Kernel, table: Table, command: OpenSession) -> tuple[str | None, Record]:
     """The session that the command resumes, if any, and the record that it would have."""
-    table = (await kernel.policies.current()).table
     id = None if command.resume is None else kernel.store.find_session(command.resume)
     if id is not None:
         record = kernel.sessions.read(id).record

@@ -30,7 +30,10 @@ SECONDS = 30
 
 
 async def attempt(kernel: Kernel, front: Front, command: Try) -> None:
-    table, about = (await kernel.policies.current()).table, command.about
+    draft, about = command.draft if command.what in ("policy", "plugin", "screen") else None, command.about
+    table = (await (kernel.policies.current() if draft is None else kernel.policies.compile(draft))).table
+    if command.what in ("plugin", "screen"):
+        kernel.supervisor.drop_spares()  # one has the code as it was
     match command.what:
         case "policy":
             result = table.model_dump_json()

@@ -14,10 +14,10 @@ from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.manifest import Plugin
 from lockgate.capabilities.policy import Route, Secret, Table
-from lockgate.capabilities.values import first_fault
 from lockgate.sandbox import runtime_paths
 from lockgate.workers.policy.compiling import table_of
 from lockgate.workers.policy.disk import Disk
+from lockgate.workers.policy.faults import invalid_key, invalid_toml
 from lockgate.workers.policy.guarded import refuse_exposure
 from lockgate.workers.policy.labelling import OTHER as OTHER
 from lockgate.workers.policy.labelling import USUAL_TOPICS as USUAL_TOPICS
@@ -120,7 +120,9 @@ def _checked(order: Compile, disk: Disk) -> tuple[Policy, bytes]:
     try:
         return _parse(data, order, disk)
     except ValidationError as error:
-        fault = first_fault(error).replace("Value error, ", "").replace("Field required", "is required")
+        fault = invalid_key(error)
+    except tomllib.TOMLDecodeError as error:
+        fault = invalid_toml(error)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         fault = f"line {line} is not UTF-8; save the file as UTF-8"

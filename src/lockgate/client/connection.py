@@ -159,13 +159,13 @@ class Connection:
                     found.append(event)
         return found
 
-    async def attempt(self, what: Trial, about: str = "", order: str = "") -> str:
+    async def attempt(self, what: Trial, about: str = "", order: str = "", draft: str | None = None) -> str:
         """Have the kernel try one thing. Raises `LockgateError` if that fails."""
-        return (await self.collect(Try(what=what, about=about, order=order), Reported))[0].parts[0]
+        return (await self.collect(build(Try, what=what, about=about, order=order, draft=draft), Reported))[0].parts[0]
 
-    async def table(self) -> Table:
+    async def table(self, draft: str | None = None) -> Table:
         """The compiled policy, which names secrets and holds none."""
-        return Table.model_validate_json(await self.attempt("policy"))
+        return Table.model_validate_json(await self.attempt("policy", draft=draft))
 
     async def close(self) -> None:
         """The kernel stops when its control channel closes, after ending its workers and signing the ledger."""

@@ -19,11 +19,12 @@ from lockgate.capabilities.memory import MAX_NOTES
 from lockgate.capabilities.orders import Confinement
 from lockgate.capabilities.policy import Resource, Route, Secret, Table
 from lockgate.capabilities.programs import Program
-from lockgate.capabilities.relayed import Described, Judged, Probe, Probed, Screen, TryRoute
+from lockgate.capabilities.relayed import Judged, Probe, Probed, TryRoute
 from lockgate.capabilities.requests import Failed, Returned
 from lockgate.capabilities.scopes import ContactsScope, ServiceScope
 from lockgate.capabilities.values import Value
 from lockgate.client.connection import Connection, LockgateError, decoded
+from lockgate.client.review import review
 
 _NOTHING_FOUND = ("No results.", "No contact matches.")
 
@@ -37,8 +38,7 @@ class Doctor:
     async def findings(self) -> list[Finding]:
         table = self._table
         found = [*await self._workers(), *_places(table, self._state)]
-        found += [await self._plugin(name) for name in self._all("plugin")]
-        found += [await self._screen(name) for name in table.screens]
+        found += await review(self._connection)
         found += [await self._route(route) for route in table.routes]
         for name, entry in table.resources.items():
             if (endpoint := entry.endpoint) and (entry.kind == "service" or (entry.kind == "mcp" and endpoint.key)):
@@ -80,21 +80,6 @@ class Doctor:
                 for check in probed.checks
             ),
         ]
-
-    async def _plugin(self, name: str) -> Finding:
-        try:
-            tools = codec_of(Described).decode((await self._connection.attempt("plugin", name)).encode()).tools
-        except (LockgateError, ProtocolError) as error:
-            return Finding(area="tools", name=name, grade="fail", detail=str(error))
-        return Finding(area="tools", name=name, grade="ok", detail=", ".join(spec.name for spec in tools))
-
-    async def _screen(self, name: str) -> Finding:
-        try:
-            nothing = Screen(stage="input", tool=None, texts=())
-            await self._connection.attempt("screen", name, nothing.model_dump_json())
-        except LockgateError as error:
-            return Finding(area="screens", name=name, grade="fail", detail=str(error))
-        return Finding(area="screens", name=name, grade="ok", detail=", ".join(self._table.screen_stages[name]))
 
     async def _key(self, area: str, name: str, about: str, secret: Secret | None) -> Finding:
         """A missing key is a failure only if the person's own policy names it."""
@@ -238,11 +223,6 @@ def _places(table: Table, state: str) -> Iterator[Finding]:
     if table.path is not None and os.stat(table.path).st_mode & 0o002:
         yield Finding(area="policy", name="permissions", grade="fail", detail="anyone can change it; run chmod o-w")
     yield Finding(area="policy", name="state folder", grade="ok", detail=state)
-    for entry in table.paths:
-        if os.path.exists(entry.path):
-            yield Finding(area="files", name=entry.name, grade="ok", detail=f"{entry.path} ({entry.access})")
-        else:
-            yield Finding(area="files", name=entry.name, grade="note", detail=f"{entry.path} does not exist")
 
 
 def _exceptions(table: Table) -> Iterator[Finding]:

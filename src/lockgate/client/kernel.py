@@ -18,6 +18,7 @@ from lockgate.client.delivery import Delivery
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
 from lockgate.client.opening import Path, absolute, known_level, opening
+from lockgate.client.review import review
 from lockgate.client.session import OnAsk, OnEvent, Session, run_or_report
 
 OnResumed = Callable[[events.Outcome], object]
@@ -145,6 +146,10 @@ class Kernel:
     async def try_policy(self, text: str, *, last: int = 500) -> tuple[int, list[events.Flip]]:
         """Check a draft, and replay the `last` decisions under it. Returns how many calls that was, and the flips."""
         return await replaying.preview(self._connection, text, last)
+
+    async def review_policy(self, text: str | None = None) -> list[events.Finding]:
+        """What in a draft, or else in the policy, would protect nothing or stop every call. `doctor` says the same."""
+        return [one for one in await review(self._connection, text) if one.grade != "ok"]
 
     async def held(self) -> list[events.Ask]:
         """The calls that wait for an answer, oldest first."""
