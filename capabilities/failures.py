@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from lockgate.capabilities.replies import Cause
 
+MAY_HAVE_GONE = "It is unknown whether it was delivered, and it will not be sent again; check with a recipient."
+
 
 class Failure(Exception):
     """Ends one command."""

@@ -3,11 +3,12 @@
 import base64
 from collections.abc import Sequence
 
+from lockgate.capabilities.effects import changes_nothing
 from lockgate.capabilities.events import Result
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.requests import Image
-from lockgate.capabilities.specs import Need, ToolSpec
+from lockgate.capabilities.specs import ToolSpec
 
 INSTRUCTIONS = (
     "These tools run confined, and the person's policy decides each call. A call that is denied or held was not "
@@ -41,20 +42,13 @@ def call_failure(reason: str, session: str, label: Label) -> JsonObject:
 def _annotations(spec: ToolSpec) -> JsonObject:
     """From the handles that it is lent. An MCP server's tool, SERVER__TOOL, acts without any, so it may do anything."""
     unbounded = "__" in spec.name
-    reads = not unbounded and not spec.irreversible and all(_only_reads(spec, need) for need in spec.needs)
+    reads = changes_nothing(spec)
     return {
         "readOnlyHint": reads,
         "destructiveHint": not reads,
         "idempotentHint": reads,
         "openWorldHint": unbounded or any(need.kind not in _LOCAL for need in spec.needs),
     }
-
-
-def _only_reads(spec: ToolSpec, need: Need) -> bool:
-    if need.kind == "service":
-        gets = bool(need.allow) and all(one.startswith(("GET ", "HEAD ")) for one in need.allow)
-        return gets or (spec.name, need.service) == ("web_search", "search")
-    return need.access == "read" and need.kind not in ("writable_file", "recipients", "command")
 
 
 def _reply(text: str, images: Sequence[Image], label: Label, facts: JsonObject, *, error: bool) -> JsonObject:

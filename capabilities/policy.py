@@ -219,6 +219,7 @@ class Table(Value):
     sandbox: Sandbox
     proxy: Proxy | None
     oauth: dict[str, JsonObject]
+    schedules: tuple[JsonObject, ...]
 
     @property
     def folder(self) -> str:

@@ -75,8 +75,8 @@ class Converse(Value):
     images: tuple[Image, ...] = ()
     """Attached ones."""
     unattended: bool = False
-    patient: bool = False
-    """Wait minutes for a model that cannot be reached, as a job must on a computer that has just woken."""
+    job: bool = False
+    """It waits minutes for a model that cannot be reached, and repeats no call that a restart cut short."""
     todo: bool = False
     """Also offer the loop's own to-do list."""
     news: str = ""

@@ -82,6 +82,7 @@ def world(cli, model, tmp_path):
             web.hosts = ["*"]
             shell.hosts = ["*"]
             rules = [{{ verdict = "deny", tool = ["fetch", "shell"] }}]
+            schedules.morning-brief = {{ task = "Brief me", grants = [], at = "07:00" }}
             tools.mine.path = "{tmp_path}/mine.py"
             calendars.calendar.path = "{cli.folder}/home.ics"
             [mail.mail]

@@ -1,6 +1,8 @@
 """`lockgate serve` as a process, and the restarting of its services."""
 
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -51,3 +53,16 @@ async def test_a_service_that_fails_is_started_again_ever_more_slowly(autojump_c
     await keep_running("phone", service, Host(None, tmp_path, log.append, nursery))
     assert starts == [0, 1, 3, 7]
     assert log[0] == "phone failed, and starts again in 1 s: no network"
+
+
+def test_the_unit_runs_this_installation_and_holds_no_secret(tmp_path):
+    (policy := tmp_path / 'my "100%" $policy.toml').write_text("")
+    command = [Path(sys.executable).with_name("lockgate"), "serve", "--unit", "--policy", policy.name, "--port", "8123"]
+    variables = os.environ | {"ANTHROPIC_API_KEY": "sk-never-in-a-unit"}
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=60)
+    (start,) = re.findall("^ExecStart=(.*)", done.stdout, re.M)
+
+    words = shlex.split(start.replace("%%", "%").replace("$$", "$"))
+    assert words == [sys.executable, "-P", "-m", "lockgate", "serve", "--policy", str(policy), "--port", "8123"]
+    assert f"XDG_STATE_HOME={os.environ['XDG_STATE_HOME']}" in done.stdout
+    assert "ANTHROPIC_API_KEY" in done.stderr and "sk-never" not in done.stdout + done.stderr

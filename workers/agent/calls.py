@@ -1,5 +1,6 @@
 """A model's tool calls: made fit for either API, put to the kernel once, and each given a result."""
 
+import itertools
 import json
 import re
 import secrets
@@ -8,10 +9,12 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from pydantic import JsonValue, ValidationError
 from pydantic_core import from_json
 
+from lockgate.capabilities.effects import can_be_repeated
 from lockgate.capabilities.manifest import MAX_NESTING
 from lockgate.capabilities.relayed import MAX_CALLS_AT_ONCE, CallTools, Results, ToolCall
-from lockgate.workers.agent import todo
-from lockgate.workers.agent.entries import Block, Call, Outcomes, Result, Sealed
+from lockgate.capabilities.specs import ToolSpec
+from lockgate.workers.agent import prompts, todo
+from lockgate.workers.agent.entries import Block, Call, Entry, Outcomes, Result, Sealed, Task, Turn
 from lockgate.workers.agent.transcript import Transcript
 from lockgate.workers.channel import Channel
 
@@ -50,13 +53,29 @@ def replayed(call: Call) -> tuple[str, dict[str, JsonValue]]:
     return request.tool, request.arguments
 
 
-def run_calls(channel: Channel, transcript: Transcript, calls: Sequence[Call], show_list: Show | None) -> None:
+def cut_short(entries: Sequence[Entry], tools: Sequence[ToolSpec]) -> list[ToolCall]:
+    """The latest task's calls whose outcome is unknown, and whose effect would be doubled by a repeat."""
+    latest = [*itertools.takewhile(lambda entry: not isinstance(entry, Task), reversed(entries))]
+    results = (result for entry in latest if isinstance(entry, Outcomes) for result in entry.results)
+    unknown = {result.call for result in results if result.text == prompts.OUTCOME_UNKNOWN}
+    calls = (
+        replayed(call) for entry in latest if isinstance(entry, Turn) for call in entry.calls if call.id in unknown
+    )
+    harmless = {tool.name for tool in tools if can_be_repeated(tool)}
+    return [ToolCall(tool=tool, arguments=arguments) for tool, arguments in calls if tool not in harmless]
+
+
+def run_calls(
+    channel: Channel, transcript: Transcript, calls: Sequence[Call], show_list: Show | None, barred: Sequence[ToolCall]
+) -> None:
     """With `show_list`, a call of the to-do list is answered here."""
     for start in range(0, len(calls), MAX_CALLS_AT_ONCE):
-        transcript.append(_run_together(channel, calls[start : start + MAX_CALLS_AT_ONCE], show_list))
+        transcript.append(_run_together(channel, calls[start : start + MAX_CALLS_AT_ONCE], show_list, barred))
 
 
-def _run_together(channel: Channel, calls: Sequence[Call], show_list: Show | None) -> Outcomes:
+def _run_together(
+    channel: Channel, calls: Sequence[Call], show_list: Show | None, barred: Sequence[ToolCall]
+) -> Outcomes:
     requests: dict[str, ToolCall] = {}
     results: dict[str, Result] = {}
     for call in calls:
@@ -64,8 +83,10 @@ def _run_together(channel: Channel, calls: Sequence[Call], show_list: Show | Non
             if show_list is not None and call.tool == todo.NAME:
                 text = todo.update(_request(call).arguments, show_list)
                 results[call.id] = Result(call=call.id, text=text, error=False)
+            elif (request := _request(call)) in barred:
+                results[call.id] = Result(call=call.id, text=prompts.NOT_REPEATED, error=True)
             else:
-                requests[call.id] = _request(call)
+                requests[call.id] = request
         except ValueError as error:
             sent = f"{call.tool[:_QUOTED]} {call.arguments[:_QUOTED]}"
             results[call.id] = Result(call=call.id, text=f"Not run: {error}. You sent: {sent}", error=True)

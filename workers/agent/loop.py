@@ -11,7 +11,7 @@ from lockgate.capabilities.replies import Route
 from lockgate.capabilities.requests import MAX_RESULT, ChooseRoute, Failed
 from lockgate.workers.agent import prompts, summary, todo
 from lockgate.workers.agent.apis import Models
-from lockgate.workers.agent.calls import run_calls, with_sound_ids
+from lockgate.workers.agent.calls import cut_short, run_calls, with_sound_ids
 from lockgate.workers.agent.entries import Call, Note, Outcomes, Result, Task, Text, Turn
 from lockgate.workers.agent.exchange import Completion, Prompt
 from lockgate.workers.agent.failures import Failure, TooLong, Transient, named, one_line
@@ -57,7 +57,8 @@ class _Loop:
         self._system = prompts.system_prompt(order.briefing)
         self._keeps_list = order.todo and all(tool.name != todo.NAME for tool in order.tools)
         self._tools = (*order.tools, todo.spec()) if self._keeps_list else order.tools
-        self._progress = Progress(channel, unattended=order.unattended, patient=order.patient)
+        self._progress = Progress(channel, unattended=order.unattended, patient=order.job)
+        self._cut_short = cut_short(transcript.entries, order.tools) if order.job else []
         self._models = Models(channel, self._progress.notice)
         self._unfinished: list[str] = []
         """What each of the unfinished turns in a row has added to the answer."""
@@ -104,7 +105,8 @@ class _Loop:
         if turn.calls and completion.stop == "calls":
             self._transcript.append(turn)
             self._unfinished.clear()
-            run_calls(self._channel, self._transcript, turn.calls, self._progress.notice if self._keeps_list else None)
+            show_list = self._progress.notice if self._keeps_list else None
+            run_calls(self._channel, self._transcript, turn.calls, show_list, self._cut_short)
             return None
         if turn.text.strip() and not turn.calls and completion.stop in ("end", "calls"):
             self._transcript.append(turn)

@@ -39,6 +39,10 @@ OUTCOME_UNKNOWN = (
     "The run was interrupted, so the outcome of this call is unknown: it may or may not have taken "
     "effect. It has not been run again. Check before you repeat it, and tell the person."
 )
+NOT_REPEATED = (
+    "Not run: this same call was under way when the job was interrupted, and may have taken effect. "
+    "Do not do it by other means. Tell the person, who can check."
+)
 
 
 def system_prompt(briefing: str) -> str:

@@ -34,6 +34,9 @@ def _zone(name: str, info: ValidationInfo) -> str:
     return name
 
 
+Zone = Annotated[str, AfterValidator(_zone)]
+
+
 class Calendar(Section):
     caldav: Annotated[BaseUrl, AfterValidator(encrypted)] | None = None
     """A calendar's own URL, or its account's."""
@@ -45,7 +48,7 @@ class Calendar(Section):
     oauth: AccountOAuth | None = None
     path: Location | None = None
     url: Annotated[Url | Secret, PlainValidator(_feed)] | None = None
-    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    timezone: Zone | None = None
     label: Declared | None = None
     clearance: Level | None = None
 

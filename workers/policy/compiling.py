@@ -60,6 +60,7 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         gateway_clearance=document.gateway.clearance or default,
         secrets=(*secrets, *filter(None, logins)),
         oauth=login_settings(document),
+        schedules=tuple(one.compiled(name).model_dump(mode="json") for name, one in document.schedules.items()),
         limits=Limits(**dict(document.limits)),
         keep_days=document.ledger.keep_days,
         sandbox=Sandbox(**dict(document.sandbox)),

@@ -151,7 +151,7 @@ def _parse(data: bytes, order: Compile, disk: Disk) -> tuple[Policy, bytes]:
 
     document, rules = _validated(source, Context(_level_names(source), resolve, find, checked_before=False))
     table = table_of(document, hashlib.sha256(data).hexdigest()[:16], order, disk)
-    return Policy(document, table, rules), json.dumps([source, paths, plugins]).encode()
+    return Policy(document, table, rules), json.dumps([source, paths, plugins], default=str).encode()
 
 
 def _validated(source: dict[str, Any], context: Context) -> tuple[Document, tuple[Rule, ...]]:

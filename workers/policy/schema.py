@@ -41,6 +41,7 @@ from lockgate.workers.policy.parts import (
 )
 from lockgate.workers.policy.programs import Confined, Shell
 from lockgate.workers.policy.proxy import Proxy
+from lockgate.workers.policy.schedules import Schedule
 from lockgate.workers.policy.servers import Mcp
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -318,6 +319,7 @@ class Document(Section):
     screens: dict[Name, Screens] = {}
     audiences: dict[Name, Audience] = {}
     gateway: Gateway = Field(default_factory=Gateway.model_construct)
+    schedules: Annotated[dict[Name, Schedule], Field(max_length=256)] = {}
     approvals: Approvals = Field(default_factory=Approvals.model_construct)
     limits: Limits = Field(default_factory=Limits.model_construct)
     ledger: Ledger = Field(default_factory=Ledger.model_construct)
@@ -373,4 +375,16 @@ class Document(Section):
         for name in self.plan.reviewed if self.plan else ():
             if name not in (known := [*self.tools, *self.mcp]):
                 raise ValueError(f"plan.reviewed: there is no plugin or server {name!r}{suggestion(name, known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _schedules_can_run(self) -> Self:
+        for name, schedule in self.schedules.items():
+            schedule.check_grants(name, self.usable + ["search"] * (self.search is not None))
+            if (route := schedule.route) is not None and route not in self.models:
+                raise ValueError(
+                    f"schedules.{name}.route: there is no such route{suggestion(route, list(self.models))}"
+                )
+            if schedule.deliver == "mail" and not any(account.smtp for account in self.mail.values()):
+                raise ValueError(f'schedules.{name}.deliver: "mail" needs a [mail] account with `smtp`')
         return self

@@ -7,12 +7,10 @@ import json
 import time
 from dataclasses import dataclass
 
-from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.failures import MAY_HAVE_GONE, Refuse
 from lockgate.kernel.store.folder import Store
 
 RECENT_SECONDS = 600
-
-UNKNOWN = "It is unknown whether it was delivered, and it will not be sent again; check with a recipient."
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,9 @@ class Attempt:
                 )
                 raise Refuse("failed", reason)
             elif digest == self.digest and (recent or session == self.session):
-                raise Refuse("failed", f"This same mail was handed to the server before, with no answer. {UNKNOWN}")
+                raise Refuse(
+                    "failed", f"This same mail was handed to the server before, with no answer. {MAY_HAVE_GONE}"
+                )
 
     def begin(self) -> None:
         """One transaction, so that of two kernels with the same mail only one goes on."""

@@ -2,10 +2,10 @@
 
 import contextlib
 
-from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.failures import MAY_HAVE_GONE, Refuse
 from lockgate.capabilities.scopes import MailScope
 from lockgate.kernel.brokers.mail.login import Server, log_in
-from lockgate.kernel.brokers.mail.once import UNKNOWN, Attempt
+from lockgate.kernel.brokers.mail.once import Attempt
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.secrets import Secrets
 
@@ -31,11 +31,11 @@ async def deliver(permit: Permit, secrets: Secrets, message: bytes, attempt: Att
             await server.send(stuffed(message))
             answer = await server.smtp(".")
         except Refuse as refusal:
-            raise Refuse("failed", f"{refusal} The mail was on its way. {UNKNOWN}") from None
+            raise Refuse("failed", f"{refusal} The mail was on its way. {MAY_HAVE_GONE}") from None
         if 400 <= answer[0] < 600:
             attempt.refused()
         elif answer[0] != 250:
-            raise Refuse("failed", f"{server.name} gave no clear answer to the mail. {UNKNOWN}")
+            raise Refuse("failed", f"{server.name} gave no clear answer to the mail. {MAY_HAVE_GONE}")
         _expect(server, answer, "the message", 250)
         attempt.accepted()
         with contextlib.suppress(Refuse):

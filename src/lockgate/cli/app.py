@@ -36,6 +36,7 @@ COMMANDS = {
     "approvals": "List and answer held calls.",
     "dashboard": "See sessions, held calls and settings in a browser.",
     "serve": "Stay up: the dashboard, schedules and a chat channel.",
+    "schedules": "List the policy's schedules, or run one now.",
     "explain": "Say why a call got its verdict, or what one would get.",
     "relabel": "Show or set the label of a file or a note.",
     "undo": "Put back what a session changed.",

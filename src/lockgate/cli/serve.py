@@ -11,7 +11,10 @@ import typer
 from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.options import Places, Policy, State, new_app
 from lockgate.cli.text import line
-from lockgate.serve.process import ADDRESS_FILE, open_serve
+from lockgate.client import Kernel
+from lockgate.serve.presence import ADDRESS_FILE
+from lockgate.serve.process import open_serve
+from lockgate.serve.unit import unit_for
 
 app = new_app()
 
@@ -19,6 +22,7 @@ app = new_app()
 @app.command()
 def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65_535, help="The dashboard's. 0 is any free one.")] = 0,
+    unit: Annotated[bool, typer.Option("--unit", help="Print a systemd user unit that runs this, and exit.")] = False,
     policy: Policy = None,
     state: State = None,
 ) -> int:
@@ -27,6 +31,9 @@ def serve(
     Whoever has the dashboard's address can approve calls, until it stops.
     """
     places = Places(policy, state)
+    if unit:
+        _print_unit(places.absolute(), port)
+        return 0
 
     async def stay_up() -> int:
         async with open_serve(places.policy, places.state, _log, port) as host:
@@ -40,6 +47,20 @@ def serve(
 
     status = Interrupts().run(stay_up)
     return 0 if status == 128 + signal.SIGTERM else status
+
+
+def _print_unit(places: Places, port: int) -> None:
+    options = {"--policy": places.policy, "--state": places.state, "--port": port}
+    given = [word for name, value in options.items() if value for word in (name, str(value))]
+    # -P: the working folder is the person's home, where a task may have been let write.
+    text = unit_for([sys.executable, "-P", "-m", "lockgate", "serve", *given], os.environ)
+    for name in places.query(_variables_named):
+        _log(f"A unit does not get your shell's {name}. Give that secret in the policy as a file or a command.")
+    print(text, end="")
+
+
+async def _variables_named(kernel: Kernel) -> list[str]:
+    return sorted({secret.env for secret in (await kernel._connection.table()).secrets if secret.env})
 
 
 def _log(text: str) -> None:

@@ -12,7 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import anyio
+
 from lockgate.capabilities.events import Ask, Decision, Outcome, Result
+from lockgate.capabilities.failures import MAY_HAVE_GONE
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
 from lockgate.capabilities.inert import inert
 from lockgate.capabilities.places import default_policy, default_state
@@ -58,11 +61,17 @@ class Delivery:
         if "send_mail" not in [offer.spec.name for offer in await session.tools()]:
             raise UsageError("--deliver needs a [mail] account with `smtp`, and this job has none")
 
-    async def send(self, session: Session, outcome: Outcome, *, resumed: bool = False) -> None:
-        """Raises if the answer was not sent. A mail that the gate allowed is never tried again."""
+    async def send(
+        self, session: Session, outcome: Outcome, *, resumed: bool = False, pauses: Sequence[float] = ()
+    ) -> None:
+        """Raises if the answer was not sent. After each of `pauses` it is tried again, if none of it can have gone."""
         held = [ask for ask in await self.kernel.held() if ask.id in outcome.held]
         subject = self._subject(outcome, resumed=resumed)
-        result = await self._mail(session, subject, self._report(outcome, held))
+        result = await self._mail(session, subject, report := self._report(outcome, held))
+        for pause in pauses:
+            if result.verdict == "allow" and result.error and MAY_HAVE_GONE not in result.text:
+                await anyio.sleep(pause)
+                result = await self._mail(session, subject, report)
         if result.verdict == "allow":
             if result.error:
                 raise LockgateError(f"the answer was not mailed: {_fault(result)}")

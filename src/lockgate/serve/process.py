@@ -1,10 +1,8 @@
 """Starts the kernel, the dashboard and the services, and stops them in the opposite order."""
 
 import contextlib
-import fcntl
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
 
 import trio
 
@@ -12,10 +10,9 @@ from lockgate.client import LockgateError
 from lockgate.dashboard.server import open_dashboard
 from lockgate.sandbox.linux import process_descriptor
 from lockgate.serve.host import Host
+from lockgate.serve.presence import claimed, folder_in
 from lockgate.serve.restarting import keep_running
 from lockgate.serve.services import services
-
-ADDRESS_FILE = "address"
 
 
 @contextlib.asynccontextmanager
@@ -25,7 +22,7 @@ async def open_serve(
     """Serve for as long as the block lasts. It fails if the kernel dies, so that whoever started it starts afresh."""
     async with open_dashboard(policy, state, port) as board:
         kernel = await board.kernel()
-        with _claimed(Path(kernel.state, "serve"), board.access.url) as folder:
+        with claimed(folder_in(kernel.state), board.access.url) as folder:
             async with trio.open_nursery() as nursery:
                 host = Host(board.kernel, folder, log, nursery)
                 nursery.start_soon(_watch_kernel, kernel.pid)
@@ -33,23 +30,6 @@ async def open_serve(
                     nursery.start_soon(keep_running, name, service, host)
                 yield host
                 nursery.cancel_scope.cancel()
-
-
-@contextlib.contextmanager
-def _claimed(folder: Path, address: str) -> Iterator[Path]:
-    """The lock is on the folder, and the system releases it if this process dies."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    with contextlib.ExitStack() as held:
-        held.callback(os.close, lock := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LockgateError(f"another `lockgate serve` is already running on {folder.parent}") from None
-        file = folder / ADDRESS_FILE
-        held.callback(file.unlink, missing_ok=True)
-        file.touch(mode=0o600)
-        file.write_text(f"{address}\n")
-        yield folder
 
 
 async def _watch_kernel(pid: int) -> None:

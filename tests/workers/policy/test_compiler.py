@@ -49,6 +49,7 @@ EVERY_SECTION = """
     audiences.team = { clearance = "team", members = ["ann@example.com"] }
     gateway.clearance = "open"
     approvals.expire_after = "2d"
+    schedules.brief = { task = "Hi", grants = ["use:home"], at = "7:00", timezone = "Asia/Tokyo", folder = "link" }
     limits.turns = 5
     plan.reviewed = ["wiki"]
     proxy = { url = "http://proxy.example:3128", user = "me", password.file = "pass", direct = ["*.example"] }

@@ -184,7 +184,7 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
         tools=specs,
         images=images,
         unattended=not context.attended,
-        patient=context.job is not None and context.task.deliver is not None,
+        job=context.job is not None and context.task.deliver is not None,
         todo=bool(specs) and context.session.history.errand is None,
         compact=command.compact,
     )
