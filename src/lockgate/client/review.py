@@ -92,7 +92,7 @@ def _code_key(table: str, name: str, path: str | None) -> str:
 
 async def _plugin(connection: Connection, draft: str | None, table: Table, name: str) -> Finding:
     plugin = table.resources[name].plugin
-    key = _code_key("tools", name, plugin and plugin.path)
+    key = _code_key("tools", name, plugin.path if plugin else None)
     try:
         tools = codec_of(Described).decode((await connection.attempt("plugin", name, draft=draft)).encode()).tools
     except (LockgateError, ProtocolError) as error:
