@@ -13,7 +13,6 @@ import socket
 import struct
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 
 from lockgate.sandbox.linux import syscall
 from lockgate.sandbox.programs.descriptors import AT_FDCWD, Identity, identity, link_to
@@ -30,6 +29,7 @@ from lockgate.sandbox.warden.outcomes import Done, Outcome, Resume
 MAX_SERVERS = 256
 _LONGEST_ADDRESS = 128
 _CONNECT_SECONDS = 1
+_NO_SERVER = (errno.ECONNREFUSED, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.ENETUNREACH)
 _LOCALHOST = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -140,8 +140,11 @@ class Sockets:
             return self._to_own_server(family, str(host), port)
         # `localhost` has two addresses, and a client must not get the host's server by trying the other one first.
         for own in ((family, str(host)), *_LOCALHOST.items()):
-            with suppress(OSError):
+            try:
                 return self._to_own_server(*own, port)
+            except OSError as error:
+                if error.errno not in _NO_SERVER:
+                    raise
         return self._to_proxy(b"CONNECT %b HTTP/1.1\r\nhost: %b\r\n%b: 1\r\n\r\n" % (named, named, UNANSWERED))
 
     def _named(self, address: str, port: int) -> bytes | None:

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from lockgate.capabilities.programs import Program
 from lockgate.sandbox.programs.system import WITHHELD
 from lockgate.sandbox.programs.toolchain import toolchain
 
@@ -129,3 +130,8 @@ async def test_the_systems_settings_that_may_hold_credentials_read_as_empty(box)
     present = [path for path in WITHHELD if os.path.isfile(path)]
     assert (await box.output(["cat", os.devnull, *present])).strip() == ""
     assert "Permission denied" in (await box.run("ls /etc")).err
+
+
+async def test_with_namespaces_the_temporary_folder_leaves_room_for_a_browsers_socket(box):
+    ran = await box.run_program(Program(argv=("sh", "-c", 'touch "$TMPDIR/a" && printf %s "$TMPDIR"')))
+    assert ran.code == 0 and (len(ran.out) <= 62 or not box.namespaces)
