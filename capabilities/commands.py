@@ -10,6 +10,7 @@ from pydantic import Field
 
 from lockgate.capabilities.control import Answer as Answer
 from lockgate.capabilities.control import Boot as Boot
+from lockgate.capabilities.control import ChannelRequest as ChannelRequest
 from lockgate.capabilities.control import Choice as Choice
 from lockgate.capabilities.control import DecideAgain as DecideAgain
 from lockgate.capabilities.control import Exec as Exec
@@ -193,5 +194,6 @@ Command = (
     | Relabel
     | AskJudge
     | Try
+    | ChannelRequest
 )
 COMMANDS: Codec[Command] = Codec(Annotated[Command, Field(discriminator="kind")])

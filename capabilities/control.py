@@ -122,6 +122,18 @@ class Answer(Value):
     """It came from a gateway's client, which may or may not have asked the person."""
     why: Dropping | None = None
     """Nobody said no: the call no longer counts."""
+    by_channel: bool = False
+    """It came from the chat channel."""
+
+
+class ChannelRequest(Value):
+    """One request to the chat channel's server. `sessions` are those whose content it carries."""
+
+    kind: Literal["channel_request"] = "channel_request"
+    method: Literal["GET", "POST", "PUT"]
+    url: str
+    body: str = ""
+    sessions: tuple[str, ...] = ()
 
 
 class DecideAgain(Value):
@@ -219,6 +231,13 @@ class Reported(Value):
 
     event: Literal["reported"] = "reported"
     parts: tuple[str, ...]
+
+
+class ChannelResponse(Value):
+    event: Literal["channel_response"] = "channel_response"
+    status: int | None
+    """None if nothing was sent, because the channel is not cleared for it."""
+    body: bytes = b""
 
 
 class Relabelled(Value):

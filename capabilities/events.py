@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lockgate.capabilities.chain import Row
+from lockgate.capabilities.control import ChannelResponse as ChannelResponse
 from lockgate.capabilities.control import Choice
 from lockgate.capabilities.control import Error as Error
 from lockgate.capabilities.control import Exited as Exited
@@ -379,6 +380,7 @@ Event = (
     | Explanation
     | Flip
     | Reported
+    | ChannelResponse
     | Overview
     | Classified
     | PinReport

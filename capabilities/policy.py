@@ -55,9 +55,9 @@ class Endpoint(Value):
 
     url: Url | Secret
     key: Secret | None = None
-    placement: Literal["bearer", "basic", "header", "query"] = "bearer"
+    placement: Literal["bearer", "basic", "header", "query", "path"] = "bearer"
     name: str = ""
-    """Of the user, the header or the query parameter."""
+    """Of the user, the header, the query parameter, or the part of the path that stands for the key."""
     headers: tuple[tuple[str, str], ...] = ()
     allow: tuple[str, ...] = ()
     """The requests that a tool or a program may make, such as `GET /v1/*`."""
@@ -159,6 +159,14 @@ class Route(Value):
         return Endpoint(url=self.url, key=self.key, also_in=also_in, headers=tuple((headers | self.headers).items()))
 
 
+class Channel(Value):
+    """The owner's chat. It is no resource, so no grant or handle can name it."""
+
+    endpoint: Endpoint
+    clearance: str
+    settings: JsonObject
+
+
 class Proxy(Value):
     url: Url
     user: str
@@ -213,6 +221,7 @@ class Table(Value):
     audiences: dict[str, str]
     """Clearances, by name."""
     gateway_clearance: str
+    channel: Channel | None
     secrets: tuple[Secret, ...]
     limits: Limits
     keep_days: int | None

@@ -16,7 +16,18 @@ from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.tasks import tasks
 from lockgate.capabilities.values import Value
 from lockgate.kernel import reader
-from lockgate.kernel.commands import explaining, forget, opening, relabel, restore, revoke, trying, undo, working
+from lockgate.kernel.commands import (
+    chat_channel,
+    explaining,
+    forget,
+    opening,
+    relabel,
+    restore,
+    revoke,
+    trying,
+    undo,
+    working,
+)
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.errors import reason_for
 from lockgate.kernel.front import Front
@@ -46,6 +57,7 @@ COMMANDS: Mapping[type[Value], Callable[[Kernel, Front, Any], Awaitable[None]]] 
     control.ShowSetAside: restore.show,
     control.Restore: restore.restore,
     control.Try: trying.attempt,
+    control.ChannelRequest: chat_channel.request,
 }
 FROM_FRONT_END = codec_of(control.Boot, *COMMANDS, most_values=None)
 

@@ -6,11 +6,11 @@ from lockgate.capabilities import scopes
 from lockgate.capabilities.failures import Refuse
 from lockgate.capabilities.grants import Grant
 from lockgate.capabilities.labels import Label
-from lockgate.capabilities.policy import Endpoint, Resource, Route
+from lockgate.capabilities.policy import Channel, Endpoint, Resource, Route
 from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.reach import Bounds
 
-Use = scopes.Scope | ConnectionScope | Route
+Use = scopes.Scope | ConnectionScope | Route | Channel
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,6 @@ class Permit:
 
     @property
     def endpoint(self) -> Endpoint:
-        if (endpoint := (self.use if isinstance(self.use, Route) else self.resource).endpoint) is None:
+        if (endpoint := (self.use if isinstance(self.use, Route | Channel) else self.resource).endpoint) is None:
             raise Refuse("failed", f"the policy no longer gives a server for {self.name}")
         return endpoint

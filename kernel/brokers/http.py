@@ -1,7 +1,7 @@
 """One HTTP request to an endpoint of the policy, with no redirect or cookie, and no retry but with a renewed token.
 
 This is the only place that adds a credential to a request. It goes only to its endpoint's origin, and only into the
-header or query parameter that is meant for it, since a server may store or repeat any other part.
+header, query parameter or part of the path that is meant for it, since a server may store or repeat any other part.
 """
 
 import base64
@@ -176,6 +176,8 @@ class Http:
         if endpoint.placement == "query":
             pair = f"{quote_plus(endpoint.name)}={quote_plus(key)}"
             return replace(url, target=f"{url.target}{'&' if '?' in url.target else '?'}{pair}"), headers
+        if endpoint.placement == "path":
+            return replace(url, target=url.target.replace(endpoint.name, quote_plus(key, safe=":"), 1)), headers
         if endpoint.placement == "header":
             return url, headers | {endpoint.name.lower(): key}
         value = self._basic(f"{endpoint.name}:{key}", key) if endpoint.placement == "basic" else f"Bearer {key}"

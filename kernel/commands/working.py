@@ -7,6 +7,7 @@ from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate, Withd
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
+from lockgate.kernel.commands import chat_channel
 from lockgate.kernel.context import Context
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
@@ -69,6 +70,8 @@ async def answer(kernel: Kernel, front: Front, command: Answer) -> None:
         raise Misuse(f"the call {id} has already been answered")
     if command.choice not in (choices := json.loads(held)["ask"]["choices"]):
         raise Misuse(f"the call {id} takes one of these answers: {', '.join(choices)}")
+    if command.by_channel and command.choice != "no":
+        chat_channel.check_approval(kernel, command, session_id, json.loads(held)["ask"]["label"]["level"])
     with kernel.store.database.transaction():
         passed_on = kernel.store.held.pass_on(command)
     if passed_on:

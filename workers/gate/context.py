@@ -169,7 +169,7 @@ class Context:
         if self.audience is None:
             return None
         policy, entry = self.policy, self.policy.document.audiences.get(self.audience)
-        clearance = policy.levels.lowest if entry is None else entry.clearance or policy.usual
+        clearance = policy.table.audiences.get(self.audience, policy.levels.lowest)
         members = tuple(recipient(address, self.last_grant()) for address in (entry.members if entry else ()))
         request = Request(tool="", digest="", destinations=members, reads=reads)
         return withholds(self.state(request), request, self.audience, clearance)

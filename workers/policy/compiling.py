@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from lockgate.capabilities import policy
+from lockgate.capabilities.chat_channel import AUDIENCE
 from lockgate.capabilities.compiling import Compile
 from lockgate.capabilities.labels import Label, Levels
 from lockgate.capabilities.manifest import JsonObject
@@ -28,6 +29,11 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
     default = default_level(levels)
     routes = routes_of(document, default, order.variables)
     secrets = (*(route.key for route in routes if route.key), *(one.source for one in _secrets(document)))
+    audiences = {name: entry.clearance or default for name, entry in document.audiences.items()}
+    channel = None
+    if document.channel is not None:
+        channel = document.channel.compiled(default, secrets)
+        secrets, audiences = (*secrets, document.channel.token.source), audiences | {AUDIENCE: channel.clearance}
     logins = (
         *(mail_login(name, account) for name, account in document.mail.items()),
         *(calendar_login(name, calendar) for name, calendar in document.calendars.items()),
@@ -56,7 +62,8 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         guest_routes=(*routes, *other_apis(document, default, order.variables)),
         judge_route=document.judge.route,
         plan_route=(document.plan.route if document.plan else None) or document.judge.route,
-        audiences={name: entry.clearance or default for name, entry in document.audiences.items()},
+        audiences=audiences,
+        channel=channel,
         gateway_clearance=document.gateway.clearance or default,
         secrets=(*secrets, *filter(None, logins)),
         oauth=login_settings(document),

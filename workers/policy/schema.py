@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from lockgate.capabilities.chat_channel import AUDIENCE
 from lockgate.capabilities.durations import parse_duration
 from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.labels import Name
@@ -19,6 +20,7 @@ from lockgate.capabilities.scopes import Endpoint
 from lockgate.capabilities.urls import Url
 from lockgate.workers.policy.accounts import Mail
 from lockgate.workers.policy.calendars import Calendar
+from lockgate.workers.policy.channel import Channel
 from lockgate.workers.policy.parts import (
     Address,
     Addresses,
@@ -318,6 +320,7 @@ class Document(Section):
     screening: Screening = Field(default_factory=Screening.model_construct)
     screens: dict[Name, Screens] = {}
     audiences: dict[Name, Audience] = {}
+    channel: Channel | None = None
     gateway: Gateway = Field(default_factory=Gateway.model_construct)
     schedules: Annotated[dict[Name, Schedule], Field(max_length=256)] = {}
     approvals: Approvals = Field(default_factory=Approvals.model_construct)
@@ -365,6 +368,8 @@ class Document(Section):
             for name in names:
                 if names.count(name) > 1:
                     raise ValueError(f"the {what} {name!r} is used twice")
+        if self.channel is not None and AUDIENCE in self.audiences:
+            raise ValueError(f"[channel] is the audience {AUDIENCE!r}; give [audiences.{AUDIENCE}] another name")
         if "memory" in usable and not self.memory.enabled:
             raise ValueError("the name 'memory' would turn Lockgate's own memory back on; choose another")
         for name, program in self.programs.items():

@@ -19,7 +19,7 @@ _LAYOUTS: dict[str, dict[str, str]] = {
     "model": {"route": "{}", "label": " at {}"},
     "outcome": {"status": "{}", "seconds": " in {} s", "tokens": ", {} tokens", "reason": ": {}"},
     "label": {"label": "{}", "source": ", from {}"},
-    "answer": {"choice": "{}", "held": " to {}", "by": ", by the gateway's {}"},
+    "answer": {"choice": "{}", "held": " to {}", "by": ", by the {}"},
     "dropped": {"call": "{}  ", "why": "{}", "action": ": {}"},
     "report": {"job": "of {}, ", "deliver": "for the {}"},
     "standing": {"id": "{}  ", "choice": "{}", "destination": " for {}"},

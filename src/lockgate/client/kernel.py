@@ -162,6 +162,7 @@ class Kernel:
         *,
         duration: str | float = "1h",
         resume: bool | None = None,
+        by_channel: bool = False,
         on_set_aside: Callable[[events.SetAside], object] | None = None,
         on_answered: Callable[[events.Result | None], object] | None = None,
         on_event: OnEvent | None = None,
@@ -171,8 +172,9 @@ class Kernel:
 
         Returns None if it was refused, or if a run was waiting on it and performs it itself.
         With `resume`, which is the default for a job, the task then goes on unattended before this returns.
+        `by_channel` holds the answer to what the chat channel may give.
         """
-        command = build(commands.Answer, id=held, choice=choice, seconds=seconds_in(duration))
+        command = build(commands.Answer, id=held, choice=choice, seconds=seconds_in(duration), by_channel=by_channel)
         ask = await held_calls.find(self._connection, held)
         goes_on = ask.task is not None and (ask.job is not None if resume is None else resume)
         async with self._while_resuming(ask) if goes_on else contextlib.nullcontext():

@@ -50,6 +50,7 @@ EVERY_SECTION = """
     gateway.clearance = "open"
     approvals.expire_after = "2d"
     schedules.brief = { task = "Hi", grants = ["use:home"], at = "7:00", timezone = "Asia/Tokyo", folder = "link" }
+    channel = { api = "matrix", url = "https://chat.example", token.file = "bot", grants = ["read:link"] }
     limits.turns = 5
     plan.reviewed = ["wiki"]
     proxy = { url = "http://proxy.example:3128", user = "me", password.file = "pass", direct = ["*.example"] }

@@ -115,7 +115,7 @@ def accept(context: Context, held: Held, answer: Answer) -> bool:
     stands = answer.choice not in ("no", "once")
     standing = [_standing(context, held, answer, cover) for cover in held.ask.covers if stands]
     with session.change():
-        by = {"by": "client"} if answer.by_client else {}
+        by = {"by": "client"} if answer.by_client else {"by": "channel"} if answer.by_channel else {}
         session.write("answer", {"held": held.ask.id, "choice": answer.choice, "digest": held.digest, **by})
         approved = Approved(held.digest, shown=held.ask.destinations)
         context.apply(Declined(held.digest) if answer.choice == "no" else approved)

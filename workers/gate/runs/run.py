@@ -157,7 +157,8 @@ async def _prepare(context: Context, command: commands.Run) -> tuple[Converse, S
     """Find out all that can be found out before the session is changed."""
     grant, given, images = context.grant(), command.attachment, tuple[Image, ...]()
     if command.document:
-        given, images = await _read_document(context, command.document)
+        text, images = await _read_document(context, command.document)
+        given = f"{given}\n\n{text}"[:MAX_RESULT] if given else text
     if given and grant.policy.route_for(grant.policy.usual) is None:
         raise Misuse(f"attached input is {grant.policy.usual}, and no model route is cleared for that")
     await discover_servers(context, set(grant.uses))
