@@ -11,7 +11,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents test-firefox lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents test-firefox test-channels lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -21,6 +21,7 @@ help:
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
 	@echo 'make test-firefox [ARGS="..."]     run the browser tests of the dashboard in Firefox'
+	@echo 'make test-channels                 run the chat channel against a real Synapse and a stand-in for Telegram'
 	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
@@ -67,6 +68,16 @@ test-agents: .venv/.installed-test .venv-agents/.installed
 	npm install --silent --no-audit --no-fund --prefix .venv-agents @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 	$(BIN)/python -m venv .venv-agents/python
 	.venv-agents/python/bin/python -m pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.115.1
+	@touch $@
+
+test-channels: .venv/.installed-test .venv-synapse/.installed
+	$(BIN)/pytest -n 2 tests/serve/real_matrix.py tests/serve/whole_telegram.py $(ARGS)
+
+# Synapse brings many packages of its own, so it is kept out of .venv.
+.venv-synapse/.installed: | $(BIN)/pip
+	@echo "Installing Synapse into .venv-synapse" >&2
+	@$(BIN)/python -m venv .venv-synapse
+	@.venv-synapse/bin/python -m pip install --quiet --disable-pip-version-check matrix-synapse==1.163.2 >&2
 	@touch $@
 
 # The reference MCP servers from npm. Without them, their tests are skipped.

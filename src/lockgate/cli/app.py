@@ -32,6 +32,7 @@ COMMANDS = {
     "doctor": "Test the confinement on this host, and the policy.",
     "tools": "List what each tool may touch, call one, or pin a server.",
     "mcp": "Offer the policy's tools to an MCP client, on stdio.",
+    "phone": "Pair a phone with the chat channel, or unpair it.",
     "sessions": "List the latest sessions.",
     "approvals": "List and answer held calls.",
     "dashboard": "See sessions, held calls and settings in a browser.",

@@ -6,8 +6,10 @@ import sys
 from lockgate.capabilities.events import Finding
 from lockgate.cli.options import Json, Places, Policy, State, new_app, print_json
 from lockgate.cli.screen import Screen, Tone
+from lockgate.client import Kernel
 from lockgate.client.doctor import unconfined
 from lockgate.sandbox import Unconfinable, check_host
+from lockgate.serve.channel import checking
 from lockgate.wording import count
 
 _TONES: dict[str, Tone] = {"ok": "green", "note": "yellow", "fail": "red"}
@@ -28,13 +30,17 @@ def doctor(as_json: Json = False, policy: Policy = None, state: State = None) ->
     except Unconfinable as error:
         findings = [unconfined(str(error))]
     else:
-        findings = places.query(lambda kernel: kernel.doctor(), "for the checks")
+        findings = places.query(_check, "for the checks")
     failed = sum(finding.grade == "fail" for finding in findings)
     if as_json:
         print_json(*findings)
     else:
         _show(Screen(sys.stdout), findings, failed)
     return int(failed > 0)
+
+
+async def _check(kernel: Kernel) -> list[Finding]:
+    return [*await kernel.doctor(), *await checking.findings(kernel)]
 
 
 def _show(screen: Screen, findings: list[Finding], failed: int) -> None:

@@ -6,7 +6,6 @@ session, where the agent has all that it did, and is never begun anew.
 
 import collections
 import contextlib
-import functools
 from collections.abc import AsyncIterator
 
 import trio
@@ -37,6 +36,7 @@ class Finisher:
         self.running = collections.Counter[str | None]()
         """How many runs each schedule has that have not ended."""
         self._host, self._limit = host, trio.Semaphore(AT_ONCE)
+        self._scopes: dict[str, trio.CancelScope] = {}
 
     async def take_over(self) -> None:
         """Carry on what an earlier process left, and note each task that this one resumes from now on."""
@@ -55,7 +55,27 @@ class Finisher:
         """For an entry of the notebook."""
         begun = self.notebook.pages.begun[id]
         self.running[begun.job] += 1
-        self._host.start_soon(f"session {begun.session}", functools.partial(self._finish, id, begun))
+        self._scopes[id] = scope = trio.CancelScope()
+
+        async def finish() -> None:
+            try:
+                with scope:
+                    await self._finish(id, begun)
+            finally:
+                del self._scopes[id]
+
+        self._host.start_soon(f"session {begun.session}", finish)
+
+    def resumed(self, session: str | None) -> list[str]:
+        """The entries under which that task is going on after an answer."""
+        return [id for id, one in self.notebook.pages.begun.items() if one.session == session and not one.task]
+
+    def abandon(self, session: str | None) -> None:
+        """The person has stopped a task that was going on after an answer, so no restart may take it up."""
+        for id in self.resumed(session):
+            self.notebook.write(begun={id: None})
+            if id in self._scopes:
+                self._scopes[id].cancel()
 
     @contextlib.asynccontextmanager
     async def _resuming(self, ask: Ask) -> AsyncIterator[None]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from lockgate.capabilities.events import Overview, Report
+from lockgate.capabilities.events import Overview
 from lockgate.client import Kernel
 
 SECONDS_BETWEEN_LOOKS = 1.0
@@ -20,8 +20,6 @@ class Host:
     log: Callable[[str], None]
     """One line for whoever runs the process. It may go to a system journal, so it holds nothing of a session's."""
     background: trio.Nursery
-    channel: Callable[[Report], Awaitable[None]] | None = None
-    """Tells the owner how a run ended. It gets a report again, under the same id, until it returns."""
 
     def start_soon(self, name: str, work: Callable[[], Awaitable[object]]) -> None:
         """Work that outlives a restart of the service that began it. If it fails, that is logged."""
