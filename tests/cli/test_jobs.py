@@ -153,3 +153,11 @@ def test_the_timers_service_runs_that_script_and_takes_held_calls_for_success():
     unit.read(EXAMPLES / "morning-brief.service")
     assert os.access(EXAMPLES / Path(unit["Service"]["ExecStart"]).name, os.X_OK)
     assert {"3", "75"} == set(unit["Service"]["SuccessExitStatus"].split())
+
+
+def test_approving_another_tasks_call_says_how_to_let_it_go_on(cli, model):
+    write = Turn(calls=[Call("write_file", {"path": "new.md", "content": "text"})])
+    cli.configure("judge.enabled = false", (agent := model([write, "Waiting.", "Written."])).route())
+    (id,) = cli.json("run", "Write it", "--unattended")[-1]["held"]
+    go_on = re.search(r"lockgate (run --resume \w+)", cli.run("approvals", "approve", id).stderr)[1]
+    assert cli.run(*go_on.split()).stdout.strip() == "Written." and "Wrote 4 bytes" in agent.requests[-1].text

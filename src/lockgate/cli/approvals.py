@@ -70,6 +70,8 @@ def show(held: Id, as_json: Json = False, policy: Policy = None, state: State = 
         if choice in offered_choices(ask):
             screen.entry(choice, choice_words(ask, choice))
             screen.command("", places.command("approvals", "approve", ask.id, *flags))
+    if ask.task is not None:
+        screen.entry("then", f"the job {ask.job} goes on" if ask.job else "with --resume, the task goes on")
     screen.command("no", places.command("approvals", "deny", ask.id))
 
 
@@ -130,9 +132,10 @@ def _answer(places: Places, held: str, choice: Choice, duration: str, *, resume:
 
     async def give() -> int:
         async with places.start() as kernel:
+            ask = await _find(kernel, held)
             with WAITING.showing("for the call"):
                 result = await kernel.answer(
-                    held,
+                    ask.id,
                     choice,
                     duration=duration,
                     resume=resume,
@@ -141,6 +144,8 @@ def _answer(places: Places, held: str, choice: Choice, duration: str, *, resume:
                     on_event=print_json if as_json else Progress(Screen(sys.stdout), Aside(), attended=False),
                     on_resumed=resumed,
                 )
+        if result is not None and resume is None and ask.job is None and ask.task == ask.session and not as_json:
+            Aside().command("go on", places.command("run", "--resume", ask.session))
         return int(bool(result and result.error) or any(one.answer is None for one in endings))
 
     return Interrupts().run(give)

@@ -26,6 +26,7 @@ from lockgate.wording import action_words, attempts, count, cut, local_time, quo
 LONGEST_ARGUMENT = 4_000
 MAX_QUOTED = 50_000
 """Characters of held calls' arguments in one mail."""
+_WHERE = "Answer in the dashboard, or from your phone if it is paired, and the job goes on."
 _ENDINGS = {"failed": "failed", "withheld": "answer withheld", "interrupted": "interrupted"}
 
 
@@ -129,7 +130,7 @@ class Delivery:
     def _answers(self, ask: Ask) -> str:
         until = f" It expires on {local_time(ask.expires, '%Y-%m-%d at %H:%M')}." if ask.expires else ""
         commands = (f"    {_command(self.kernel, 'approvals', verb, ask.id)}" for verb in ("show", "approve", "deny"))
-        return "\n".join([f"  See it whole, allow it once, or refuse it. The job then goes on.{until}", *commands])
+        return "\n".join([f"  {_WHERE}{until} Or, in a terminal:", *commands])
 
 
 def _quoted(ask: Ask) -> str:

@@ -113,6 +113,7 @@ class Finisher:
                 self.running[begun.job] -= 1
             if outcome is not None:
                 self._host.log(f"{name}: {outcome.status}, in session {begun.session}")
+                await kernel.held()  # Looking drops the calls that this run has replaced.
             if outcome is not None and begun.deliver == "mail":
                 await self._mail(kernel, session, name, outcome, resumed=not begun.task)
 
