@@ -103,7 +103,8 @@ class ListSessions(Value):
     status: str | None = None
     level: str | None = None
     stopped: bool = False
-    """Only those in which a call was denied or asked about."""
+    """Only those in which a call was denied, refused or never approved."""
+    parent: str | None = None
 
 
 class ListExchanges(Value):

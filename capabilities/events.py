@@ -38,6 +38,8 @@ from lockgate.capabilities.values import Value
 
 Deliver = Literal["channel", "mail", "dashboard"]
 """Where the end of a run goes when nobody is watching it."""
+SLIPS = ("arguments", "unknown-tool")
+"""A call refused under these rules was malformed: the model is told, and nothing was attempted."""
 
 
 class SessionInfo(Value):
@@ -55,13 +57,15 @@ class SessionInfo(Value):
     parent: str | None = None
     calls: int = 0
     stopped: int = 0
-    """How many of its calls were denied or asked about."""
+    """How many of its calls were denied, refused or never approved. A malformed one does not count."""
     tokens: int = 0
     forgotten: bool = False
     """Its content is gone, and of its label only the level is left."""
     audience: str | None = None
     route: str = ""
     """The model route that the person chose, if any."""
+    held: tuple[str, ...] = ()
+    """The calls that wait for an answer, its delegates' too."""
 
 
 class Exchange(Value):
@@ -146,6 +150,9 @@ class Ask(Value):
     """Later calls of the same model turn that would ask too. Each is asked in its turn, under this id if unchanged."""
     change: FileChange | None = None
     """What `write_file` or `edit_file` would do to its file."""
+    policy: str | None = None
+    """The digest of the policy that it was asked under. None in a call that was held before prompts said."""
+    policy_file: str | None = None
 
 
 class Rose(Value):
@@ -317,6 +324,7 @@ class Overview(Value):
     rows: int
     held: int
     sessions: int
+    forgotten: int = 0
 
 
 class Classified(Value):

@@ -193,7 +193,7 @@ class Commit(Value):
     status: Status | None = None
     task: str = ""
     calls: bool = False
-    stopped: bool = False
+    stopped: Literal[-1, 0, 1] = 0
 
 
 class Emit(Value):

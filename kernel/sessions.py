@@ -94,7 +94,7 @@ class Session:
 
     def tally(self, *, calls: int = 0, stopped: int = 0, tokens: int = 0) -> None:
         """Totals for listings, so that those need not read the ledger."""
-        query = "UPDATE sessions SET calls = calls + ?, stopped = stopped + ?, tokens = tokens + ? WHERE id = ?"
+        query = "UPDATE sessions SET calls = calls + ?, stopped = max(stopped + ?, 0), tokens = tokens + ? WHERE id = ?"
         self.store.database.execute(query, calls, stopped, tokens, self.id)
 
     def set_status(self, status: Status) -> None:

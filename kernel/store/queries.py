@@ -14,10 +14,10 @@ from lockgate.kernel.store.folder import Store
 _COLUMNS, _CALL = "session, seq, time, kind, facts, hash, CAST(sealed AS BLOB)", "json_extract(facts, '$.call')"
 _ROWS = "FROM ledger WHERE {session} AND kind = coalesce(?2, kind) AND seq < ?3"
 QUERIES = {
-    "counts": "SELECT (SELECT coalesce(max(seq), 0) FROM ledger), (SELECT count(*) FROM sessions)",
+    "counts": "SELECT (SELECT coalesce(max(seq), 0) FROM ledger), count(*), coalesce(sum(forgotten), 0) FROM sessions",
     "session ids": """
-        SELECT id FROM sessions WHERE status = coalesce(?, status) AND level = coalesce(?, level) AND stopped >= ?
-        AND id = coalesce(?, id) ORDER BY updated DESC
+        SELECT id, status FROM sessions WHERE level = coalesce(?, level) AND stopped >= ? AND id = coalesce(?, id)
+        AND parent IS coalesce(?, parent) ORDER BY updated DESC
     """,
     "sessions": """
         SELECT id, level, parent, created, updated, status, calls, stopped, tokens, CAST(sealed AS BLOB)
@@ -25,12 +25,16 @@ QUERIES = {
     """,
     "ledger backwards": f"SELECT seq {_ROWS} ORDER BY seq DESC LIMIT 1 OFFSET ?4",
     "ledger": f"SELECT {_COLUMNS} {_ROWS} AND seq > ?4 ORDER BY seq LIMIT 100",
+    "searched": """
+        SELECT session, seq, CAST(sealed AS BLOB) FROM ledger WHERE session = ? AND seq > ?
+        AND kind IN ('run', 'decision', 'label', 'set-aside') ORDER BY seq LIMIT 100
+    """,
     "decisions": f"""
         SELECT {_COLUMNS} FROM ledger WHERE kind = 'decision' AND {_CALL} >= ? AND {_CALL} < ?
         ORDER BY {_CALL}, seq LIMIT 100
     """,
 }
-_PURPOSES = {"sessions": "session", "ledger": "detail", "decisions": "detail"}
+_PURPOSES = {"sessions": "session", "ledger": "detail", "searched": "detail", "decisions": "detail"}
 """The rows of these queries start with a session, and end with something sealed under its key."""
 
 

@@ -1,12 +1,13 @@
 """The kernel's values in a person's words, as every front end says them. Nothing here escapes text."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from lockgate.capabilities.commands import Choice
 from lockgate.capabilities.diffs import FileChange
-from lockgate.capabilities.events import Ask, Cover, Decision, Outcome, Standing, Usage
+from lockgate.capabilities.events import SLIPS, Ask, Cover, Decision, Outcome, Standing, Usage
 from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.specs import Need
@@ -29,8 +30,6 @@ _ACTORS: dict[tuple[str, ...], str] = {
     ("shell",): "the agent's commands",
 }
 _LONGEST = 300
-SLIPS = ("arguments", "unknown-tool")
-"""A call refused under these rules was malformed: the model is told, and nothing was attempted."""
 
 
 def cut(text: str, most: int) -> str:
@@ -39,6 +38,12 @@ def cut(text: str, most: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def command_line(*words: str, policy: str | None, state: str | None) -> str:
+    """A command for the person to type, which will find that policy and state."""
+    places = [*(["--policy", policy] if policy else []), *(["--state", state] if state else [])]
+    return shlex.join(["lockgate", *words, *places])
 
 
 def need_words(need: Need) -> str:

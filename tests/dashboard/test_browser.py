@@ -32,7 +32,13 @@ def test_a_waiting_run_appears_by_itself_and_goes_on(agent, open_page, model):
 
     page.goto("./?search=write+notes&status=done")
     page.locator(f"#session-{session.id} a").click()
-    for words in ("Asked", "You answered", "Allowed", "Model turn on route main", "tokens", "1 handle: write"):
+    for words in (
+        "You approved it, and it ran.",
+        "You approved write_file notes.md",
+        "Model turn on route main",
+        "tokens",
+        "1 handle: write",
+    ):
         expect(page.get_by_label("Timeline")).to_contain_text(words)
 
 
@@ -49,7 +55,7 @@ def test_an_update_keeps_focus_scroll_and_a_half_filled_form_and_moves_no_button
     agent.do(agent.kernel.answer, first, "no")
     agent.do(session.call, "fetch", url=site.url + "/third")
     expect(page.locator("article").nth(2)).to_contain_text("/third")
-    expect(page.get_by_role("button", name="Approve once").first).to_be_disabled()
+    expect(page.locator("article").first).to_have_text("No longer waiting")
     expect(second.get_by_label("For how long")).to_be_focused()
     expect(second.get_by_label("For how long")).to_have_value("8h")
     assert (page.evaluate("scrollY"), second.bounding_box()) == before

@@ -54,7 +54,9 @@ async def test_a_client_reads_is_denied_and_is_held(configure, folder, site):
     assert "Hello" in (await kernel.answer(again, "once")).text, "with the client gone, approving performs it"
 
     (info,) = await kernel.sessions(session=read.meta["lockgate"]["session"])
-    assert (info.actor, info.calls, info.stopped) == ("gateway", 5, 3)
+    assert (info.actor, info.calls, info.stopped) == ("gateway", 4, 1), (
+        "an approved call counts once, and is not stopped"
+    )
 
 
 async def test_grants_decide_what_is_offered(connect, folder):

@@ -33,42 +33,33 @@ from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
 from lockgate.workers.reader.history import History, Unreadable
-from lockgate.workers.reader.sessions import session_info
+from lockgate.workers.reader.search import mentions
+from lockgate.workers.reader.sessions import held_by_session, session_infos, status_now
 
 PAGE = 100
+LONGEST_TASK = 2_000
 MAX_DETAIL = 128 * 1024
 """So that a page of rows fits in a frame."""
 
 
 def list_sessions(history: History, command: commands.ListSessions) -> Iterable[SessionInfo]:
     """A search has each session decrypted in turn, so it stops as soon as the page is full."""
-    filters = command.status, command.level, int(command.stopped), history.find_session(command.session)
-    ids = [id for (id,) in history.select("session ids", *filters)]
+    named = (history.find_session(name) for name in (command.session, command.parent))
+    found, held = history.select("session ids", command.level, int(command.stopped), *named), held_by_session(history)
+    if command.status == "held":
+        ids = [id for id, _ in found if id in held]
+    else:
+        ids = [id for id, status in found if command.status in (None, status_now(status, id in held))]
     start, end = command.offset, command.offset + command.limit
-    if not (words := command.search.casefold().split()):
-        return _sessions(history, ids[start:end])
-    return itertools.islice((info for info in _sessions(history, ids) if _matches(info, words)), start, end)
-
-
-def _sessions(history: History, ids: list[str]) -> Iterator[SessionInfo]:
-    for start in range(0, len(ids), PAGE):
-        page = ids[start : start + PAGE]
-        rows = {row[0]: row for row in history.select("sessions", json.dumps(page), unseal=True)}
-        for id in page:
-            if rows[id][-1] == "":
-                raise Unreadable(f"the record of session {id}, or its key, has been damaged or altered")
-            yield session_info(rows[id])
-
-
-def _matches(info: SessionInfo, words: list[str]) -> bool:
-    sources = (source.name for source in info.label.sources)
-    text = " ".join([info.session, info.task, info.folder, info.actor, *info.label.topics, *sources]).casefold()
-    return all(word in text for word in words)
+    if not (words := set(command.search.casefold().split())):
+        return session_infos(history, ids[start:end], held)
+    matching = (info for info in session_infos(history, ids, held) if mentions(history, info, words))
+    return itertools.islice(matching, start, end)
 
 
 def look(history: History, command: commands.Look) -> Iterator[Overview]:
-    ((rows, sessions),) = history.select("counts")
-    yield Overview(rows=rows, held=len(HeldCalls(history.blobs).all()), sessions=sessions)
+    ((rows, sessions, forgotten),) = history.select("counts")
+    yield Overview(rows=rows, held=len(HeldCalls(history.blobs).all()), sessions=sessions, forgotten=forgotten)
 
 
 def read_ledger(history: History, command: commands.ReadLedger) -> Iterator[LedgerPage]:
@@ -97,6 +88,8 @@ def _pages(rows: Iterator[tuple[Row, dict[str, JsonValue] | None]]) -> Iterator[
 
 def _entry(row: Row, detail: dict[str, JsonValue] | None) -> LedgerEntry:
     if detail is not None:
+        if isinstance(task := detail.get("task"), str) and len(task) > LONGEST_TASK:
+            detail["task"] = f"{task[:LONGEST_TASK]}… ({len(task):,} characters)"
         if row.kind != "report" and len(json.dumps(detail)) > MAX_DETAIL:
             detail["arguments"] = "(too long to show)"
         detail.pop("history", None)
@@ -116,9 +109,9 @@ def list_held(history: History, command: commands.ListHeld) -> Iterator[Ask]:
 
 def _with_its_task(history: History, ask: Ask) -> Ask:
     """For a call that was held before prompts said which task and job they belong to."""
-    (info,) = _sessions(history, [ask.session])
+    (info,) = session_infos(history, [ask.session], {})
     while info.parent is not None:
-        (info,) = _sessions(history, [info.parent])
+        (info,) = session_infos(history, [info.parent], {})
     kind, _, name = info.actor.partition(":")
     return ask.model_copy(update={"task": info.session if info.task else None, "job": name if kind == "job" else None})
 

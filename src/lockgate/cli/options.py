@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
@@ -15,7 +14,7 @@ from lockgate.capabilities.values import Value
 from lockgate.cli.screen import Aside, Screen
 from lockgate.cli.waiting import WAITING
 from lockgate.client import Kernel, start
-from lockgate.wording import set_aside_words
+from lockgate.wording import command_line, set_aside_words
 
 Answer = TypeVar("Answer")
 
@@ -104,6 +103,4 @@ class Places:
 
     def command(self, *words: str) -> str:
         """A command for the person to type, which will find the same policy and state."""
-        policy = ["--policy", self.policy] if self.policy else []
-        state = ["--state", self.state] if self.state else []
-        return shlex.join(["lockgate", *words, *policy, *state])
+        return command_line(*words, policy=self.policy, state=self.state)

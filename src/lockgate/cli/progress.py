@@ -4,6 +4,7 @@ What the gate stopped is reported from the kernel's own account, whatever the mo
 """
 
 from lockgate.capabilities.events import (
+    SLIPS,
     Ask,
     Decision,
     Event,
@@ -23,7 +24,7 @@ from lockgate.cli.results import TO_DO_MARKS, show_output, show_to_do
 from lockgate.cli.screen import Screen, Tone
 from lockgate.cli.speech import speech_for
 from lockgate.cli.waiting import WAITING
-from lockgate.wording import SLIPS, action_words, attempts, cut, label_words, set_aside_words, step_words, usage_words
+from lockgate.wording import action_words, attempts, cut, label_words, set_aside_words, step_words, usage_words
 
 TONES: dict[str, Tone] = {"allow": "green", "ask": "yellow", "held": "yellow", "deny": "red"}
 

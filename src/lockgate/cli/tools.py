@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lockgate.capabilities.events import Event, Printed, Result, SetAside
+from lockgate.capabilities.events import SLIPS, Event, Printed, Result, SetAside
 from lockgate.cli.arguments import Arguments, arguments_in
 from lockgate.cli.interrupts import Interrupts
 from lockgate.cli.inventory import show_tool
@@ -16,7 +16,6 @@ from lockgate.cli.prompt import terminal_prompt
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.text import prose
 from lockgate.client import UsageError
-from lockgate.wording import SLIPS
 
 HELD = 3
 

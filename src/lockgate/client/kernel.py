@@ -96,10 +96,12 @@ class Kernel:
         status: str | None = None,
         level: str | None = None,
         stopped: bool = False,
+        parent: str | None = None,
     ) -> list[events.SessionInfo]:
         """The sessions in the state folder, the most recently active first.
 
-        `search` looks for all of its words in the task, folder, actor, topics and sources.
+        `search` looks for all of its words in a session's tasks, folder, actor, topics and sources, and in its calls'
+        tools, arguments and destinations. `parent` lists those that one session delegated to.
         """
         command = build(
             commands.ListSessions,
@@ -110,11 +112,12 @@ class Kernel:
             status=status,
             level=level,
             stopped=stopped,
+            parent=parent,
         )
         return await self._connection.collect(for_reader(command, recover=True), events.SessionInfo)
 
     async def overview(self) -> events.Overview:
-        """Three counts that change whenever anything does. It is cheap enough to poll."""
+        """Counts that change whenever anything does. It is cheap enough to poll."""
         return (await self._connection.collect(for_reader(commands.Look()), events.Overview))[0]
 
     async def forget(self, session: str) -> list[str]:

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from lockgate.client import LockgateError, UsageError
 from lockgate.dashboard.board import Board
 from lockgate.dashboard.pages import activity, approvals, health, settings
-from lockgate.dashboard.visit import Visit, pulse
+from lockgate.dashboard.visit import Visit
 
 ASSETS = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -41,8 +41,7 @@ def application(board: Board) -> Starlette:
 
 
 async def _pulse(request: Request) -> Response:
-    board = Visit(request).board
-    return PlainTextResponse(pulse(board, await (await board.kernel()).overview()))
+    return PlainTextResponse((await Visit(request).overview()).pulse)
 
 
 async def _asset(request: Request) -> Response:
@@ -59,4 +58,4 @@ async def _problem(request: Request, error: Exception) -> Response:
         status, reason = error.status_code, error.detail
     else:
         status, reason = 400 if isinstance(error, UsageError) else 503, str(error)
-    return Visit(request).render("problem.html", status, reason=reason, held=0, pulse="")
+    return Visit(request).render("problem.html", status, reason=reason, held=0, pulse="", notice=None)

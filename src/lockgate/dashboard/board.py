@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from lockgate.client.opening import absolute
 from lockgate.dashboard.checks import Checks
 from lockgate.dashboard.guard import Access
 from lockgate.dashboard.settings.file import Draft, PolicyFile
+from lockgate.wording import command_line
 
 MAX_REMEMBERED = 64
 
@@ -27,6 +29,8 @@ class Notice:
     tone: Literal["good", "bad"]
     title: str
     text: str = ""
+    session: str | None = None
+    """Whose content it holds."""
 
 
 class Latest(Generic[Kept]):
@@ -44,6 +48,9 @@ class Latest(Generic[Kept]):
 
     def get(self, name: str) -> Kept | None:
         return self._values.get(name)
+
+    def drop(self, unwanted: Callable[[Kept], bool]) -> None:
+        self._values = {name: value for name, value in self._values.items() if not unwanted(value)}
 
 
 class Board:
@@ -69,6 +76,11 @@ class Board:
             if self._kernel is None:
                 self._kernel = await self._kernels.enter_async_context(start(*self._places, missing_ok=True))
             return self._kernel
+
+    def command(self, *words: str, policy: str | None = None) -> str:
+        """For the person to type in any folder. It finds the same state, and the same policy unless given one."""
+        own, state = map(absolute, self._places)
+        return command_line(*words, policy=policy or own, state=state)
 
     async def policy_file(self) -> PolicyFile:
         return PolicyFile.read(self.policy_path)

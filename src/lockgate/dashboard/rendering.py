@@ -10,6 +10,7 @@ import re
 import jinja2
 from markupsafe import Markup, escape
 
+from lockgate.capabilities.events import SLIPS
 from lockgate.capabilities.hidden import JOINED_OR_HIDDEN
 from lockgate.capabilities.place_names import plainly
 from lockgate.wording import (
@@ -39,6 +40,7 @@ def templates() -> jinja2.Environment:
     environment.filters["change_words"] = change_words
     environment.filters |= {"choice_words": choice_words, "standing_words": standing_words}
     environment.filters |= {one.__name__: one for one in (offered_choices, plainly, question_words, quotation_note)}
+    environment.globals["SLIPS"] = SLIPS
     return environment
 
 

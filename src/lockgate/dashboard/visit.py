@@ -1,5 +1,6 @@
 """One admitted request, and the ways of answering it."""
 
+import contextlib
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -8,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from lockgate.capabilities.events import Overview
-from lockgate.client import UsageError
+from lockgate.client import Kernel, LockgateError, UsageError
 from lockgate.dashboard.board import Board, Notice
 from lockgate.dashboard.rendering import templates
 
 
-def pulse(board: Board, overview: Overview) -> str:
-    """Changes whenever a page may have."""
-    return f"{overview.rows}.{overview.held}.{overview.sessions}.{board.checks.finished}"
+class Glance(Overview):
+    pulse: str
+    """Changes whenever a page may have. The script reads its first two parts."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,34 @@ class Visit:
             raise UsageError(f"{name} should be a whole number of at most nine digits")
         return int(text) if text else None
 
-    async def overview(self) -> Overview:
+    async def overview(self) -> Glance:
         """Taken before a page's own data, so that a change in between shows as a new pulse."""
-        return await (await self.board.kernel()).overview()
+        kernel, cards = await self.board.kernel(), ""
+        counts = await kernel.overview()
+        held = counts.held
+        # A held call can expire, and its file or the policy can change, with no new row in the ledger.
+        with contextlib.suppress(LockgateError):
+            if held:
+                held = len(asks := await kernel.held())
+                changed = sum(bool(ask.change and ask.change.changed_since) for ask in asks)
+                cards = f"{changed}.{(await self.board.policy_file()).version}"
+        await self._drop_forgotten(kernel)
+        parts = held, counts.forgotten, counts.rows, counts.sessions, self.board.checks.finished, cards
+        return Glance(**{**dict(counts), "held": held, "pulse": ".".join(map(str, parts))})
 
-    def page(self, template: str, overview: Overview, status: int = 200, /, **values: object) -> Response:
-        return self.render(template, status, held=overview.held, pulse=pulse(self.board, overview), **values)
+    async def _drop_forgotten(self, kernel: Kernel) -> None:
+        """Any front end may have forgotten the session that this page's notice is about."""
+        notice = self.board.notices.get(self.asked("notice"))
+        if notice and notice.session and (await kernel.sessions(1, session=notice.session))[0].forgotten:
+            self.board.notices.drop(lambda one: one.session == notice.session)
+
+    def page(self, template: str, overview: Glance, status: int = 200, /, **values: object) -> Response:
+        notice = self.board.notices.get(self.asked("notice"))
+        return self.render(template, status, held=overview.held, pulse=overview.pulse, notice=notice, **values)
 
     def render(self, template: str, status: int, /, **values: object) -> Response:
-        access, notice = self.board.access, self.board.notices.get(self.asked("notice"))
-        page = templates().get_template(template).render(root=access.root, csrf=access.csrf, notice=notice, **values)
+        access = self.board.access
+        page = templates().get_template(template).render(root=access.root, csrf=access.csrf, **values)
         return HTMLResponse(page, status)
 
     def go(self, path: str, notice: Notice | None = None) -> Response:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
-from lockgate.capabilities.events import Decision, Notice, Result
+from lockgate.capabilities.events import SLIPS, Decision, Notice, Result
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.gating import Survey, Surveyed
@@ -42,6 +42,7 @@ async def admit(
 ) -> Admitted | Result:
     """The caller announces an admitted call. With `loads`, it is admitted only if the person approves those."""
     id, judged, asked = _id_for(context, loads), False, False
+    was_held = context.answered is not None and context.answered.ask.id == id
     upcoming.advance()
     call, stop = await _prepare(context, tools, call)
     while True:
@@ -59,10 +60,13 @@ async def admit(
             held = approvals.as_before(context, upcoming.as_foreseen(approvals.question(context, plan, ruling, id)))
             id = held.ask.id
         stopped = ruling.verdict != "allow" and not ruling.offered
+        # A call counts once, and as stopped only until it is let through.
+        counted = was_held or asked or (held is not None and context.kernel.held.get(id) is not None)
+        more_stopped = (stopped and ruling.rule not in SLIPS) - counted
         try:
             with context.session.change(verdict=True):
                 decision = record_call(context, id, call, plan, ruling)
-                context.session.note(calls=not asked and loads is None, stopped=stopped and not asked)
+                context.session.note(calls=not counted and loads is None, stopped=more_stopped)
                 if plan is not None and ruling.verdict == "ask" and plan.tool.recipients:
                     _leave_to_the_person(context, plan.request)
                 if plan is not None and ruling.verdict == "allow":
@@ -173,7 +177,7 @@ def rule_on(context: Context, tools: dict[str, Tool], call: ToolCall) -> tuple[P
 def _result(context: Context, decision: Decision, held: str | None = None) -> Result:
     if held is not None:
         text = f"Held, not run: {decision.reason} The person can approve it later. Go on without it."
-    elif decision.rule in ("arguments", "unknown-tool", errand_calls.OFFER):
+    elif decision.rule in (*SLIPS, errand_calls.OFFER):
         text = f"Not run: {decision.reason}"
     else:
         text = f"Denied: {decision.reason}"

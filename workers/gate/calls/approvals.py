@@ -14,6 +14,7 @@ from lockgate.capabilities.control import Dropping
 from lockgate.capabilities.events import Ask, Cover, Standing
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.labels import ANY
+from lockgate.capabilities.manifest import JsonObject
 from lockgate.capabilities.stored.held import Held, has_expired
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Approved, Declined
@@ -52,6 +53,8 @@ def question(context: Context, plan: Plan, ruling: Ruling, call: str | None = No
         task=context.task.session,
         job=context.job,
         deliver=context.task.deliver,
+        policy=context.policy.digest,
+        policy_file=context.policy.path,
     )
     return Held(version=2, ask=ask, digest=request.digest, label=label)
 
@@ -116,7 +119,8 @@ def accept(context: Context, held: Held, answer: Answer) -> bool:
     standing = [_standing(context, held, answer, cover) for cover in held.ask.covers if stands]
     with session.change():
         by = {"by": "client"} if answer.by_client else {"by": "channel"} if answer.by_channel else {}
-        session.write("answer", {"held": held.ask.id, "choice": answer.choice, "digest": held.digest, **by})
+        facts: JsonObject = {"held": held.ask.id, "choice": answer.choice, "digest": held.digest, **by}
+        session.write("answer", facts, {"action": held.ask.action or held.ask.tool})
         approved = Approved(held.digest, shown=held.ask.destinations)
         context.apply(Declined(held.digest) if answer.choice == "no" else approved)
         for one, cover in zip(standing, held.ask.covers, strict=False):

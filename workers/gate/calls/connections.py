@@ -210,7 +210,7 @@ class Connections:
         )
         held = approvals.as_before(context, asked.model_copy(update={"ask": ask, "began": True}))
         with context.session.change():
-            record_call(context, held.ask.id, ToolCall(tool=call.tool, arguments=plan.arguments), plan, ruling)
+            record_call(context, held.ask.id, ToolCall(tool=call.tool, arguments=plan.arguments), plan, ruling, hosts)
         approvals.hold(context, held)
         return held
 

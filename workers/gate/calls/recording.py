@@ -52,11 +52,16 @@ def _record_decision(context: Context, decision: Decision, request: Request | No
     context.session.write("decision", facts, told | detail)
 
 
-def record_call(context: Context, id: str, call: ToolCall, plan: Plan | None, ruling: Ruling) -> Decision:
+def record_call(
+    context: Context, id: str, call: ToolCall, plan: Plan | None, ruling: Ruling, connection: str = ""
+) -> Decision:
+    """`connection` names the hosts, if the ruling is about a running program's connection."""
     decision = decision_of(id, call.tool, plan.target if plan else "", ruling)
     if plan is not None and not plan.request.secret and (ruling.verdict != "allow" or names_an_item(plan)):
         decision = decision.model_copy(update={"action": action_of(plan, context.session.memory.titles)})
     detail: JsonObject = {"arguments": _abridged(call.arguments), "history": _snapshot(context, plan)}
+    if connection:
+        detail["connection"] = connection
     if plan is not None and ruling.verdict == "allow":
         detail["handles"] = _abridged([loan.scope.model_dump(mode="json") for loan in plan.loans])
     _record_decision(context, decision, plan.request if plan else None, detail)

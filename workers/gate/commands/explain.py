@@ -18,9 +18,11 @@ from lockgate.workers.gate.values import History, Ruling
 
 
 async def decide_again(context: Context, command: Replay) -> Explanation:
-    """A recorded call, in the state that it had."""
+    """A recorded call, in the state that it had, less the person's approval. The judge's answer stands."""
     session, side, comparison = context.session, command.side, context.session.memory.comparison
-    session.copy.history = History.model_validate_json(str(command.detail["history"]))
+    history = History.model_validate_json(str(command.detail["history"]))
+    spent = history.approved is not None and history.approved[1] == "person"
+    session.copy.history = history.model_copy(update={"approved": None, "shown": ()}) if spent else history
     call = ToolCall.model_validate({key: command.detail[key] for key in ("tool", "arguments")})
     if side is not None:
         comparison.levels[side] = context.policy.levels

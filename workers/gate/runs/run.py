@@ -227,7 +227,7 @@ def _begin(
     goes_on = goes_on and bool(command.news or untold(context))
     with session.change():
         given: JsonObject = {"notes": [*notes]} if notes else {}
-        session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task[:2_000], **given})
+        session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task, **given})
         if goes_on:
             context.apply(TurnResumed())
         session.note(begin=id, status="running", task=order.task[:200])

@@ -13,14 +13,15 @@ import trio
 
 from lockgate.capabilities import settling
 from lockgate.capabilities.commands import Answer
-from lockgate.capabilities.events import Notice
+from lockgate.capabilities.events import Ask, Notice
 from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.gating import AwaitAnswer
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.stored.held import Held
 from lockgate.capabilities.tasks import tasks
 from lockgate.workers.gate.calls import approvals
-from lockgate.workers.gate.calls.catalog import tools_of
+from lockgate.workers.gate.calls.admission import rule_on
+from lockgate.workers.gate.calls.catalog import discover_servers, tools_of
 from lockgate.workers.gate.calls.errand_calls import without_item
 from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
@@ -43,6 +44,7 @@ async def settle(context: Context, answer: Answer, delegate: Delegate) -> None:
         await tools_of(context, context.grant())
         if context.lapsed():
             raise Misuse(f"that task's time has run out; first give it more: --resume {context.session.id} --for 10m")
+        await _check_policy(context, ask)
     dropped = approvals.why_dropped(held, answer)
     if not approvals.accept(context, held, answer):
         _keep(context, held, settling.news_of(ask, settling.DROPPED[dropped] if dropped else settling.REFUSED))
@@ -59,6 +61,20 @@ async def settle(context: Context, answer: Answer, delegate: Delegate) -> None:
         _keep(context, held, settling.news_of(ask, result))
     finally:
         under_way.discard(ask.id)
+
+
+async def _check_policy(context: Context, ask: Ask) -> None:
+    """An answer that is given under the wrong policy file must not use the call up."""
+    if ask.policy in (None, context.policy.digest) or ask.policy_file == context.policy.path:
+        return
+    await discover_servers(context, {ask.tool.partition("__")[0]})
+    tools = await tools_of(context, context.grant())
+    _, ruling = rule_on(context, tools, ToolCall(tool=ask.tool, arguments=ask.arguments))
+    if ruling.verdict == "deny":
+        raise Misuse(
+            f"the call {ask.id} was held under {ask.policy_file or 'the built-in policy'}, and "
+            f"{context.policy.path or 'the built-in policy'} would deny it: {ruling.reason} It is still held."
+        )
 
 
 def _keep(context: Context, held: Held, text: str) -> None:

@@ -12,12 +12,13 @@ from lockgate.capabilities.events import Status
 from lockgate.capabilities.labels import Levels
 from lockgate.client import LockgateError
 from lockgate.dashboard.board import Notice
-from lockgate.dashboard.timeline import height, rises, steps_of
+from lockgate.dashboard.timeline import ENDINGS, height, rises, steps_of
 from lockgate.dashboard.visit import Visit
 from lockgate.wording import count
 
 SESSIONS_PER_PAGE = 30
 ROWS_PER_PAGE = 400
+DELEGATES_SHOWN = 100
 
 
 async def sessions(request: Request) -> Response:
@@ -38,6 +39,7 @@ async def sessions(request: Request) -> Response:
         overview,
         sessions=found[:SESSIONS_PER_PAGE],
         filters=filters,
+        first_command=visit.board.command("run", "Summarise this folder"),
         statuses=get_args(Status),
         levels=levels,
         height=functools.partial(height, levels),
@@ -52,13 +54,17 @@ async def timeline(request: Request) -> Response:
     (info,) = await kernel.sessions(1, session=request.path_params["session"])
     entries = [entry async for entry in kernel.ledger(info.session, last=ROWS_PER_PAGE + 1, before=before, detail=True)]
     steps = steps_of(entries[-ROWS_PER_PAGE:])
+    if before and steps:
+        # A call on this page may have been answered on a later one.
+        later = [entry for kind in ENDINGS async for entry in kernel.ledger(info.session, kind=kind, after=before - 1)]
+        steps = steps_of(entries[-ROWS_PER_PAGE:] + sorted(later, key=lambda entry: entry.row.seq))[: len(steps)]
     return visit.page(
         "timeline.html",
         overview,
         info=info,
         steps=steps,
         rises=rises(steps),
-        waiting=[ask for ask in await kernel.held() if ask.session == info.session],
+        delegates=await kernel.sessions(DELEGATES_SHOWN, parent=info.session),
         height=functools.partial(height, await levels_of(visit)),
         earlier=steps[0].seq if len(entries) > ROWS_PER_PAGE else None,
         before=before,
@@ -76,6 +82,7 @@ async def explain(request: Request) -> Response:
 async def forget(request: Request) -> Response:
     visit = Visit(request)
     forgotten = await (await visit.board.kernel()).forget(request.path_params["session"])
+    visit.board.notices.drop(lambda notice: notice.session in forgotten)
     return visit.go(f"/sessions/{forgotten[-1]}", Notice("good", f"Forgot {count(len(forgotten), 'session')}."))
 
 

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from lockgate.client import Ask, Kernel, LockgateError, Result, UsageError
 from lockgate.dashboard.board import Notice
+from lockgate.dashboard.cards import cards_of
 from lockgate.dashboard.pages.activity import levels_of
 from lockgate.dashboard.timeline import height
 from lockgate.dashboard.visit import Visit
@@ -30,14 +31,18 @@ def fingerprint(ask: Ask) -> str:
 
 async def held(request: Request) -> Response:
     visit = Visit(request)
-    overview, session = await visit.overview(), visit.asked("session")
-    asks = [ask for ask in await (await visit.board.kernel()).held() if session in ("", ask.session)]
+    overview, kernel, session = await visit.overview(), await visit.board.kernel(), visit.asked("session")
+    asks = await kernel.held()
+    if session:
+        (info,) = await kernel.sessions(1, session=session)
+        asks = [ask for ask in asks if ask.id in info.held]
     return visit.page(
         "approvals.html",
         overview,
-        asks=asks[:CALLS_PER_PAGE],
+        cards=await cards_of(visit.board, asks[:CALLS_PER_PAGE]),
         more=len(asks[CALLS_PER_PAGE:]),
         session=session,
+        standing=await kernel.standing(),
         fingerprint=fingerprint,
         height=functools.partial(height, await levels_of(visit)),
     )
@@ -54,7 +59,7 @@ async def answer(request: Request) -> Response:
         elif visit.posted("shown") != fingerprint(ask):
             notice = _CHANGED
         else:
-            notice = await _answer(visit, kernel, ask)
+            notice = replace(await _answer(visit, kernel, ask), session=ask.session)
             board.notices.keep(notice, f"{id}:{visit.posted('choice')}")
     return visit.go("/approvals", notice)
 

@@ -74,7 +74,8 @@ async def save(request: Request) -> Response:
 async def revoke(request: Request) -> Response:
     visit = Visit(request)
     await (await visit.board.kernel()).revoke(request.path_params["id"])
-    return visit.go("/settings/sharing", Notice("good", "Revoked."))
+    back = visit.posted("back")
+    return visit.go(f"/settings/{back}" if back in TABS else "/approvals", Notice("good", "Revoked."))
 
 
 async def unclassify(request: Request) -> Response:
@@ -95,9 +96,7 @@ async def _page(
 async def _beside_the_forms(visit: Visit, tab: str, file: PolicyFile) -> dict[str, Any]:
     kernel = await visit.board.kernel()
     match tab:
-        case "mine":
-            return {"standing": [one for one in await kernel.standing() if one.choice == "mine"]}
-        case "sharing":
+        case "mine" | "sharing":
             return {"standing": await kernel.standing()}
         case "sources":
             return {"classified": await kernel.classified()}

@@ -23,16 +23,24 @@ function replace(old, fresh) {
   fresh.querySelectorAll(controls)[focused]?.focus({ preventScroll: true });
 }
 
-// A held call that has gone keeps its place, or the next one's Approve would slide under the pointer.
-function retire(element) {
-  if (!("stays" in element.dataset)) return element.remove();
+// It keeps its height, or the next Approve would slide under the pointer. Its content may have been forgotten.
+function empty(element, words) {
+  element.style.height = `${element.getBoundingClientRect().height}px`;
   element.classList.add("gone");
-  element.querySelectorAll("button, select").forEach((control) => (control.disabled = true));
+  element.replaceChildren(words);
+}
+
+function retire(element, source) {
+  const call = element.dataset.stays;
+  if (call === undefined) return element.remove();
+  const changed = [...source.children].some((child) => child.dataset.stays === call);
+  empty(element, changed ? "This has changed, and is shown again below." : "No longer waiting");
+  element.removeAttribute("id");
 }
 
 function merge(region, source) {
   const wanted = new Set([...source.children].map((child) => child.id));
-  [...region.children].filter((child) => !wanted.has(child.id)).forEach(retire);
+  [...region.children].filter((child) => !wanted.has(child.id)).forEach((child) => retire(child, source));
   const present = new Map([...region.children].map((child) => [child.id, child]));
   let previous = null;
   for (const fresh of [...source.children]) {
@@ -60,12 +68,17 @@ function place(region, element, previous) {
 async function refresh() {
   const now = await get(`${document.body.dataset.root}/pulse`);
   if (now === pulse) return;
+  const [waiting, forgotten] = now.split(".");
+  if (forgotten !== pulse.split(".")[1]) {
+    const words = "Hidden, since a session has been forgotten. Reload to see what is left.";
+    document.querySelectorAll("[data-of-sessions]").forEach((element) => empty(element, words));
+  }
   const regions = document.querySelectorAll("[data-live]");
   if (regions.length) {
     const page = new DOMParser().parseFromString(await get(location.href), "text/html");
     regions.forEach((region) => merge(region, page.getElementById(region.id)));
   }
-  const held = Number(now.split(".")[1]) || "";
+  const held = Number(waiting) || "";
   document.getElementById("held").textContent = held;
   document.title = document.title.replace(/^(\(\d+\) )?/, held && `(${held}) `);
   pulse = now;
