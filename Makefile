@@ -5,19 +5,21 @@ ARGS =
 TARGET =
 SECONDS = 60
 BIN := .venv/bin
+SLOW := tests/shell tests/guests tests/servers tests/dashboard tests/serve tests/fuzz/test_live.py tests/fuzz/test_sequences.py
 
 # make would expand a `$` in TASK, so it is frozen as typed, and reaches the shell only as a variable.
 override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-toolchains test-agents test-firefox test-channels lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-slow test-toolchains test-agents test-firefox test-channels lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
 	@echo 'make demo                          see a leak being held; needs no key'
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
-	@echo 'make test [ARGS="..."]             run the tests'
+	@echo 'make test [ARGS="..."]             run the main tests'
+	@echo 'make test-slow [ARGS="-k ..."]     run those of the shell, exec, MCP servers, the dashboard, serve and the live fuzzers'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
 	@echo 'make test-firefox [ARGS="..."]     run the browser tests of the dashboard in Firefox'
@@ -40,7 +42,10 @@ run: .venv/.installed
 	@$(BIN)/lockgate run $(ARGS) -- "$$TASK"
 
 test: .venv/.installed-test
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 $(addprefix --ignore=,$(SLOW)) $(ARGS)
+
+test-slow: .venv/.installed-test
+	$(BIN)/pytest -n 2 $(SLOW) $(ARGS)
 
 # These also need go, cargo, a JDK, mvn, gcc, cmake and chromium on the PATH.
 test-toolchains: .venv/.installed-test .venv/toolchains/.installed

@@ -7,6 +7,7 @@ import http.server
 import itertools
 import os
 import shlex
+import signal
 import sys
 import textwrap
 import threading
@@ -36,6 +37,9 @@ def _fail_a_skip_in_ci(report):
 # With a developer's own key, the built-in route would reach a real provider.
 for _name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
     del os.environ[_name]
+
+# A suite that a script starts in the background ignores Ctrl-C, and so would every command that it tests.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

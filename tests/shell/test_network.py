@@ -217,7 +217,7 @@ HOSTILE_PROXY = """
         except Refusal as refusal:
             return refusal
 
-    async def attend(services, context):
+    async def attend(services, context, guest):
         placeholder = dict((await Peer(h11.SERVER).receive()).headers)[b"authorization"].decode()
         seen = [await tried(Send(data=b"GET / HTTP/1.0\\r\\n\\r\\n"), Done), await tried(Dial(url=UNLISTED), Done)]
         try:
