@@ -175,4 +175,5 @@ def open_page(browser, access, agent):
     yield open_page
     for page in pages:
         page.close()
-    assert complaints == []
+    # 422 is the status of a form that comes back with an error.
+    assert [one for one in complaints if "status of 422" not in str(one)] == []

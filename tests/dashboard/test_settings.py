@@ -13,6 +13,7 @@ from lockgate import LockgateError
 from lockgate.dashboard.settings import editing
 from lockgate.dashboard.settings.file import Draft, PolicyFile
 from lockgate.dashboard.settings.forms import FORMS, TABS
+from lockgate.workers.policy.load import BUILT_IN
 
 COMMENTED = resources.files("lockgate.cli.setup").joinpath("policy.toml").read_text()
 SAMPLES = {
@@ -23,6 +24,9 @@ SAMPLES = {
     "path": "sample.py",
     "package": "",
     "allow": "GET /v1/*",
+    "plan": "on",
+    "plan.route": "m",
+    "plan.reviewed": "server",
 }
 NAMES = {"recipients": "ann@example.com", "hosts": "docs.example.com"}
 ACCOUNTS = """
@@ -75,11 +79,77 @@ def test_an_untouched_form_changes_nothing():
 
 
 def test_comments_outlive_the_table_above_them_and_a_new_key_goes_before_them():
-    removed = edit(COMMENTED, "files", "home", remove=True)
-    assert "files" not in tomllib.loads(removed)
-    assert re.findall("(?m)^#.*", removed) == re.findall("(?m)^#.*", COMMENTED)
+    start, end = COMMENTED.index("# The policy is a ceiling"), COMMENTED.index("# A folder that every task")
+    assert edit(COMMENTED, "files", "home", remove=True) == COMMENTED[:start] + COMMENTED[end:]
     labelled = edit(COMMENTED, "files", "home", **{"label.level": "public"})
     assert 'grant_only = true\nlabel = {level = "public"}\n' in labelled
+
+
+RULES = [
+    '# No pages.\n[[rules]]\nverdict = "deny"\ntool = "fetch"  # at all\n',
+    '# None,\n# ever.\n[[rules]]\nverdict = "deny"\n# Or exec?\ntool = "shell"\nreason = """\n# a\n[[rules]]\n"""\n',
+    '[[ "rules" ]]\nverdict = "deny"\ntool = [\n  "a]",  # [\n]\n',
+]
+WEB = '# The web.\n[web]\nhosts = ["*"]\n'
+
+
+def add(text, form, name="", **values):
+    entry = editing.Entry(name, True, {**editing.blank(FORMS[form]).values, **values})
+    return editing.edit(text, FORMS[form], entry, remove=False)
+
+
+@pytest.mark.parametrize("gap", ["\n", ""])
+@pytest.mark.parametrize("number", range(3))
+def test_a_rule_takes_its_own_comments_with_it_and_no_others(number, gap):
+    rest = RULES[:number] + RULES[number + 1 :]
+    assert edit(gap.join([*RULES, WEB]), "rules", str(number + 1), remove=True) == gap.join([*rest, WEB])
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_so_does_a_rule_in_an_inline_list(number):
+    items = [f'  # No {tool}.\n  {{ verdict = "deny", tool = "{tool}" }},  # {tool}\n' for tool in "abc"]
+    text = f"rules = [\n{''.join(items)}]\n"
+    assert edit(text, "rules", str(number + 1), remove=True) == text.replace(items[number], "")
+
+
+def test_a_new_entry_does_not_come_between_a_table_and_its_comment():
+    new = '[[rules]]\nverdict = "ask"\ntool = ["a"]\n'
+    assert add("\n".join([*RULES, WEB]), "rules", verdict="ask", tool="a") == "\n".join([*RULES, new, WEB])
+    assert edit(f"# Mine.\n\n{WEB}", "mode", mode="relaxed") == f'# Mine.\n\nmode = "relaxed"\n\n{WEB}'
+    folder = '[files.a]\npath = "/a"\n[files.a.label]\nlevel = "public"\n#trusted = true\n'
+    added = add(f"{folder}\n{WEB}", "files", "b", path="/b")
+    assert added == f'{folder}\n[files.b]\npath = "/b"\naccess = "inherit"\n\n{WEB}'
+    assert edit(added, "files", "b", remove=True) == f"{folder}\n{WEB}"
+
+
+@pytest.mark.parametrize(
+    "text", [RULES[0], RULES[0].strip(), "rules = []\n", 'rules = [{ verdict = "deny", tool = "fetch" }]\n', ""]
+)
+def test_rules_can_be_added_and_removed_however_the_list_is_written(text):
+    text = add(text, "rules", verdict="ask", tool="a")
+    assert tomllib.loads(text)["rules"][-1] == {"verdict": "ask", "tool": ["a"]}
+    for _ in tomllib.loads(text)["rules"]:
+        text = edit(text, "rules", "1", remove=True)
+    assert text.strip() == ""
+    assert tomllib.loads(add(text, "rules", verdict="ask", tool="b")) == {"rules": [{"verdict": "ask", "tool": ["b"]}]}
+
+
+@pytest.mark.parametrize(
+    "text", ['files.a.path = "/a"\nmode = "relaxed"\n', 'files = { a = { path = "/a" } }\n', '[files]\na.path = "/a"\n']
+)
+def test_a_folder_can_be_added_and_removed_however_the_table_is_written(text):
+    added = add(text, "files", "b", path="/b", **{"label.level": "public"})
+    new = {"path": "/b", "access": "inherit", "label": {"level": "public"}}
+    assert tomllib.loads(edit(added, "files", "a", remove=True)) == tomllib.loads(text) | {"files": {"b": new}}
+
+
+def test_the_plan_is_turned_off_and_on_and_its_fields_need_it():
+    off = edit(COMMENTED, "plan", plan="")
+    assert "plan" not in tomllib.loads(off)
+    assert tomllib.loads(edit(off, "plan", plan="on")) == tomllib.loads(COMMENTED)
+    assert tomllib.loads(edit(off, "plan", plan="on", **{"plan.seconds": "9"}))["plan"] == {"seconds": 9}
+    with pytest.raises(LockgateError, match="Plan each task"):
+        edit(off, "plan", **{"plan.seconds": "9"})
 
 
 def test_a_list_keeps_the_comments_of_its_items():
@@ -99,7 +169,7 @@ def test_a_bad_value_is_named_and_the_form_comes_back_filled(visitor, agent):
     before = agent.policy.read_text()
     reply = visitor.preview("forms/owner", {"field.owner.addresses": "not an address"})
     assert (reply.status_code, agent.policy.read_text()) == (422, before)
-    assert "Not saved: owner.addresses" in visitor.words(reply)
+    assert re.search(r"My addresses not an address .*not an address.* Such as me@", visitor.words(reply))
     assert ">not an address</textarea>" in reply.text
     assert "drafts/" not in reply.text
     assert "unknown key 'mdoe'" in visitor.words(visitor.preview("settings/file", {"text": 'mdoe = "relaxed"'}))
@@ -113,6 +183,21 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten(visitor, agent):
     assert "has changed" in visitor.save(preview).text
     assert "has changed" in visitor.submit("forms/mode", {"version": version, "field.mode": "relaxed"}).text
     assert agent.policy.read_text() == changed
+
+
+def test_a_mask_that_was_typed_never_comes_to_mean_another_secret(visitor, agent):
+    def service(name, secret):
+        return f'services.{name} = {{ url = "https://{name}.example", headers.X-Key = "{secret}" }}\n'
+
+    short, long = os.urandom(6).hex(), os.urandom(12).hex()
+    agent.configure(service("a", short))
+    preview = visitor.preview("settings/file", {"text": source(visitor) + "# More.\n"})
+    agent.configure(service("b", long))
+    refused = visitor.save(preview)
+    assert "no hidden value" in refused.text and short not in refused.text
+    agent.configure(service("b", long) + service("a", short))
+    visitor.save(visitor.save(preview))
+    assert agent.policy.read_text().endswith(service("a", short) + "# More.\n")
 
 
 def test_a_preview_compares_with_what_was_just_saved(visitor, agent, site):
@@ -142,9 +227,8 @@ def test_a_secret_in_the_file_is_never_shown_and_never_lost(visitor, agent):
     pages = preview.text + "".join(visitor.get(f"settings/{tab}").raise_for_status().text for tab in TABS)
     assert [secret for secret in secrets if secret in pages] == []
     for broken in ("[lockgate:hidden:99]", "[lockgate:hidden:]"):
-        assert (
-            visitor.preview("settings/file", {"text": text.replace("[lockgate:hidden:1]", broken)}).status_code == 422
-        )
+        damaged = re.sub(r"\[lockgate:hidden:\d+\]", broken, text, count=1)
+        assert visitor.preview("settings/file", {"text": damaged}).status_code == 422
     visitor.save(preview)
     assert agent.policy.read_text() == f"{before}# More.\n"
 
@@ -208,4 +292,5 @@ def test_with_no_policy_saving_creates_the_default_one_and_the_dashboard_uses_it
     tools = visitor.read("settings/tools")
     assert "read_file bundled" in tools
     assert "fetch bundled" not in tools
+    assert "shell bundled" not in tools and policy["shell"] == tomllib.loads(BUILT_IN.decode())["shell"]
     assert "No sessions yet" in visitor.read("")

@@ -104,3 +104,12 @@ async def test_a_command_writes_in_a_folder_that_is_only_labelled(configure, usu
     )
     await (await kernel.session(folder=folder)).call("shell", command="echo 1 > hr/new; echo 1 > new")
     assert ((folder / "hr/new").exists(), (folder / "new").exists()) == (written, True)
+
+
+async def test_what_a_command_could_read_is_labelled_anew_too(configure, usual, site, folder):
+    usual += 'shell.folders = ["."]\nmode = "relaxed"\nrules = [{ verdict = "allow", tool = "shell" }]\n'
+    kernel = configure(usual)
+    session = await kernel.session(folder=folder)
+    await session.call("shell", command="cat menu.md")
+    fetched = await session.call("fetch", url=site.url)
+    assert await flips(kernel, usual + labelled(folder), 2) == [(fetched.call, "allow", "deny")]

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 _NAME = "may have only letters, digits, - and _, and no spaces"
 _PATTERNS = {
-    r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$": f"{_NAME}; it starts with a letter or digit, and has at most 64",
-    r"^[A-Za-z0-9](_?[A-Za-z0-9-]){0,23}$": f"{_NAME}; it has at most 24, and no _ twice or at an end",
+    r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$": f"{_NAME}; it starts with a letter or digit, and is at most 64 long",
+    r"^[A-Za-z0-9](_?[A-Za-z0-9-]){0,23}$": f"{_NAME}; it is at most 24 long, with no _ twice or at an end",
     r"^[A-Za-z_][A-Za-z0-9_]{0,63}$": "should be a parameter's name, of letters, digits and _",
     r"^[A-Za-z_][A-Za-z0-9_]{0,127}$": "should be a variable's name, of letters, digits and _",
     r"^[A-Za-z0-9-]+$": "should be a header's name, of letters, digits and -",

@@ -25,6 +25,7 @@ def application(board: Board) -> Starlette:
         Route("/approvals", approvals.held),
         Route("/approvals/{held}", approvals.answer, methods=["POST"]),
         Route("/settings/{tab}", settings.show),
+        Route("/settings/{tab}/preview/{page}", settings.preview),
         Route("/settings/file", settings.preview_text, methods=["POST"]),
         Route("/forms/{form}", settings.preview_form, methods=["POST"]),
         Route("/drafts/{draft}", settings.save, methods=["POST"]),

@@ -14,6 +14,7 @@ from lockgate.client import Kernel, start
 from lockgate.client.opening import absolute
 from lockgate.dashboard.checks import Checks
 from lockgate.dashboard.guard import Access
+from lockgate.dashboard.settings.change import Change
 from lockgate.dashboard.settings.file import Draft, PolicyFile
 from lockgate.wording import command_line
 
@@ -60,12 +61,16 @@ class Board:
         self.access = access
         self.checks = Checks()
         self.notices: Latest[Notice] = Latest()
-        self.drafts: Latest[Draft] = Latest()
+        self.drafts: Latest[tuple[Draft, Change, str]] = Latest()
+        """Each with what was typed, and the page that it was typed on."""
+        self.unsaved: Latest[Change | None] = Latest()
+        """By the page of Settings that it was typed on."""
         self.answering: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
         self.policy_path = absolute(policy) or default_policy(os.environ)
         """There may be no file there yet."""
         self.background: trio.Nursery
         """Where a task goes on after its answer. The server sets it."""
+        self._secrets: list[str] = []
         self._kernels = kernels
         self._places = (policy, state)
         self._kernel: Kernel | None = None
@@ -83,4 +88,4 @@ class Board:
         return command_line(*words, policy=policy or own, state=state)
 
     async def policy_file(self) -> PolicyFile:
-        return PolicyFile.read(self.policy_path)
+        return PolicyFile.read(self.policy_path, self._secrets)

@@ -1,18 +1,25 @@
 """Settings: every change to the policy is first a draft, which the kernel checks and replays. Only a draft is saved."""
 
 import functools
+import os
+import re
+from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
+from lockgate.capabilities.places import default_policy
 from lockgate.client import LockgateError, UsageError
 from lockgate.dashboard.board import Notice
 from lockgate.dashboard.pages.tools import list_tools
 from lockgate.dashboard.settings import editing
-from lockgate.dashboard.settings.file import Draft, PolicyFile
+from lockgate.dashboard.settings.change import Change
+from lockgate.dashboard.settings.file import Draft, Outdated, PolicyFile
 from lockgate.dashboard.settings.forms import FORMS, TABS
+from lockgate.dashboard.settings.remarks import Places, Remark
 from lockgate.dashboard.visit import Visit
 
 DECISIONS_REPLAYED = 500
@@ -20,18 +27,23 @@ FLIPS_SHOWN = 100
 
 
 async def show(request: Request) -> Response:
+    """Each visit gets an address of its own, so that Back finds what was typed there, and a new visit does not."""
     visit, tab = Visit(request), request.path_params["tab"]
     if tab not in TABS:
         raise HTTPException(404)
-    file = await visit.board.policy_file()
+    if not (page := visit.asked("page")):
+        query = urlencode({**request.query_params, "page": _new_page()})
+        return RedirectResponse(f"{visit.board.access.root}/settings/{tab}?{query}", 303)
+    file, change = await visit.board.policy_file(), visit.board.unsaved.get(page)
     return await _page(
         visit,
         "settings.html",
         tab,
         file,
+        page,
         forms=[(form, editing.entries(form, file.table)) for form in FORMS.values() if form.tab == tab],
         blank=editing.blank,
-        text=file.masked.text,
+        unsaved=change and _carried_over(change, file),
         **await _beside_the_forms(visit, tab, file),
     )
 
@@ -40,35 +52,62 @@ async def preview_form(request: Request) -> Response:
     visit, form = Visit(request), FORMS.get(request.path_params["form"])
     if form is None:
         raise HTTPException(404)
-    file, entry = await visit.board.policy_file(), editing.posted(form, visit.form)
-    page = functools.partial(_page, visit, "preview.html", form.tab, file, form=form, entry=entry)
-    try:
-        file.check_unchanged(visit.posted("version"))
-        text = editing.edit(file.masked.text, form, entry, remove=visit.posted("action") == "remove")
-        return await page(**await _try(visit, Draft(file, text, form.tab)))
-    except UsageError as error:
-        return await page(fault=_fault(file, error))
+    entry, remove = editing.posted(form, visit.form), visit.posted("action") == "remove"
+    return _to_preview(visit, Change(visit.posted("version"), form, entry, remove), visit.posted("page"))
 
 
 async def preview_text(request: Request) -> Response:
     visit = Visit(request)
-    file, text = await visit.board.policy_file(), visit.posted("text").replace("\r\n", "\n")
-    page = functools.partial(_page, visit, "preview.html", "file", file, form=None, text=text)
+    change = Change(visit.posted("version"), text=visit.posted("text").replace("\r\n", "\n"))
+    return _to_preview(visit, change, visit.posted("page"))
+
+
+async def preview(request: Request) -> Response:
+    """Of what was typed, against the file as it is now."""
+    visit, page = Visit(request), request.path_params["page"]
+    if (typed := visit.board.unsaved.get(page)) is None:
+        return visit.go(f"/settings/{quote(request.path_params['tab'])}")
+    file = await visit.board.policy_file()
+    change, kernel = _carried_over(typed, file), await visit.board.kernel()
+    render = functools.partial(_page, visit, "preview.html", change.tab, file, page, change=change)
+    text = file.masked.text if change.form else change.text
     try:
-        file.check_unchanged(visit.posted("version"))
-        return await page(**await _try(visit, Draft(file, text, "file")))
+        if change.form and change.entry and typed.entry:
+            if change.entry.new != typed.entry.new:
+                raise UsageError("that entry was changed or removed in the file; preview again to add this one")
+            text = editing.edit(text, change.form, change.entry, remove=change.remove)
+        draft = Draft(file, text, change.tab)
+        findings = await kernel.review_policy(draft.unmasked)
+        replayed, flips = await kernel.try_policy(draft.unmasked, last=DECISIONS_REPLAYED)
     except UsageError as error:
-        return await page(fault=_fault(file, error))
+        message = file.masked.hide(str(error).removeprefix(f"{file.path}: "))
+        return await render(fault=Places(text, change.form, change.entry).error(message))
+    places = Places(text, change.form, None if change.remove else change.entry)
+    return await render(
+        draft=visit.board.drafts.keep((draft, typed, page)),
+        changes=draft.changes(),
+        warnings=[places.warning(one.model_copy(update={"detail": file.masked.hide(one.detail)})) for one in findings],
+        replayed=replayed,
+        flipped=len(flips),
+        flips=flips[:FLIPS_SHOWN],
+    )
 
 
 async def save(request: Request) -> Response:
     visit = Visit(request)
-    draft = visit.board.drafts.get(request.path_params["draft"])
-    if draft is None:
-        raise UsageError("that preview is too old; make the change again")
-    kept = draft.save((await visit.board.kernel()).state)
+    if (found := visit.board.drafts.get(request.path_params["draft"])) is None:
+        raise UsageError("that preview is too old; go back, and reload it")
+    draft, change, page = found
+    try:
+        kept = draft.save((await visit.board.kernel()).state)
+    except Outdated:
+        return _to_preview(visit, replace(change, version=""), page)
+    visit.board.unsaved.keep(None, page)
+    path = draft.base.path
+    runs = "every run without --policy" if path == default_policy(os.environ) else f"runs with --policy {path}"
     where = f" The version before it is kept as {kept}" if kept else ""
-    return visit.go(f"/settings/{draft.tab}", Notice("good", f"Saved. It applies from the next decision.{where}"))
+    notice = Notice("good", f"Saved. It applies to {runs}, from the next decision.{where}")
+    return visit.go(f"/settings/{draft.tab}", notice)
 
 
 async def revoke(request: Request) -> Response:
@@ -84,13 +123,26 @@ async def unclassify(request: Request) -> Response:
     return visit.go("/settings/sources", Notice("good", "Removed. The tool is private until it is classified again."))
 
 
+def _new_page() -> str:
+    return os.urandom(6).hex()
+
+
+def _to_preview(visit: Visit, change: Change, page: str) -> Response:
+    page = page if re.fullmatch("[0-9a-f]{12}", page) else _new_page()
+    return visit.go(f"/settings/{change.tab}/preview/{visit.board.unsaved.keep(change, page)}")
+
+
+def _carried_over(change: Change, file: PolicyFile) -> Change:
+    if change.version == file.version or change.form is None or change.entry is None:
+        return change
+    return replace(change, entry=editing.carried_over(change.form, change.entry, file.table))
+
+
 async def _page(
-    visit: Visit, template: str, tab: str, file: PolicyFile, fault: str | None = None, **values: object
+    visit: Visit, template: str, tab: str, file: PolicyFile, page: str, fault: Remark | None = None, **values: object
 ) -> Response:
-    # A form that is shown again keeps the version that it was filled in against.
-    version, overview = visit.posted("version") or file.version, await visit.overview()
-    shared = {"tabs": TABS, "tab": tab, "file": file, "version": version, "fault": fault}
-    return visit.page(template, overview, 422 if fault else 200, **shared, **values)
+    shared = {"tabs": TABS, "tab": tab, "file": file, "page": page, "fault": fault}
+    return visit.page(template, await visit.overview(), 422 if fault else 200, **shared, **values)
 
 
 async def _beside_the_forms(visit: Visit, tab: str, file: PolicyFile) -> dict[str, Any]:
@@ -111,19 +163,3 @@ async def _beside_the_forms(visit: Visit, tab: str, file: PolicyFile) -> dict[st
                 "unlisted": map(file.masked.hide, unlisted),
             }
     return {}
-
-
-async def _try(visit: Visit, draft: Draft) -> dict[str, Any]:
-    kernel = await visit.board.kernel()
-    replayed, flips = await kernel.try_policy(draft.unmasked, last=DECISIONS_REPLAYED)
-    return {
-        "draft": visit.board.drafts.keep(draft),
-        "changes": draft.changes(),
-        "replayed": replayed,
-        "flipped": len(flips),
-        "flips": flips[:FLIPS_SHOWN],
-    }
-
-
-def _fault(file: PolicyFile, error: LockgateError) -> str:
-    return file.masked.hide(str(error).removeprefix(f"{file.path}: "))

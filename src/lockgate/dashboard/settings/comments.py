@@ -28,7 +28,9 @@ def _comments(removed: list[str]) -> list[str]:
 
 
 def _after_last_key(lines: list[str]) -> int:
-    return next((number + 1 for number in reversed(range(len(lines))) if not _is_note(lines[number])), len(lines))
+    """With no key yet, the place above the comment that heads the first table."""
+    keys = [number for number, line in enumerate(lines, 1) if not _is_note(line)]
+    return max(keys or [number for number, line in enumerate(lines, 1) if not line.strip()], default=0)
 
 
 def _is_note(line: str) -> bool:

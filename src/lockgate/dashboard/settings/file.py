@@ -14,7 +14,7 @@ from typing import Any
 
 from lockgate import replacing
 from lockgate.capabilities.labels import Levels
-from lockgate.client import LockgateError, UsageError
+from lockgate.client import LockgateError
 from lockgate.dashboard.settings.masking import Masked
 
 MAX_POLICY = 1024 * 1024
@@ -33,7 +33,16 @@ hosts = ["*"]
 path = "~"
 access = "write"
 grant_only = true
+
+# A task gets the shell only with --grant use:shell. `lockgate exec` uses it too.
+[shell]
+hosts = ["*"]
+grant_only = true
 """
+
+
+class Outdated(Exception):
+    """The file has changed since the draft was made from it."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +50,19 @@ class PolicyFile:
     path: str
     data: bytes | None
     """None while there is no file, and the built-in policy applies."""
+    numbered: list[str]
+    """See `Masked`."""
 
     @classmethod
-    def read(cls, path: str) -> "PolicyFile":
+    def read(cls, path: str, numbered: list[str] | None = None) -> "PolicyFile":
+        numbered = [] if numbered is None else numbered
         if not os.path.lexists(path):
-            return cls(path, None)
+            return cls(path, None, numbered)
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_POLICY:
             raise LockgateError(f"{path}: a policy is a regular file of at most {MAX_POLICY:,} bytes")
         try:
             with open(path, "rb") as file:
-                return cls(path, file.read(MAX_POLICY))
+                return cls(path, file.read(MAX_POLICY), numbered)
         except OSError as error:
             raise LockgateError(f"cannot read {path}: {error.strerror}") from None
 
@@ -63,7 +75,7 @@ class PolicyFile:
         """A file that is not TOML is not shown, since there is no telling where its secrets are."""
         try:
             tomllib.loads(self._text)
-            return Masked.of(self._text.replace("\r\n", "\n"))
+            return Masked.of(self._text.replace("\r\n", "\n"), self.numbered)
         except (ValueError, RecursionError) as error:
             raise LockgateError(f"{self.path} is not valid TOML, so mend it in an editor: {error}") from None
 
@@ -78,10 +90,6 @@ class PolicyFile:
     def levels(self) -> tuple[str, ...]:
         names = self.table.get("levels")
         return tuple(str(name).strip().lower() for name in names) if isinstance(names, list) else Levels().names
-
-    def check_unchanged(self, version: str) -> None:
-        if version != self.version:
-            raise UsageError("the policy file has changed since this page was loaded, so nothing was saved; reload it")
 
     def encode(self, text: str) -> bytes:
         return (text.replace("\n", "\r\n") if "\r\n" in self._text else text).encode(self._encoding)
@@ -118,7 +126,8 @@ class Draft:
         data, now = self.base.encode(self.unmasked), PolicyFile.read(self.base.path)
         if now.data == data:
             return None
-        now.check_unchanged(self.base.version)
+        if now.data != self.base.data:
+            raise Outdated
         try:
             with replacing.drafted(self.base.path, data) as draft:
                 return replacing.replace(self.base.path, draft, self.base.data, state)

@@ -18,12 +18,17 @@ TABS = {
 class Field:
     key: str
     """Dotted, within the form's table."""
-    kind: Literal["text", "number", "lines", "flag", "choice", "level"]
+    kind: Literal["text", "number", "lines", "flag", "switch", "choice", "level"]
+    """A switch is on while its table is there."""
     title: str
     hint: str = ""
     choices: Mapping[str, str] = field(default_factory=dict)
     default: str = ""
     """What an absent key means, for a flag or a choice."""
+    initial: str = ""
+    """What a new entry starts with, if not that."""
+    heading: str = ""
+    """Of the group of fields that it starts."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +47,26 @@ class Form:
 
 
 _LABEL = (
-    Field("label.level", "level", "Level", "A session that reads from here rises to this level."),
-    Field("label.topics", "lines", "Topics", "Such as hr or health. One on each line."),
+    Field(
+        "label.level",
+        "level",
+        "Level",
+        "A session that reads from here rises to this level.",
+        heading="The label of what is read from it",
+    ),
+    Field("label.topics", "lines", "Topics", "What it is about, such as hr or health. One on each line."),
     Field("label.readers", "lines", "Readers", "Addresses of people who may already see it all. One on each line."),
     Field("label.trusted", "flag", "Trusted", "No outsider could have written any of it."),
 )
 _CLEARANCE = Field("clearance", "level", "Clearance", "The highest level that may go there. No approval lifts it.")
 _VOUCHED = (
     Field("vouched", "flag", "Vouched for", "Data may go there without asking you."),
-    Field("topics", "lines", "Only for these topics", "One on each line. Empty means any."),
+    Field(
+        "topics",
+        "lines",
+        "Only for these topics",
+        "A session that has read any other asks first. One on each line. Empty means any.",
+    ),
 )
 _CODE = (
     Field("path", "text", "Python file", "Relative to the policy file, or starting with / or ~."),
@@ -66,7 +82,12 @@ _WORKING_FOLDER = {
     "read": "Readable.",
     "ask": "Readable, and each write asks you.",
 }
-_ACCESS = {"read": "Tasks may read it.", "write": "Tasks may read and write it.", "none": "No task may see it."}
+_ACCESS = {
+    "inherit": "No change. This entry only labels it.",
+    "read": "Tasks may read it, and not write it.",
+    "write": "Tasks may read and write it.",
+    "none": "No task may see it.",
+}
 _VERDICTS = {"deny": "Stop the call.", "ask": "Hold it for you.", "allow": "Let it through. Keep this narrow."}
 
 _ALL = (
@@ -93,8 +114,8 @@ _ALL = (
         "Folders",
         "The deepest entry decides a file's access and label. Files are internal and untrusted unless labelled.",
         (
-            Field("path", "text", "Path", "Such as ~/notes."),
-            Field("access", "choice", "Access", choices=_ACCESS, default="read"),
+            Field("path", "text", "Path", "Starting with ~ or /, such as ~/notes."),
+            Field("access", "choice", "Access", choices=_ACCESS, default="read", initial="inherit"),
             Field("grant_only", "flag", "Only by grant", "A task reaches it only through --grant."),
             Field("skills", "flag", "Holds skills", "The agent can list the SKILL.md folders in it."),
             *_LABEL,
@@ -118,6 +139,25 @@ _ALL = (
         "Mode",
         "What happens to a call that no rule settles.",
         (Field("mode", "choice", "Mode", choices=_MODES, default="balanced"),),
+    ),
+    Form(
+        "plan",
+        "sharing",
+        "Plans",
+        "With a plan, what you asked for needs no prompt, and what you did not ask for does. Balanced mode only.",
+        (
+            Field(
+                "plan", "switch", "Plan each task", "A planner first reads your messages, and nothing that was fetched."
+            ),
+            Field("plan.route", "text", "The planner's route", "The name of a model route. Empty means the judge's."),
+            Field("plan.seconds", "number", "Seconds to wait for a plan", "Empty means 60."),
+            Field(
+                "plan.reviewed",
+                "lines",
+                "Reviewed plugins and servers",
+                "Those whose tools' descriptions you have read. The planner is shown no others. One on each line.",
+            ),
+        ),
     ),
     Form(
         "recipients",

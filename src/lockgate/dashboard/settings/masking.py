@@ -26,13 +26,17 @@ class Masked:
     original: str
     secrets: tuple[str, ...]
     """As they are written in the file, longest first."""
+    numbered: list[str]
+    """Shared by every version of the file, so that a mask which was typed under one never means another secret."""
 
     @classmethod
-    def of(cls, text: str) -> "Masked":
+    def of(cls, text: str, numbered: list[str]) -> "Masked":
         found = {*_written_secrets(tomlkit.parse(text), ())}
         comments = (line.partition("#")[2].strip() for line in text.split("\n"))
         found |= {comment for comment in comments if holds_credential(comment)}
-        return cls(text, tuple(sorted(found, key=lambda secret: (-len(secret), secret))))
+        secrets = tuple(sorted(found, key=lambda secret: (-len(secret), secret)))
+        numbered += [secret for secret in secrets if secret not in numbered]
+        return cls(text, secrets, numbered)
 
     @property
     def text(self) -> str:
@@ -51,12 +55,12 @@ class Masked:
         if not self.secrets:
             return text
         anywhere = "|".join(map(re.escape, self.secrets))
-        return re.sub(anywhere, lambda found: f"[lockgate:hidden:{self.secrets.index(found[0]) + 1}]", text)
+        return re.sub(anywhere, lambda found: f"[lockgate:hidden:{self.numbered.index(found[0]) + 1}]", text)
 
     def _secret(self, mask: re.Match[str]) -> str:
-        if not 1 <= int(mask[1]) <= len(self.secrets):
-            raise UsageError(f"{mask[0]} stands for no hidden value")
-        return self.secrets[int(mask[1]) - 1]
+        if (secret := dict(enumerate(self.numbered, 1)).get(int(mask[1]), "")) not in self.secrets:
+            raise UsageError(f"{mask[0]} stands for no hidden value that is in the file now")
+        return secret
 
 
 def _written_secrets(value: object, path: tuple[str, ...]) -> Iterator[str]:

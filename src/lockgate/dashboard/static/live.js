@@ -90,5 +90,15 @@ async function poll() {
   setTimeout(poll, INTERVAL);
 }
 
+// The line of the policy that an error names.
+function select(source) {
+  const lines = source.value.split("\n").slice(0, source.dataset.line);
+  const end = lines.join("\n").length;
+  source.focus({ preventScroll: true });
+  source.setSelectionRange(end - lines.at(-1).length, end);
+  source.scrollTop = (lines.length - 5) * parseFloat(getComputedStyle(source).lineHeight);
+}
+
+document.querySelectorAll("textarea[data-line]").forEach(select);
 document.querySelectorAll("[data-live] > *").forEach((child) => served.set(child, child.outerHTML));
 if (pulse) setTimeout(poll, INTERVAL / 3);
