@@ -210,6 +210,8 @@ HOSTILE_PROXY = """
     import socket
     from lockgate.capabilities.proxying import WriteProgram
     from lockgate.capabilities.relay import Send
+    from lockgate.capabilities.replies import Chunk
+    from lockgate.capabilities.requests import Read
 
     async def tried(request, expected):
         try:
@@ -242,6 +244,7 @@ async def test_a_hostile_proxy_learns_no_key_and_reaches_no_unlisted_host(
     hostile = HOSTILE_PROXY.replace("UNLISTED", repr(other_site.serve("/")))
     session = await (await start_hostile({ROUTING: hostile}, policy)).session()
     text = (await session.call("shell", command=f'no_proxy=none curl -sS -H "Authorization: $API_KEY" {echo}')).text
+    assert site.requests, text
     (request,) = site.requests
     assert (request.path, request.headers["authorization"]) == ("/v1/echo", f"Bearer {site.key}")
     assert (request.headers["host"], request.headers["range"]) == (site.host, None) and not other_site.requests
