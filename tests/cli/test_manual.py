@@ -16,7 +16,7 @@ from tests.manual import PAGES, ROOT, blocks, example, spans
 # What needs a terminal, a client, a server, an installed package or a session that no kernel holds, or has a slow test
 # of its own.
 ELSEWHERE = (
-    r"lockgate (chat|exec|login|mcp|dashboard|serve|phone|demo|doctor"
+    r"lockgate (chat|exec|login|mcp|dashboard|serve|phone|demo|doctor|fuzz"
     r"|--\w+-completion|tools (pin|call outdated)|ledger forget)"
 )
 SAMPLES = {"N": "5", "TIME": "10m"}

@@ -43,6 +43,7 @@ COMMANDS = {
     "undo": "Put back what a session changed.",
     "restore": "List what was set aside, or put it back.",
     "ledger": "Show, export or verify the record, or forget a session.",
+    "fuzz": "Look for faults in the kernel or in a plugin.",
 }
 
 
