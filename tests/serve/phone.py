@@ -15,7 +15,8 @@ def hurry(monkeypatch):
     monkeypatch.setattr(listening, "SECONDS_TO_SETTLE", 0.1)
     monkeypatch.setattr(chat, "SHORTEST_PAUSE", 0.05)
     monkeypatch.setattr(service, "SECONDS_BETWEEN_LOOKS", 0.05)
-    monkeypatch.setattr("lockgate.serve.host.SECONDS_BETWEEN_LOOKS", 0.05)
+    monkeypatch.setattr(chat, "BUSY_SECONDS", 0.3)
+    monkeypatch.setattr(chat, "IDLE_SECONDS", 0.3)
 
 
 def policy(api, url, token, route, site, folder):

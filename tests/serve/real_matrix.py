@@ -54,7 +54,8 @@ async def test_a_task_is_given_approved_and_answered_over_matrix(world, site):
         assert site.paths == []
 
     agent.will(f'See {site.url}/page <img src="mxc://localhost/x"> @room')
-    world.say(f"yes {code}")
+    prompt = world.me.find(world.room, f"yes {code}”")
+    world.say("Yes", **{"m.relates_to": {"m.in_reply_to": {"event_id": prompt}}})
     async with owner.serving() as kernel:
         await owner.reads("See http")
         assert site.paths == ["/page"] and "The page's text." in world.asked()
@@ -120,3 +121,7 @@ async def test_a_long_absence_loses_no_message_and_a_resend_shows_once(world, co
     for message in [messages.notice("Once.")] * 2:
         await client.send(world.room, message)
     assert len(world.owner.texts()) == 1
+
+    assert await client.fault(world.room, world.me.id) is None
+    world.me.call("POST", f"rooms/{world.room}/leave", {})
+    assert "has left" in await client.fault(world.room, world.me.id)

@@ -76,8 +76,14 @@ class Account:
         return self.call("PUT", path, {"msgtype": "m.text", "body": body} | content)["event_id"]
 
     def messages(self, room, sender):
+        return [one["content"] for one in self._events(room) if one["sender"] == sender]
+
+    def find(self, room, words):
+        return next(one["event_id"] for one in self._events(room) if words in one["content"]["body"])
+
+    def _events(self, room):
         events = self.call("GET", f"rooms/{room}/messages?dir=f&limit=1000")["chunk"]
-        return [one["content"] for one in events if one["sender"] == sender and one["type"] == "m.room.message"]
+        return [one for one in events if one["type"] == "m.room.message"]
 
 
 @pytest.fixture

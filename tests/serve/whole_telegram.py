@@ -239,6 +239,22 @@ async def test_a_schedules_held_call_and_answer_reach_the_phone(
         assert [(one.name, one.grade) for one in await checking.findings(kernel)] == [("news", "fail")]
 
 
+async def test_a_delegates_held_call_is_answered_from_the_phone(telegram, owner, agent, site):
+    async with owner.serving() as kernel:
+        await pair(kernel, telegram, owner)
+        fetch = ("fetch", {"url": site.serve("/page", "The page's text.")})
+        agent.will("It is held.", ("delegate", {"task": "Fetch it.", "grants": [f"web:{site.host}"]}), fetch)
+        telegram.say("Have it looked up.")
+        _, code = await owner.prompt()
+        await owner.reads("It is held.")
+        (ask,) = await kernel.held()
+        assert ask.session != ask.task
+        agent.will("It has been read.")
+        telegram.say(f"yes {code}")
+        await owner.reads("It has been read.")
+        assert site.paths == ["/page"] and "The page's text." in asked(agent) and "Have it looked" in asked(agent)
+
+
 @pytest.mark.parametrize("deliver", ["channel", None])
 async def test_a_job_of_another_process_is_answered_from_the_phone_and_goes_on(
     telegram, owner, agent, site, folder, policy_file, state, deliver

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import trio
 
-from lockgate.capabilities.events import Overview
 from lockgate.client import Kernel
 
 SECONDS_BETWEEN_LOOKS = 1.0
@@ -31,12 +30,6 @@ class Host:
                 self.log(f"{name} failed: {describe(error)}")
 
         self.background.start_soon(logged)
-
-    async def changed(self, since: Overview | None) -> Overview:
-        """Wait until any process has changed the ledger or the held calls. With None, return at once."""
-        while (now := await (await self.kernel()).overview()) == since:
-            await trio.sleep(SECONDS_BETWEEN_LOOKS)
-        return now
 
 
 def describe(error: BaseException) -> str:

@@ -6,7 +6,6 @@ A prompt's number is random and stands for one call as it was shown. No agent is
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 import trio
@@ -29,7 +28,7 @@ async def show_held(chat: Chat) -> None:
     """Those of jobs and of the chat's own tasks are shown unasked. One that a terminal may be showing is not."""
     await chat.until(lambda state: state.pairing is None and state.has_room())
     kernel, link = await chat.host.kernel(), await chat.link()
-    overview, held = await kernel.overview(), await kernel.held()
+    overview, held = chat.overview, await kernel.held()
     with chat.change() as state:
         state.prompts = {ask.id: state.prompts[ask.id] for ask in held if ask.id in state.prompts}
         unasked = [ask for ask in held if ask.id not in state.prompts and (ask.job or ask.deliver == "channel")]
@@ -40,18 +39,7 @@ async def show_held(chat: Chat) -> None:
             state.post(notice("No call is held."))
         state.wants_held = False
     if len(shown) <= MAX_OUTBOX // 2:
-        await _until_news(chat, lambda: chat.host.changed(overview))
-
-
-async def _until_news(chat: Chat, changed: Callable[[], Awaitable[object]]) -> None:
-    async def asked() -> None:
-        await chat.until(lambda state: state.wants_held)
-        waiting.cancel_scope.cancel()
-
-    async with tasks() as waiting:
-        waiting.start_soon(asked)
-        await changed()
-        waiting.cancel_scope.cancel()
+        await chat.until(lambda state: state.wants_held or chat.overview != overview)
 
 
 def _show(state: State, link: Link, ask: Ask) -> None:

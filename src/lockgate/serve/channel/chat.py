@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 import trio
 
+from lockgate.capabilities.events import Overview
 from lockgate.client import LockgateError
 from lockgate.client.chat_channel import Link
 from lockgate.serve.channel import messages, pairing
@@ -14,6 +15,8 @@ from lockgate.serve.finishing import Finisher
 from lockgate.serve.host import Host
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
+BUSY_SECONDS, IDLE_SECONDS = 1.0, 5.0
+"""Between looks."""
 
 
 class Chat:
@@ -21,6 +24,8 @@ class Chat:
         self.host, self.finisher = host, finisher
         self.state = state
         """As this process last changed it. To change it, use `change`."""
+        self.overview: Overview | None = None
+        """As of the last `look`."""
         self._file = file
         self._changed = trio.Event()
         self._checked: tuple[Link, Messenger] | None = None
@@ -31,6 +36,18 @@ class Chat:
         with self._file.change(self.state.id) as state:
             yield state
         self.state = state
+        self._wake()
+
+    async def look(self) -> None:
+        """Notice what any process does to the ledger or the held calls. Each look costs a worker, so few are idle."""
+        if self.overview != (now := await (await self.host.kernel()).overview()):
+            self.overview = now
+            self._wake()
+        busy = self.state.is_busy()
+        with trio.move_on_after(BUSY_SECONDS if busy else IDLE_SECONDS):
+            await self.until(lambda state: state.is_busy() != busy)
+
+    def _wake(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
 

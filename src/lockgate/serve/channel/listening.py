@@ -7,7 +7,7 @@ import trio
 from lockgate.capabilities.clock import Deadline
 from lockgate.serve.channel import pairing
 from lockgate.serve.channel.chat import Chat
-from lockgate.serve.channel.messages import HELP, notice
+from lockgate.serve.channel.messages import HELP, code_in, notice
 from lockgate.serve.channel.messenger import Incoming
 from lockgate.serve.channel.state import Attached, Reply, State, Task
 
@@ -57,8 +57,7 @@ def hear(state: State, message: Incoming) -> bool:
     if message.unread is not None:
         state.post(notice(message.unread))
     elif command == "stop":
-        busy = state.inbox or state.replies
-        state.post(notice("Stopped. What was already done stays done." if busy else "Nothing is running."))
+        state.post(notice("Stopped. What was already done stays done." if state.is_busy() else "Nothing is running."))
         state.inbox, state.replies, state.attached = [], [], Attached()
         return True
     elif command == "new":
@@ -69,7 +68,7 @@ def hear(state: State, message: Incoming) -> bool:
     elif command in ("help", "start"):
         state.post(notice("Lockgate", *HELP))
     elif (answer := _ANSWER.fullmatch(command)) and (answer[2] or _any_prompt_is_open(state)):
-        _take_answer(state, answer[1] != "no", answer[2])
+        _take_answer(state, answer[1] != "no", answer[2] or code_in(message.quoted))
     elif _TAPPED.fullmatch(message.words):
         state.post(notice("That is no command.", *HELP))
     else:
@@ -85,7 +84,7 @@ def _take_answer(state: State, yes: bool, code: str | None) -> None:
     held = next((id for id, prompt in state.prompts.items() if code and prompt.code == code), None)
     if code is None:
         advice = "Send “held” to see it again. To answer the agent instead, use more words."
-        state.post(notice("To answer a held call, add its number.", advice))
+        state.post(notice("To answer a held call, reply to its prompt or add its number.", advice))
     elif held is None or (prompt := state.prompts[held]).expires.left() <= 0:
         state.post(
             notice("That number is used, expired or wrong, so nothing was done.", "Send “held” to see what waits.")

@@ -9,7 +9,7 @@ from lockgate.capabilities.events import Ask, Outcome
 from lockgate.capabilities.place_names import plainly
 from lockgate.capabilities.stored.record import new_id
 from lockgate.serve.channel.messenger import Line, Outgoing
-from lockgate.serve.channel.quoting import BAR, heading, inert, own, quotation, shown, utf16_length
+from lockgate.serve.channel.quoting import BAR, MARK, heading, inert, own, quotation, shown, utf16_length
 from lockgate.wording import (
     action_words,
     attempts,
@@ -47,10 +47,10 @@ def call_lines(ask: Ask) -> list[Line]:
     """All of a call: its arguments whole, where they would go, and what it would do to a file."""
     job = f" (job {ask.job})" if ask.job else ""
     lines = [heading(f"Lockgate asks{job}"), own(question_words(ask))]
-    lines += [own(f"To: {plainly(destination)}") for destination in ask.destinations]
+    lines += [own(f"It goes to {plainly(destination)}") for destination in ask.destinations]
     for name, value in ask.arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        lines += [own(f"Its {name}:"), *quotation(text)]
+        lines += [own(f"• {name}:"), *quotation(text)]
     lines += _change_lines(ask)
     return [*lines, own(f"Why: {ask.reason}"), *map(own, filter(None, [quotation_note(ask)]))]
 
@@ -84,6 +84,12 @@ def prompt(ask: Ask, lines: list[Line], code: str, minutes: int) -> Outgoing:
         own(f"Send “{no}” to refuse it. At the computer: lockgate approvals show {ask.id}"),
     ]
     return Outgoing(id=new_id(), lines=tuple(lines), sessions=(ask.session,), replies=(no,))
+
+
+def code_in(quoted: str) -> str | None:
+    """The number of the prompt that the owner replied to. No other text can start with the mark, or start a line so."""
+    codes = set(re.findall(r"^Send “(?:yes|no) ([0-9]+)”", quoted, re.MULTILINE))
+    return codes.pop() if quoted.startswith(MARK) and len(codes) == 1 else None
 
 
 def prompt_withheld(ask: Ask) -> Outgoing:

@@ -14,13 +14,13 @@ async def report(chat: Chat) -> None:
     """All that there are, and then it waits for more."""
     await chat.until(lambda state: state.pairing is None)
     kernel, link = await chat.host.kernel(), await chat.link()
-    overview = await kernel.overview()
+    overview = chat.overview
     for entry in [one async for one in kernel.ledger(kind="report", after=chat.state.reported, detail=True)]:
         await chat.until(State.has_room)
         with chat.change() as state:
             state.reported = entry.row.seq
             _post(state, link, entry)
-    await chat.host.changed(overview)
+    await chat.until(lambda _: chat.overview != overview)
 
 
 def _post(state: State, link: Link, entry: LedgerEntry) -> None:

@@ -9,6 +9,7 @@ from lockgate.client.chat_channel import Withheld
 from lockgate.serve.channel.chat import Chat
 from lockgate.serve.channel.messages import notice
 from lockgate.serve.channel.messenger import TYPING_SECONDS, ServerError
+from lockgate.serve.channel.state import State
 
 _NEVER_ACCEPTED = (400, 413)
 
@@ -39,7 +40,7 @@ async def send(chat: Chat) -> None:
 
 
 async def show_typing(chat: Chat) -> None:
-    await chat.until(lambda state: state.inbox or state.replies)
+    await chat.until(State.is_busy)
     assert chat.state.chat is not None
     with contextlib.suppress(LockgateError):
         await (await chat.messenger()).typing(chat.state.chat)

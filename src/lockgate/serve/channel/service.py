@@ -13,6 +13,7 @@ from lockgate.serve.host import Host
 
 SECONDS_BETWEEN_LOOKS = 1.0
 LOOPS = {
+    "read the ledger": Chat.look,
     "take messages": listening.listen,
     "run a task": working.work,
     "show held calls": answering.show_held,

@@ -106,6 +106,9 @@ class State(Stored):
     """Tasks that were answered from the chat, so their next report comes here, wherever else it goes."""
     outbox: list[Letter] = []
 
+    def is_busy(self) -> bool:
+        return bool(self.inbox or self.replies)
+
     def has_room(self) -> bool:
         return len(self.outbox) < MAX_OUTBOX
 
