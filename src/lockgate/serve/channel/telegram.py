@@ -145,7 +145,7 @@ class Telegram:
             # This only stops the button's spinner.
             with contextlib.suppress(LockgateError):
                 await self._call("answerCallbackQuery", {"callback_query_id": press.id})
-        return [one for one in map(_incoming, updates) if one], str(max(numbers) + 1) if numbers else ""
+        return [one for one in map(incoming, batch) if one], str(max(numbers) + 1) if numbers else ""
 
     async def fault(self, chat: str, account: str) -> None:
         """A private chat cannot gain a member."""
@@ -184,7 +184,10 @@ def _checked(status: int, body: bytes) -> bytes:
     raise ServerError(f"Telegram answered HTTP {status}: {_REASONS.get(status, 'it refused')}", status, wait)
 
 
-def _incoming(update: _Update) -> Incoming | None:
+def incoming(raw: JsonValue) -> Incoming | None:
+    """None for an update that is malformed, or is not from a direct chat."""
+    if (update := well_formed(_Update, raw)) is None:
+        return None
     press = update.callback_query
     message = press.message if press else update.message or update.edited_message
     if message is None or message.chat.type != "private" or (user := (press or message).sender) is None:
