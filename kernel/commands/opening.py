@@ -92,7 +92,7 @@ def _raised(table: Table, command: OpenSession, label: Label) -> Label:
     if command.gateway:
         label = table.levels.join(label, _given(table, "the client's context", table.default_level, trusted=False))
     if command.level is not None:
-        label = table.levels.join(label, _given(table, "your --level", command.level, trusted=True))
+        label = table.levels.join(label, _given(table, "what you marked with --level", command.level, trusted=True))
     return label
 
 

@@ -120,7 +120,8 @@ def samples_for(cli, line):
 
 def test_the_examples_run(world):
     first = [ROOT / "README.md", ROOT / "docs/getting-started.md"]
-    examples = dict.fromkeys(line for page in (*first, *PAGES) for line in lines(page))
+    reference = [page for page in PAGES if page.parent.name != "guides"]  # tests/guides follows those
+    examples = dict.fromkeys(line for page in (*first, *reference) for line in lines(page))
     runnable = [line for line in examples if not re.match(ELSEWHERE, line)]
     for line in runnable:
         done = world.run(*words(line, samples_for(world, line)))

@@ -109,7 +109,9 @@ class Context:
         """Of the person's own words, and so of a plan."""
         levels = self.policy.levels
         level = max((levels.lowest, *self.session.record.typed_levels), key=levels.rank)
-        return levels.label("your --level", level, topics=() if level == levels.lowest else (OTHER,), trusted=True)
+        return levels.label(
+            "what you marked with --level", level, topics=() if level == levels.lowest else (OTHER,), trusted=True
+        )
 
     def grant(self) -> Grant:
         if self.session.versions.broken is not None:
