@@ -8,6 +8,8 @@ from pydantic import JsonValue
 from lockgate.capabilities.events import SessionInfo
 from lockgate.workers.reader.history import History
 
+_PAGE = 100
+"""As many rows as the kernel's query gives."""
 _SEARCHED = ("task", "tool", "target", "connection", "arguments", "handles", "source", "paths")
 _OF_A_HANDLE = ("kind", "level")
 """These say nothing of where it leads."""
@@ -24,11 +26,12 @@ def mentions(history: History, info: SessionInfo, words: set[str]) -> bool:
 def _texts(history: History, info: SessionInfo) -> Iterator[str]:
     sources = (source.name for source in info.label.sources)
     yield " ".join([info.session, info.task, info.folder, info.actor, *info.label.topics, *sources])
-    after = 0
-    while not info.forgotten and (page := history.select("searched", info.session, after, unseal=True)):
+    after, more = 0, not info.forgotten
+    while more and (page := history.select("searched", info.session, after, unseal=True)):
         details = (json.loads(text) for *_, text in page if text)
-        yield " ".join(text for detail in details for key in _SEARCHED for text in _strings(detail.get(key), key))
-        after = page[-1][1]
+        found = ((detail[key], key) for detail in details for key in _SEARCHED if key in detail)
+        yield " ".join(text for value, key in found for text in _strings(value, key))
+        after, more = page[-1][1], len(page) == _PAGE
 
 
 def _strings(value: JsonValue, of: str) -> Iterator[str]:
