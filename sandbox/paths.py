@@ -14,6 +14,7 @@ from collections.abc import Iterator
 _PACKAGES = ("lockgate", "lockgate.capabilities", "lockgate.kernel", "lockgate.sandbox", "lockgate.workers")
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64")
 _DATA = ("/etc/ld.so.cache", "/etc/localtime", "/usr/share/zoneinfo")
+_NIX_STORE = "/nix/store"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom")
 
 
@@ -35,6 +36,9 @@ def _interpreter() -> Iterator[str]:
     yield from site.getsitepackages()
     if site.ENABLE_USER_SITE:
         yield site.getusersitepackages()
+    # Nix keeps each library and package in a folder of its own. On NixOS, every Python loads its C library there.
+    if any(os.path.realpath(path).startswith(f"{_NIX_STORE}/") for path in (sys.base_prefix, "/bin/sh")):
+        yield _NIX_STORE
 
 
 def _own_code() -> Iterator[str]:

@@ -1,7 +1,12 @@
 """A freshly started interpreter, once confined, can still import and do what tools do."""
 
+import importlib
 import subprocess
 import sys
+
+import pytest
+
+from lockgate.sandbox import Limits, confine, prepare, runtime_paths
 
 PRELUDE = """
 from lockgate.sandbox import Limits, confine, harden, prepare, runtime_paths
@@ -78,3 +83,26 @@ def test_threads_event_loops_and_extension_modules_work(max_abi):
 
 def test_the_model_sdks_and_pypdf_work_after_hardening():
     assert run_confined(LIBRARIES, hardened=True) == "worked"
+
+
+@pytest.mark.parametrize("python_is_from_nix", [True, False])
+def test_a_python_from_nix_imports_from_the_rest_of_the_store(child, tmp_path, monkeypatch, python_is_from_nix):
+    """The store is an imitation: an environment that links to a package in another folder, as Nix makes them."""
+    store = tmp_path.resolve() / "store"
+    for folder in (packages := store / "python-env/lib", package := store / "package"):
+        folder.mkdir(parents=True)
+    (package / "from_nix.py").write_text("NAME = 'imported'")
+    (packages / "from_nix.py").symlink_to(package / "from_nix.py")
+    monkeypatch.setattr("lockgate.sandbox.paths._NIX_STORE", str(store))
+    monkeypatch.syspath_prepend(packages)
+    if python_is_from_nix:
+        monkeypatch.setattr("sys.base_prefix", str(packages.parent))
+
+    def import_confined():
+        confine(prepare([*runtime_paths(), str(packages)]), [], Limits(1 << 36, 30, 256))
+        try:
+            return importlib.import_module("from_nix").NAME
+        except PermissionError:
+            return "refused"
+
+    assert child(import_confined) == ("imported" if python_is_from_nix else "refused")
