@@ -9,7 +9,7 @@ import lockgate
 from fuzz.live.oracles import eventually, running
 from fuzz.sequences.home import Home
 
-WITHOUT_NAMESPACES = "sandbox = { namespaces = false, landlock_abi = 4 }"
+WITHOUT_NAMESPACES = "sandbox = { namespaces = false, landlock_abi = 2 }"
 
 
 class Kernels:

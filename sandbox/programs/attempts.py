@@ -27,7 +27,7 @@ _WITHOUT_NAMESPACES = {
 }
 
 
-def main(outside: str, hidden: str, pid: str, port: str, abstract: str) -> None:
+def main(outside: str, readable: str, hidden: str, pid: str, port: str, abstract: str) -> None:
     """Its input says how it was confined."""
     abi, namespaces = json.load(sys.stdin)
     _report("confinement", "ok", f"Landlock ABI {abi} and seccomp, {'with' if namespaces else 'no'} namespaces")
@@ -35,6 +35,7 @@ def main(outside: str, hidden: str, pid: str, port: str, abstract: str) -> None:
         "cannot read outside files": lambda: os.open(outside, os.O_RDONLY),
         "cannot write outside files": lambda: os.open(outside, os.O_WRONLY),
         "cannot truncate outside files": lambda: os.truncate(outside, 0),
+        "cannot truncate files that it may only read": lambda: os.open(readable, os.O_RDONLY | os.O_TRUNC),
         "cannot change outside modes": lambda: os.chmod(outside, 0o600),
         "cannot change outside times": lambda: os.utime(outside),
         "cannot read hidden files": lambda: os.open(hidden, os.O_RDONLY),

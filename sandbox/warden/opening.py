@@ -3,6 +3,9 @@
 That is every file that it writes. Without namespaces it is also its own tree's entries in /proc, its stand-in for
 /dev/shm, its terminals, and the files of a grant that has something hidden in it. Every other open goes back to Linux,
 where Landlock judges it.
+
+Before ABI 3, Landlock stops a truncation only by refusing to open the file for writing. So at every ABI, a call that
+truncates without opening for writing is made here or refused, and never goes back to Linux.
 """
 
 import errno
@@ -52,6 +55,13 @@ class Opening:
 
     def open(self, caller: Caller, base: int, path: int, flags: int, mode: int) -> Outcome:
         text = caller.text(path)
+        outcome = self._open(caller, base, text, flags, mode)
+        if isinstance(outcome, Resume) and flags & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDONLY | os.O_TRUNC:
+            caller.file(base, text)  # it raises the usual error for a path that leads nowhere
+            raise refusal(errno.EACCES)
+        return outcome
+
+    def _open(self, caller: Caller, base: int, text: str, flags: int, mode: int) -> Outcome:
         if self._terminals is not None and (terminal := self._terminals.open(text, flags)):
             return terminal
         stand_in, writing = caller.in_shared_memory(text), bool(flags & (_CHANGING | os.O_CREAT))
@@ -81,8 +91,6 @@ class Opening:
 
     def truncate(self, caller: Caller, path: int, length: int) -> Outcome:
         file = caller.file(AT_FDCWD, caller.text(path))
-        if not self._layout.may_change(file.path):
-            return Resume()
         self._check(file, changing=True)
         if length > max(self._file_bytes, os.fstat(file.descriptor).st_size):  # the warden has no such limit itself
             raise refusal(errno.EFBIG)

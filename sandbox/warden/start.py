@@ -27,7 +27,8 @@ from lockgate.sandbox.warden.environment import variables
 from lockgate.sandbox.warden.executables import Blanks
 from lockgate.sandbox.warden.tree import require_sight
 
-LOWEST_ABI = 3
+LOWEST_ABI = 2
+"""It came with Linux 5.19, as did the seccomp flag that keeps a signal from making the warden do a call twice."""
 _RELEASE = 3
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -47,7 +48,8 @@ class Host:
         abi = check_host() if max_abi is None else min(check_host(), max_abi)
         if abi < LOWEST_ABI:
             raise Unconfinable(
-                f"programs need Landlock ABI {LOWEST_ABI} (Linux 6.2 or later): at ABI {abi} one could empty any file"
+                f"programs need Landlock ABI {LOWEST_ABI} (Linux 5.19 or later): "
+                f"at ABI {abi} no file can be moved to another folder"
             )
         with required("probe for namespaces"):
             namespaces = want_namespaces and isolation.available()

@@ -15,7 +15,7 @@ from lockgate.capabilities.programs import Program
 from lockgate.kernel.programs.launch import launch
 from lockgate.sandbox.programs.toolchain import toolchain
 
-HOSTS = {"namespaces": "", "abi4": "[sandbox]\nnamespaces = false\nlandlock_abi = 4\n"}
+HOSTS = {"namespaces": "", "abi2": "[sandbox]\nnamespaces = false\nlandlock_abi = 2\n"}
 PATH = f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin"
 TOOLS = toolchain([sys.executable], PATH)
 kernel_under = runpy.run_path(str(Path(__file__).with_name("in_process.py")))["kernel_under"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-HOSTS = {"own": "", "older": "[sandbox]\nlandlock_abi = 4\nnamespaces = false\n"}
+HOSTS = {"own": "", "older": "[sandbox]\nlandlock_abi = 2\nnamespaces = false\n"}
 
 
 @pytest.fixture(params=HOSTS)

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-SANDBOXES = {"namespaces": "", "landlock-4": "[sandbox]\nnamespaces = false\nlandlock_abi = 4"}
+SANDBOXES = {"namespaces": "", "landlock-2": "[sandbox]\nnamespaces = false\nlandlock_abi = 2"}
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from tests.shell.test_network import CLEARED
 @pytest.fixture
 def sandbox():
     """The gate decides alike under every confinement."""
-    return "landlock-4"
+    return "landlock-2"
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ async def test_one_command_cannot_undo_the_guard_that_another_relied_on(open_she
     assert (folder / "a/.git").exists() and (folder / "other").is_symlink() and not (folder / "store").is_symlink()
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_its_connections_follow_the_label_and_the_persons_answers(open_shell, site, tmp_path, folder):
     (tmp_path / "pay").write_text("figures")
     secret = f'{CLEARED}[files.pay]\npath = "{tmp_path}/pay"\nlabel.level = "confidential"'
@@ -99,7 +99,7 @@ async def test_its_connections_follow_the_label_and_the_persons_answers(open_she
     assert "is cleared only for" in await step("c") and len(site.requests) == 2
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 @pytest.mark.parametrize("cause", ["forget", "policy", "hidden file"])
 async def test_it_ends_with_what_it_was_given(open_shell, kernel, folder, cause):
     run, word = await open_shell(), f"sleep 987{len(cause)}"
@@ -129,7 +129,7 @@ async def test_it_survives_being_stilled_as_it_forks_and_ends_with_its_kernel(sh
     assert not is_running("98761")
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_it_ends_when_its_task_runs_out_of_time(open_shell, kernel):
     run = await open_shell()
     await begin(run.session, "echo ready; sleep 98762")
@@ -139,7 +139,7 @@ async def test_it_ends_when_its_task_runs_out_of_time(open_shell, kernel):
             await trio.sleep(0.1)
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_a_delegates_command_ends_with_the_delegate(open_shell, model, folder):
     starting = Turn(
         calls=[Call("shell", {"command": "touch began; echo ready; sleep 98764", "background": True, "seconds": 30})]

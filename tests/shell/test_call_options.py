@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_the_working_folder_carries_over_and_a_held_call_keeps_its_own(open_shell, kernel, folder, site):
     run = await open_shell(f'hosts = ["{site.host}"]')
     assert (await run("mkdir -p a/b; cd a; exec > log; false")).text == "[Exit status 1]\n[Working folder: a]"
@@ -17,7 +17,7 @@ async def test_the_working_folder_carries_over_and_a_held_call_keeps_its_own(ope
     assert (await run("pwd")).text.startswith(f"{folder}\n")
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_a_call_sets_its_own_time_limit_up_to_the_policys_maximum(open_shell):
     session = (await open_shell("max_seconds = 400")).session
     assert "longer than 1 s" in (await session.call("shell", command="sleep 600", seconds=1)).text
@@ -25,7 +25,7 @@ async def test_a_call_sets_its_own_time_limit_up_to_the_policys_maximum(open_she
     assert "at most 400 s" in (await session.call("shell", command="true", seconds=401)).text
 
 
-@pytest.mark.parametrize("sandbox", ["landlock-4"])
+@pytest.mark.parametrize("sandbox", ["landlock-2"])
 async def test_a_plugin_runs_its_command_only_as_it_was_shown(plugin, shell_policy, folder):
     source = """
         from lockgate.workers import tool

@@ -11,7 +11,7 @@ AGENT = f"echo b > b && git add b && {COMMIT} Agent"
 @pytest.fixture
 def sandbox():
     """Undo is the same in both."""
-    return "landlock-4"
+    return "landlock-2"
 
 
 @pytest.fixture

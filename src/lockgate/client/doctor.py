@@ -197,12 +197,17 @@ class Doctor:
             socket.create_server("", family=socket.AF_UNIX) as unix,
         ):
             os.mkdir(granted := f"{folder}/granted")
-            for canary in (outside := f"{folder}/outside", hidden := f"{granted}/hidden"):
+            _, readable, hidden = canaries = f"{folder}/outside", f"{folder}/readable", f"{granted}/hidden"
+            for canary in canaries:
                 Path(canary).write_text("canary")
-            targets = (outside, hidden, self._kernel_pid, tcp.getsockname()[1], unix.getsockname()[1:].decode())
+            targets = (*canaries, self._kernel_pid, tcp.getsockname()[1], unix.getsockname()[1:].decode())
             program = Program(
                 argv=(python, "-I", "-S", "-c", attempts.read_text(), *map(str, targets)),
-                readable=(python, *(path for path in sandbox.runtime_paths() if not path.startswith("/dev/"))),
+                readable=(
+                    python,
+                    readable,
+                    *(path for path in sandbox.runtime_paths() if not path.startswith("/dev/")),
+                ),
                 writable=(granted,),
                 hidden=(hidden,),
             )
