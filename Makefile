@@ -12,7 +12,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-slow test-toolchains test-agents test-firefox test-channels lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-slow test-toolchains test-agents test-firefox test-channels test-hosts lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -24,6 +24,7 @@ help:
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
 	@echo 'make test-firefox [ARGS="..."]     run the browser tests of the dashboard in Firefox'
 	@echo 'make test-channels                 run the chat channel against a real Synapse and a stand-in for Telegram'
+	@echo 'make test-hosts [ARGS="..."]       run the confinement tests on other Linux kernels, under qemu'
 	@echo 'make lint                          check style, types, imports and the size of the kernel'
 	@echo 'make fuzz [TARGET=] [SECONDS=60]   fuzz one target, or each in turn'
 	@echo 'make fuzz-live [ARGS="..."]        run hostile workers against a scratch kernel'
@@ -84,6 +85,10 @@ test-channels: .venv/.installed-test .venv-synapse/.installed
 	@$(BIN)/python -m venv .venv-synapse
 	@.venv-synapse/bin/python -m pip install --quiet --disable-pip-version-check matrix-synapse==1.163.2 >&2
 	@touch $@
+
+# This needs apt and qemu. It keeps its kernels and root folders in .venv-hosts.
+test-hosts: .venv/.installed-test
+	$(BIN)/python -m tests.hosts $(ARGS)
 
 # The reference MCP servers from npm. Without them, their tests are skipped.
 npm-servers: | $(BIN)/pip
