@@ -18,6 +18,7 @@ from lockgate.capabilities.control import Forget as Forget
 from lockgate.capabilities.control import ForReader as ForReader
 from lockgate.capabilities.control import OpenSession as OpenSession
 from lockgate.capabilities.control import PinServer as PinServer
+from lockgate.capabilities.control import Prune as Prune
 from lockgate.capabilities.control import Relabel as Relabel
 from lockgate.capabilities.control import Restore as Restore
 from lockgate.capabilities.control import RevokeStanding as RevokeStanding
@@ -185,6 +186,7 @@ Command = (
     | RevokeStanding
     | ForReader
     | Forget
+    | Prune
     | Unclassify
     | PinServer
     | DecideAgain

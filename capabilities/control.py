@@ -14,6 +14,7 @@ Verdict = Literal["allow", "ask", "deny"]
 Status = Literal["new", "running", "done", "held", "withheld", "failed", "interrupted"]
 Choice = Literal["no", "once", "session", "timed", "always", "mine"]
 Dropping = Literal["expired", "replaced"]
+Prunable = Literal["undo", "transcript"]
 Trial = Literal[
     "policy",
     "confinement",
@@ -171,6 +172,13 @@ class Forget(Value):
     session: str
 
 
+class Prune(Value):
+    kind: Literal["prune"] = "prune"
+    unused_for: dict[Prunable, Annotated[float, Field(ge=0)]]
+    """In seconds. With `show`, nothing is removed."""
+    show: bool = False
+
+
 class Relabel(Value):
     """With nothing to change, it only reports the label."""
 
@@ -322,6 +330,14 @@ class Undone(Value):
     """Why it was kept as it is."""
     set_aside: int | None = None
     """The item that holds what was there."""
+
+
+class Pruned(Value):
+    event: Literal["pruned"] = "pruned"
+    session: str
+    what: Prunable
+    size: int
+    in_use: bool = False
 
 
 class Finished(Value):

@@ -15,6 +15,7 @@ from lockgate.capabilities.control import Exited as Exited
 from lockgate.capabilities.control import Finished as Finished
 from lockgate.capabilities.control import Notice as Notice
 from lockgate.capabilities.control import Printed as Printed
+from lockgate.capabilities.control import Pruned as Pruned
 from lockgate.capabilities.control import Ready as Ready
 from lockgate.capabilities.control import Recovered as Recovered
 from lockgate.capabilities.control import Relabelled as Relabelled
@@ -382,6 +383,7 @@ Event = (
     | Standing
     | LedgerPage
     | Undone
+    | Pruned
     | SetAside
     | SetAsideFile
     | Recovered

@@ -225,6 +225,7 @@ class Table(Value):
     secrets: tuple[Secret, ...]
     limits: Limits
     keep_days: int | None
+    prune_after: dict[Literal["undo", "transcript"], float]
     sandbox: Sandbox
     proxy: Proxy | None
     oauth: dict[str, JsonObject]

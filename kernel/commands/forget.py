@@ -6,15 +6,16 @@ import sqlite3
 
 import trio
 
-from lockgate.capabilities.control import Forget, Reported
+from lockgate.capabilities.control import Forget, Prune, Reported
 from lockgate.capabilities.failures import Failure
+from lockgate.kernel.commands.prune import prune
 from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
-from lockgate.kernel.programs.copies import prune
+from lockgate.kernel.programs.copies import drop_unused
 from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.store.keys import destroy_key
 
-SECONDS_BETWEEN_SWEEPS = 3_600
+SECONDS_TO_FIRST_SWEEP, SECONDS_BETWEEN_SWEEPS = 5, 3_600
 
 
 async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
@@ -26,18 +27,20 @@ async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
 
 
 async def retain(kernel: Kernel) -> None:
-    """Forget what is older than the policy keeps, now and for as long as this kernel runs."""
+    """Forget and prune what is older than the policy keeps. It waits first, so that no start is slowed."""
+    await trio.sleep(SECONDS_TO_FIRST_SWEEP)
     while True:
-        await trio.sleep(SECONDS_BETWEEN_SWEEPS)
         # A state folder that is busy or full now must not end the sessions that are running.
         with contextlib.suppress(Failure, OSError, sqlite3.Error):
             await kernel.policies.current()
             await recover_programs(kernel)
             sweep(kernel)
+            await prune(kernel, None, Prune(unused_for=kernel.table.prune_after))
+        await trio.sleep(SECONDS_BETWEEN_SWEEPS)
 
 
 def sweep(kernel: Kernel) -> None:
-    prune(kernel.store)
+    drop_unused(kernel.store)
     if (days := kernel.table.keep_days) is None:
         return
     oldest = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=days)
@@ -72,5 +75,5 @@ def _forget(kernel: Kernel, id: str, why: str) -> list[str]:
                 store.ledger.checkpoint()
             for table in ("blobs", "intents"):
                 database.execute(f"DELETE FROM {table} WHERE session = ?", id)
-    prune(store)
+    drop_unused(store)
     return [*forgotten, id]

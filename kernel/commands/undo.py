@@ -24,6 +24,7 @@ from lockgate.kernel.sessions import Session
 from lockgate.kernel.store.undo import Change
 
 MAX_ROUNDS = 100
+PRUNED = "this session's undo copies were pruned, so what it had changed by then cannot be taken back"
 
 _ACCOUNTS: dict[str, Callable[[Undoing], Awaitable[str | None]]] = {
     "mail": imap.put_back,
@@ -54,6 +55,8 @@ async def undo(kernel: Kernel, front: Front, command: Undo) -> None:
                     break
             for row, change, session in changes:
                 later = outcomes.get(change.path)
+                if change.kind == "pruned":
+                    outcomes[""] = Undone(session=id, path=sessions[id].record.folder, outcome="kept", reason=PRUNED)
                 if change.kind in _ACCOUNTS and not command.show and (later is None or later.outcome != "kept"):
                     with trio.CancelScope(shield=True):
                         outcomes[change.path] = await _undo_one(

@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate, Withdrawn
+from lockgate.capabilities.control import Answer, Exec, ForAgent, ForGate, Notice, Withdrawn
 from lockgate.capabilities.failures import Failure, Misuse, Refuse
 from lockgate.capabilities.reach import no_route
 from lockgate.capabilities.values import Value
@@ -14,6 +14,9 @@ from lockgate.kernel.front import Front
 from lockgate.kernel.gate.working import WORKING, work
 from lockgate.kernel.requests.models import prepare_route
 from lockgate.kernel.sessions import Busy, Running
+
+_BEGUN = "SELECT 1 FROM blobs WHERE session = ? AND kind = 'transcript' LIMIT 1"
+_PRUNED = "SELECT 1 FROM ledger WHERE session = ? AND kind = 'prune' AND json_extract(facts, '$.what') = 'transcript'"
 
 
 async def in_session(kernel: Kernel, front: Front, command: ForGate) -> None:
@@ -36,7 +39,10 @@ async def run(kernel: Kernel, front: Front, command: ForAgent) -> None:
             owner = "a gateway's client" if session.record.gateway else "an agent of `lockgate exec`"
             raise Misuse(f"session {session.id} belongs to {owner}, and has no conversation to carry on")
         table = context.grant().table
-        if not command.task.strip() and not kernel.store.blobs.list("transcript", session.id, heads=False):
+        begun = kernel.store.database.one(_BEGUN, session.id)
+        if not begun and kernel.store.database.one(_PRUNED, session.id):
+            await context.tell(Notice(text="This session's transcript was pruned, so the agent remembers none of it."))
+        if not command.task.strip() and not begun:
             raise Misuse("there is no task, and nothing to carry on")
         if (route := table.route_for(session.label.level, session.record.route)) is None:
             raise Misuse(no_route(session.label))

@@ -6,7 +6,9 @@ A keeper reaches them through `serving`, so it never has that key.
 import contextlib
 import errno
 import functools
+import json
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 
@@ -58,7 +60,19 @@ def file_of(state: str, session: str, kind: str) -> str:
     return f"{state}/snapshots/{session}.{kind}"
 
 
-def prune(store: Store) -> None:
+def keep_only_items(store: Store, session: str) -> None:
+    """Drop every piece that no set-aside item names. Whatever in an item looks like a digest is taken for one."""
+    items = (store.blobs.body("set-aside", one.name) for one in store.blobs.list("set-aside", session, heads=False))
+    named = [digest.decode() for item in items for digest in re.findall(rb"\b[0-9a-f]{32}\b", item or b"")]
+    if os.path.exists(path := file_of(store.folder, session, "undo")) and named:
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as pieces:
+            pieces.execute("DELETE FROM kept WHERE digest NOT IN (SELECT value FROM json_each(?))", [json.dumps(named)])
+            pieces.execute("VACUUM")
+    elif os.path.exists(path):
+        os.unlink(path)
+
+
+def drop_unused(store: Store) -> None:
     """Drop the files of forgotten sessions, and the whole copies of folders that Lockgate 0.1.0 no longer needed."""
     busy = {mark.session for mark in store.file_labels.marks()}
     with contextlib.suppress(FileNotFoundError):

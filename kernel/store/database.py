@@ -7,6 +7,8 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
+import trio
+
 from lockgate.capabilities.failures import Failure
 
 BUSY_SECONDS = 10
@@ -90,6 +92,8 @@ class Database:
         with open(os.path.join(folder, "setup.lock"), "wb", opener=private_opener) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+            if not os.path.getsize(path):
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")
             self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             self._migrate(folder)
 
@@ -126,6 +130,16 @@ class Database:
         """Make every transaction so far durable."""
         with open(f"{self._path}-wal", "rb") as log:
             os.fdatasync(log)
+
+    async def shrink(self, *, may_rebuild: bool) -> None:
+        """Give free pages back to the disk, in steps between which others can write.
+
+        A database that Lockgate 0.1.0 made must first be rebuilt, once, and that keeps every other kernel waiting.
+        """
+        while self.one("PRAGMA freelist_count")[0] and ((steps := self.one("PRAGMA auto_vacuum")[0]) or may_rebuild):
+            script = "PRAGMA incremental_vacuum(8192)" if steps else "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
+            self._connection.executescript(f"{script}; PRAGMA wal_checkpoint(TRUNCATE)")
+            await trio.sleep(0.1)
 
     @property
     def in_transaction(self) -> bool:

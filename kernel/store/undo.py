@@ -12,7 +12,7 @@ from lockgate.capabilities.values import Value
 
 
 class Change(Value):
-    kind: Literal["file", "mail", "calendar", "memory", "program", "drafts"] = "file"
+    kind: Literal["file", "mail", "calendar", "memory", "program", "drafts", "pruned"] = "file"
     """A row of drafts is no change: while files are put back, its content lists the folders that may hold a draft."""
     path: str
     """What was changed, as it is shown."""
@@ -59,6 +59,15 @@ class UndoCopies:
     def replace(self, id: int, before: bytes) -> None:
         for one in self._blobs.list("undo", name=str(id)):
             self._blobs.put("undo", one.session, one.name, one.head, before, replace=True)
+
+    def prune(self, session: str) -> None:
+        """The newest change keeps its place, with no content, so that an undo can say what became of them all."""
+        changes = self.changes(session)
+        for id, _ in changes[1:]:
+            self.remove(id)
+        for id, change in changes[:1]:
+            head = Change(kind="pruned", path=change.path, after="", row=change.row).model_dump_json().encode()
+            self._blobs.put("undo", session, str(id), head, replace=True)
 
     def remove(self, id: int) -> None:
         self._blobs.remove("undo", str(id))

@@ -40,6 +40,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def size_words(size: int) -> str:
+    for unit, name in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")):
+        if size >= unit:
+            return f"{size / unit:,.1f} {name}"
+    return count(size, "byte")
+
+
 def command_line(*words: str, policy: str | None, state: str | None) -> str:
     """A command for the person to type, which will find that policy and state."""
     places = [*(["--policy", policy] if policy else []), *(["--state", state] if state else [])]

@@ -70,6 +70,7 @@ def table_of(document: Document, digest: str, order: Compile, disk: Disk) -> Tab
         schedules=tuple(one.compiled(name).model_dump(mode="json") for name, one in document.schedules.items()),
         limits=Limits(**dict(document.limits)),
         keep_days=document.ledger.keep_days,
+        prune_after=document.ledger.prune_after(),
         sandbox=Sandbox(**dict(document.sandbox)),
         proxy=document.proxy.compiled() if document.proxy else None,
     )

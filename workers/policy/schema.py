@@ -11,6 +11,7 @@ from pydantic import (
 )
 
 from lockgate.capabilities.chat_channel import AUDIENCE
+from lockgate.capabilities.control import Prunable
 from lockgate.capabilities.durations import parse_duration
 from lockgate.capabilities.fields import ModelApi
 from lockgate.capabilities.labels import Name
@@ -285,6 +286,15 @@ class Approvals(Section):
 class Ledger(Section):
     keep_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     """A session is forgotten this long after it was last used."""
+    keep_undo_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    """Its undo copies are pruned this long after it was last used."""
+    keep_transcript_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    """And its transcript."""
+
+    def prune_after(self) -> dict[Prunable, float]:
+        """In seconds."""
+        days: dict[Prunable, int | None] = {"undo": self.keep_undo_days, "transcript": self.keep_transcript_days}
+        return {what: number * 86_400 for what, number in days.items() if number is not None}
 
 
 class Sandbox(Section):

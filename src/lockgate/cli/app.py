@@ -42,6 +42,7 @@ COMMANDS = {
     "relabel": "Show or set the label of a file or a note.",
     "undo": "Put back what a session changed.",
     "restore": "List what was set aside, or put it back.",
+    "prune": "Remove old undo copies and transcripts, to free space.",
     "ledger": "Show, export or verify the record, or forget a session.",
     "fuzz": "Look for faults in the kernel or in a plugin.",
 }

@@ -21,6 +21,7 @@ from lockgate.cli.run import check_task, status_of
 from lockgate.cli.screen import Aside, Screen, complain
 from lockgate.cli.waiting import WAITING
 from lockgate.client import Kernel, Label, LockgateError, Session, UsageError
+from lockgate.client.pruning import kept_open
 from lockgate.wording import usage_words
 
 COMMANDS = {
@@ -117,7 +118,8 @@ class _Chat:
             while not self._interrupts.leaving:
                 WAITING.show(None)
                 self._gap()
-                message = await read(self._session.label)
+                with kept_open(self._kernel.state, self._session.id):
+                    message = await read(self._session.label)
                 if message is None or message.text.rstrip().lower() in ("/quit", "/exit"):
                     return status
                 if message.text.strip():

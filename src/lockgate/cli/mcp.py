@@ -8,6 +8,7 @@ import typer
 from lockgate.cli.options import Duration, Grants, Level, Places, Policy, State, new_app
 from lockgate.client import Kernel
 from lockgate.client.durations import seconds_in
+from lockgate.client.pruning import kept_open
 
 app = new_app()
 
@@ -36,7 +37,8 @@ def mcp(
         # Only now, so that a bad policy or grant is reported without waiting for the SDK to load.
         from lockgate.cli.gateway import Gateway
 
-        await Gateway(kernel, session, places, seconds).serve()
+        with kept_open(kernel.state, session.id):
+            await Gateway(kernel, session, places, seconds).serve()
 
     # The SDK reads in a thread that cannot be cancelled. When this process ends, the kernel stops in good order.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -24,6 +24,7 @@ _LAYOUTS: dict[str, dict[str, str]] = {
     "report": {"job": "of {}, ", "deliver": "for the {}"},
     "standing": {"id": "{}  ", "choice": "{}", "destination": " for {}"},
     "forget": {"why": "{}"},
+    "prune": {"what": "{}", "why": ", {}"},
     "revoke": {"id": "{}"},
     "plan": {"steps": "{}"},
     "judge": {"call": "{}  ", "allowed": "{}", "reason": ": {}"},

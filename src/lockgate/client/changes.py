@@ -4,14 +4,18 @@ import os
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.diffs import Compared, FileChange, file_change
-from lockgate.capabilities.events import Ask, LedgerPage, Reported
-from lockgate.client.connection import Connection, build, decoded, for_reader
+from lockgate.capabilities.events import Ask, LedgerPage, Reported, Undone
+from lockgate.capabilities.values import Value
+from lockgate.client.connection import Connection, LockgateError, build, decoded, for_reader
 
 _ROWS_AT_ONCE = 200
 
 
 async def changes(connection: Connection, session: str, after: int) -> list[FileChange]:
-    reports = await connection.collect(build(commands.Undo, session=session, after=after, show=True), Reported)
+    found = await connection.collect(build(commands.Undo, session=session, after=after, show=True), Value)
+    reports, pruned = [one for one in found if isinstance(one, Reported)], any(isinstance(one, Undone) for one in found)
+    if pruned and not reports:
+        raise LockgateError("this session's undo copies were pruned, so there is nothing to compare its files with")
     return [_change(decoded(report.parts[0], Compared)) for report in reports]
 
 

@@ -23,6 +23,7 @@ from lockgate.capabilities.relayed import Judged, Probe, Probed, TryRoute
 from lockgate.capabilities.requests import Failed, Returned
 from lockgate.capabilities.scopes import ContactsScope, ServiceScope
 from lockgate.capabilities.values import Value
+from lockgate.client import pruning
 from lockgate.client.connection import Connection, LockgateError, decoded
 from lockgate.client.review import review
 
@@ -39,6 +40,7 @@ class Doctor:
         table = self._table
         found = [*await self._workers(), *_places(table, self._state)]
         found += await review(self._connection)
+        found += await pruning.findings(self._connection, table, self._state)
         found += [await self._route(route) for route in table.routes]
         for name, entry in table.resources.items():
             if (endpoint := entry.endpoint) and (entry.kind == "service" or (entry.kind == "mcp" and endpoint.key)):

@@ -7,11 +7,12 @@ from pydantic import JsonValue
 
 from lockgate.capabilities import commands, events
 from lockgate.capabilities.chain import Row
+from lockgate.capabilities.control import Prunable
 from lockgate.capabilities.diffs import FileChange
 from lockgate.capabilities.memory import NOTE_PREFIX
 from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.values import Value
-from lockgate.client import changes, pins, replaying
+from lockgate.client import changes, pins, pruning, replaying
 from lockgate.client import held as held_calls
 from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
 from lockgate.client.delivery import Delivery
@@ -124,6 +125,16 @@ class Kernel:
         """Destroy the key of a session, and of those that it delegated to. Returns their ids."""
         (report,) = await self._connection.collect(build(commands.Forget, session=session), events.Reported)
         return list(report.parts)
+
+    async def prune(
+        self, older_than: str | float | None = None, *, only: Prunable | None = None, dry_run: bool = False
+    ) -> list[events.Pruned]:
+        """Remove the undo copies and transcripts of sessions unused for that long, or for as long as the policy says.
+
+        A result with `in_use` was kept. Each `size` is what the session held, with its set-aside items' copies.
+        """
+        await self.held()  # drops those that have expired, which would keep their sessions in use
+        return await pruning.prune(self._connection, older_than, only, dry_run=dry_run)
 
     async def checkpoint(self) -> Row:
         """Sign the ledger as it stands, and return that row. Kept elsewhere, it exposes a cut tail."""
