@@ -1,7 +1,8 @@
 """What one task may reach: its grants, within the policy, or with none the policy's own defaults."""
 
+import functools
 import os.path
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from lockgate.capabilities.guards import Guards, matches_name
@@ -80,6 +81,30 @@ class Grant:
         if write and self.guards.runs_later(path) and not self.names(path, write=True):
             return "would be executed later, outside the sandbox; to change it, name it in --grant write:PATH"
         return None
+
+    def deciding_path(self, also: Iterable[str] = ()) -> Callable[[str], str]:
+        """Groups canonical paths, so that one decision can serve many files.
+
+        Two that give the same answer are barred from reading alike, have the same label in the policy, and lie
+        beneath the same paths of `also`. It is the nearest path, at or above them, that any rule singles out.
+        """
+        roots = [one.path for one in self.table.paths] + [root.path for layer in self.layers for root in layer.roots]
+        named = {path.lower() for path in ("", self.folder, *roots, *self.guards.private, *also)}
+        secret = self.guards.secret_looking
+
+        @functools.cache
+        def around(folder: str) -> str | None:
+            if secret.search(folder):
+                return None  # What is revealed in it goes by each name.
+            while folder.lower() not in named:
+                folder = folder.rpartition("/")[0]
+            return f"{folder}/"
+
+        def deciding(path: str) -> str:
+            cut = path.rfind("/")
+            return path if path.lower() in named or secret.match(path, cut) else around(path[:cut]) or path
+
+        return deciding
 
     def reveals(self, path: str, *, write: bool) -> bool:
         entries = self.table.entries_over(path)

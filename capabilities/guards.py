@@ -22,6 +22,7 @@ class Guards(Value):
     """Device and inode of the private files, which a hard link shares."""
     code: tuple[str, ...]
     secret_looking: re.Pattern[str]
+    """A match covers just one name in a path, from the slash before it."""
     not_secret: tuple[str, ...]
     autorun: re.Pattern[str]
 

@@ -45,21 +45,20 @@ class Chunk(Value):
     last: bool
 
 
-class Entry(Value):
-    name: str
-    type: Literal["file", "folder", "other"]
-    """A link is "other": a folder handle never follows one."""
-    size: int
+class Contents(Value):
+    kind: Literal["contents"] = "contents"
+    files: tuple[bytes | None, ...]
+    """None for one that has to be opened by itself, which gives it or says why not."""
 
 
 class Listing(Value):
     kind: Literal["listing"] = "listing"
-    entries: tuple[Entry, ...]
-    """Sorted by name."""
+    entries: tuple[tuple[str, Literal["file", "folder", "other"], int], ...]
+    """Name, type and size, sorted by name. A link is "other": a folder handle never follows one."""
     hidden: int
     """How many entries were passed over as secret-looking, protected or labelled too high."""
     cut: bool
-    """Whether the folder has more entries than one listing may hold."""
+    """Whether the folder has a further part."""
 
 
 class Response(Value):
@@ -93,5 +92,5 @@ class FromGate(Value, extra="allow"):
     kind: Literal["results", "done"]
 
 
-Reply = Refused | Done | Narrowed | Chunk | Listing | Response | Route | Recalled | ShellReply
+Reply = Refused | Done | Narrowed | Chunk | Contents | Listing | Response | Route | Recalled | ShellReply
 REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

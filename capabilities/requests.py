@@ -26,6 +26,8 @@ MAX_STAGED = 64 * 1024 * 1024
 MAX_RESULT = 1_000_000
 """Characters in all of a result's items together, or in an answer."""
 MAX_ITEMS = 1_000
+MAX_FILES = 500
+MAX_PARTS = 10
 
 Text = Annotated[str, Field(max_length=MAX_RESULT)]
 RelativePath = Annotated[str, Field(max_length=MAX_PATH)]
@@ -81,6 +83,16 @@ class ListFolder(Value):
     kind: Literal["list_folder"] = "list_folder"
     handle: Handle
     path: RelativePath = ""
+    part: Annotated[int, Field(ge=0, lt=MAX_PARTS)] = 0
+    """Which part of a folder that one listing cannot hold."""
+
+
+class ReadFiles(Value):
+    """Read small files in a handle's folder, each as `OpenFile` would. Reply: `Contents`."""
+
+    kind: Literal["read_files"] = "read_files"
+    handle: Handle
+    paths: Annotated[tuple[RelativePath, ...], Field(max_length=MAX_FILES)]
 
 
 class WriteFile(Value):
@@ -200,6 +212,7 @@ Request = (
     | Narrow
     | OpenFile
     | ListFolder
+    | ReadFiles
     | WriteFile
     | Fetch
     | CallService

@@ -79,10 +79,10 @@ class Call(Job):
             lent[loan.parameter] = (*lent.get(loan.parameter, ()), one)
         return lent
 
-    def present(self, handle: str) -> Claims:
-        """Check a handle and spend one of its uses."""
+    def present(self, handle: str, uses: int = 1) -> Claims:
+        """Check a handle and spend its uses."""
         claims = self.context.kernel.handles.check(handle, self._channel, self._now())
-        self.context.kernel.handles.spend(claims, self._now(), uses=1)
+        self.context.kernel.handles.spend(claims, self._now(), uses=uses)
         return claims
 
     def charge(self, claims: Claims, size: int) -> None:

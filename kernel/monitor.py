@@ -21,6 +21,7 @@ _LOOKING: Table = {
     **STREAMS,
     requests.Narrow: Call.narrow,
     requests.OpenFile: files.open_file,
+    requests.ReadFiles: files.read_files,
     requests.ListFolder: files.list_folder,
     requests.Fetch: fetch.fetch,
     memory.FindNotes: notes.find_notes,

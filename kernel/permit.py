@@ -23,6 +23,8 @@ class Permit:
     label: Label
     """Of whatever this use sends or writes."""
     recipients: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Those that were decided together, for reading."""
 
     @classmethod
     def by_clearance(cls, use: Use, grant: Grant, label: Label, clearance: str) -> "Permit":

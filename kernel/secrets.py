@@ -86,6 +86,10 @@ class Secrets:
     def strike(self, text: str) -> str:
         return self.strike_bytes(text.encode(errors="replace")).decode(errors="replace")
 
+    def strike_each(self, texts: list[str]) -> list[str]:
+        """Most lists hold nothing to strike or replace, and one look at the whole shows that."""
+        return texts if self.strike(whole := "".join(texts)) == whole else [*map(self.strike, texts)]
+
     def strike_bytes(self, data: bytes) -> bytes:
         for spelling, mask in self._masks.items():
             data = data.replace(spelling, mask)

@@ -11,7 +11,7 @@ import itertools
 import os
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 BEHIND_A_LINK = "It is a link, or lies behind one"
 _OPENAT2 = 437  # the same on every architecture
@@ -70,14 +70,43 @@ def open_folder(path: str) -> int:
     return _open(path, os.O_RDONLY | os.O_DIRECTORY)
 
 
-def entries_of(folder: int, most: int) -> list[tuple[str, os.stat_result]]:
+def small_files(paths: Iterable[str], room: int) -> Iterator[tuple[str, bytes, os.stat_result]]:
+    """Those that can be read whole, in `room` bytes together. Neighbours share the opening of their folder."""
+    for folder_path, neighbours in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
+        with contextlib.suppress(OSError), opened(folder_path or "/", os.O_PATH | os.O_DIRECTORY) as folder:
+            for path in neighbours:
+                if found := _small_file(folder, path[len(folder_path) + 1 :], room):
+                    room -= len(found[0])
+                    yield path, *found
+
+
+def _small_file(folder: int, name: str, room: int) -> tuple[bytes, os.stat_result] | None:
+    descriptor = None
+    try:
+        seen = os.lstat(name, dir_fd=folder)
+        if not stat.S_ISREG(seen.st_mode) or seen.st_size > room:
+            return None
+        descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW, dir_fd=folder)
+        _require_file(status := os.fstat(descriptor))
+        data = os.read(descriptor, seen.st_size + 1)
+        return (data, status) if len(data) == seen.st_size else None
+    except OSError:
+        return None
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def entries_of(folder: int, most: int, start: int = 0) -> list[tuple[str, os.stat_result]]:
     """It closes the folder."""
     found = []
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, folder)
-        for entry in itertools.islice(stack.enter_context(os.scandir(folder)), most):
-            with contextlib.suppress(FileNotFoundError):
+        for entry in itertools.islice(stack.enter_context(os.scandir(folder)), start, start + most):
+            try:
                 found.append((entry.name, entry.stat(follow_symlinks=False)))
+            except FileNotFoundError:
+                continue
     return sorted(found, key=lambda entry: entry[0])
 
 

@@ -1,7 +1,7 @@
 """A worker's end of its channel: one request, then its one reply."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar, get_args
 
 from lockgate.capabilities.frames import PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
@@ -11,6 +11,8 @@ from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
 from lockgate.capabilities.values import Value
 
 Expected = TypeVar("Expected", bound=Value)
+_AHEAD = 32 * 1024
+"""Well within what a socket holds, so that sending never waits for a kernel that is waiting to reply."""
 
 
 class Refusal(Exception):
@@ -43,13 +45,22 @@ class Channel:
     def ask(self, request: Value, expected: type[Expected]) -> Expected:
         with self.lock:
             self.connection.sendall(encode(request))
-            usual = expected in get_args(Reply)
-            reply = (REPLIES if usual else codec_of(expected, Refused, most_values=None)).decode(self._frame())
+            reply = self._reply(request, expected)
         if isinstance(reply, Refused):
             raise Refusal(reply.cause, reply.reason)
-        if not isinstance(reply, expected):
-            raise ProtocolError(f"{type(request).__name__} was answered with {type(reply).__name__}")
         return reply
+
+    def ask_some(self, requests: Iterable[Value], expected: type[Expected]) -> list[Expected | Refused]:
+        """The replies to the first few, which are sent together. The kernel still answers one at a time."""
+        sent, frames = [], b""
+        for request in requests:
+            frames += encode(request)
+            sent.append(request)
+            if len(frames) > _AHEAD:
+                break
+        with self.lock:
+            self.connection.sendall(frames)
+            return [self._reply(request, expected) for request in sent]
 
     def stage(self, data: bytes) -> bytes:
         """Send ahead all of `data` but its last chunk, which is returned for the request itself."""
@@ -73,6 +84,13 @@ class Channel:
     def report(self, report: Value) -> None:
         with self.lock:
             self.connection.sendall(encode(report))
+
+    def _reply(self, request: Value, expected: type[Expected]) -> Expected | Refused:
+        usual = expected in get_args(Reply)
+        reply = (REPLIES if usual else codec_of(expected, Refused, most_values=None)).decode(self._frame())
+        if not isinstance(reply, (expected, Refused)):
+            raise ProtocolError(f"{type(request).__name__} was answered with {type(reply).__name__}")
+        return reply
 
     def _frame(self) -> bytes:
         while (body := self._decoder.take()) is None:

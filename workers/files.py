@@ -1,18 +1,21 @@
 """Handles to files and folders. The kernel does the opening, so no path here reaches the system."""
 
 import io
+import itertools
 import posixpath
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, cast, overload
 
 from lockgate.capabilities import replies
-from lockgate.capabilities.requests import ListFolder, OpenFile, WriteFile
-from lockgate.capabilities.scopes import FileScope, FolderScope, beneath
+from lockgate.capabilities.requests import CHUNK, MAX_FILES, MAX_PARTS, ListFolder, OpenFile, ReadFiles, WriteFile
+from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
 from lockgate.workers.errors import Denied
 from lockgate.workers.handles import Handle, Link, Stream
 from lockgate.workers.text import as_text
+
+_MOST_AHEAD = 32
 
 
 def _open(link: Link, token: str, path: str) -> io.BufferedReader:
@@ -119,13 +122,51 @@ class Folder(Handle):
 
     def list(self, path: str = "") -> Listing:
         path = _plain(path)
-        reply = self._link.ask(ListFolder(handle=self.token, path=path), replies.Listing)
-        entries = (Entry(one.name, posixpath.join(path, one.name), one.type, one.size) for one in reply.entries)
-        return Listing(path, tuple(entries), reply.hidden, reply.cut)
+        return self._whole(path, self._link.ask(ListFolder(handle=self.token, path=path), replies.Listing))
 
-    def walk(self, path: str = "", *, skip: Callable[[Listing], bool] | None = None) -> "Walk":
-        """Every entry below `path`, shallowest first, but for those in subfolders that `skip` picks."""
-        return Walk(self, self.list(path), skip)
+    def _list_some(self, paths: Sequence[str]) -> Iterator[Listing | None]:
+        """The first few. None stands for one that cannot be listed."""
+        requests = (ListFolder(handle=self.token, path=path) for path in paths)
+        for path, reply in zip(paths, self._link.ask_some(requests, replies.Listing), strict=False):
+            try:
+                yield self._whole(path, reply) if isinstance(reply, replies.Listing) else None
+            except OSError:
+                yield None
+
+    def _whole(self, path: str, first: replies.Listing) -> Listing:
+        parts = [first]
+        while parts[-1].cut and len(parts) < MAX_PARTS:
+            parts.append(self._link.ask(ListFolder(handle=self.token, path=path, part=len(parts)), replies.Listing))
+        prefix, found = posixpath.join(path, ""), sorted(entry for part in parts for entry in part.entries)
+        entries = tuple(Entry(name, prefix + name, type, size) for name, type, size in found)
+        return Listing(path, entries, sum(part.hidden for part in parts), parts[-1].cut)
+
+    def walk(
+        self,
+        path: str = "",
+        *,
+        skip: Callable[[Listing], bool] | None = None,
+        keep: Callable[[Listing], Iterable[Entry]] | None = None,
+    ) -> "Walk":
+        """Every entry below `path`, shallowest first, but for those in subfolders that `skip` picks.
+
+        `keep` gives the entries of each listing that are to be yielded, and entered.
+        """
+        return Walk(self, self.list(path), skip, keep)
+
+    def read_small(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
+        """Each entry with its content, fetched hundreds at a time.
+
+        The content is None where `open` is needed, which gives a large file, or raises the reason for a failure.
+        """
+        for batch in _batches(entries):
+            paths = tuple(entry.path for entry in batch if _is_small(entry))
+            try:
+                found = self._link.ask(ReadFiles(handle=self.token, paths=paths), replies.Contents).files
+            except OSError:
+                found = ()
+            contents = iter(found)
+            yield from ((entry, next(contents, None) if _is_small(entry) else None) for entry in batch)
 
     def open(self, path: str) -> io.BufferedReader:
         """A file in the folder as a binary stream, which cannot seek."""
@@ -157,15 +198,21 @@ class Folder(Handle):
 
 
 class Walk:
-    """Yields entries once, listing each folder when it is reached, and keeps count of what it missed."""
+    """Yields entries once, and keeps count of what it missed. The further it gets, the more folders it lists ahead."""
 
-    def __init__(self, folder: Folder, top: Listing, skip: Callable[[Listing], bool] | None) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        top: Listing,
+        skip: Callable[[Listing], bool] | None,
+        keep: Callable[[Listing], Iterable[Entry]] | None = None,
+    ) -> None:
         self.hidden = 0
         self.skipped: list[str] = []
         self.incomplete: list[str] = []
         """Folders that could not be listed, or not in full."""
         self._folder = folder
-        self._skip = skip
+        self._skip, self._keep = skip, keep
         self._entries = self._descend(top)
 
     def __iter__(self) -> Self:
@@ -177,24 +224,41 @@ class Walk:
     def _descend(self, top: Listing) -> Iterator[Entry]:
         waiting: deque[str] = deque()
         yield from self._take(top, waiting)
+        reached = 0
         while waiting:
-            path = waiting.popleft()
-            try:
-                listing = self._folder.list(path)
-            except OSError:
-                self.incomplete.append(path)
-                continue
-            if self._skip and self._skip(listing):
-                self.skipped.append(path)
-            else:
-                yield from self._take(listing, waiting)
+            for listing in self._folder._list_some([*itertools.islice(waiting, min(reached // 8 + 1, _MOST_AHEAD))]):
+                path, reached = waiting.popleft(), reached + 1
+                if listing is None:
+                    self.incomplete.append(path)
+                elif self._skip and self._skip(listing):
+                    self.skipped.append(path)
+                else:
+                    yield from self._take(listing, waiting)
 
-    def _take(self, listing: Listing, waiting: deque[str]) -> Listing:
+    def _take(self, listing: Listing, waiting: deque[str]) -> tuple[Entry, ...]:
         self.hidden += listing.hidden
         if listing.cut:
             self.incomplete.append(listing.path or ".")
-        waiting.extend(entry.path for entry in listing if entry.type == "folder")
-        return listing
+        kept = tuple(self._keep(listing)) if self._keep else listing.entries
+        waiting.extend(entry.path for entry in kept if entry.type == "folder")
+        return kept
+
+
+def _is_small(entry: Entry) -> bool:
+    return entry.type == "file" and entry.size <= CHUNK // 4 and len(entry.path) <= MAX_PATH
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """As many as one request can read."""
+    batch, room = list[Entry](), CHUNK
+    for entry in entries:
+        size = entry.size if _is_small(entry) else 0
+        if size > room or len(batch) == MAX_FILES:
+            yield batch
+            batch, room = [], CHUNK
+        batch.append(entry)
+        room -= size
+    yield batch
 
 
 def _plain(path: str) -> str:

@@ -1,10 +1,11 @@
 """What all handles share: a token that the kernel honours, narrowing, and streams of bytes."""
 
 import io
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
 from lockgate.capabilities.orders import Lent
-from lockgate.capabilities.replies import Chunk, Done, Narrowed
+from lockgate.capabilities.replies import Chunk, Done, Narrowed, Refused
 from lockgate.capabilities.requests import Close, Narrow, Read, Request
 from lockgate.capabilities.scopes import Scope
 from lockgate.workers.channel import Channel, Expected, Refusal
@@ -27,6 +28,9 @@ class Link:
                 return self._channel.ask(request, expected)
         except Refusal as refusal:
             raise natural(refusal) from refusal
+
+    def ask_some(self, requests: Iterable[Request], expected: type[Expected]) -> list[Expected | Refused]:
+        return self._channel.ask_some(requests, expected)
 
     def stage(self, data: bytes) -> bytes:
         try:

@@ -9,6 +9,7 @@ from lockgate.workers.errors import NotText, ToolError
 SAMPLE = 1024 * 1024
 """The encoding is judged from this many bytes at the start."""
 
+_BINARY = "The content is binary, or text in an unusual encoding."
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _LEGACY = (
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8_r"),
@@ -53,13 +54,16 @@ def encoding_of(data: bytes) -> str:
     if b"\0" not in sample and _is_utf8(sample):
         return "utf-8-sig"
 
+    if b"\0" in sample and not any(_is_text(sample, codec) for codec in _WIDE):
+        raise NotText(_BINARY)  # Whatever the library guessed, this would follow, and a search meets thousands.
+
     import chardet
 
     candidates = _WIDE if b"\0" in sample else _WIDE + _LEGACY
     found = chardet.detect(sample, max_bytes=SAMPLE, include_encodings=candidates, no_match_encoding=candidates[0])
     codec = codec_for(found["encoding"])
     if codec is None or not _is_text(sample, codec):
-        raise NotText("The content is binary, or text in an unusual encoding.")
+        raise NotText(_BINARY)
     return codec
 
 

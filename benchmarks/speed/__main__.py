@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import lockgate
-from benchmarks.speed import ageing, bulk, calls, host, ledger, load, shell, startup
+from benchmarks.speed import ageing, bulk, calls, host, ledger, load, searching, shell, startup
 from benchmarks.speed.figures import Figure, Line, table
 from benchmarks.speed.scene import Scene
 
@@ -24,6 +24,7 @@ ROWS: dict[str, Callable[[Scene], AsyncIterator[Line]]] = {
     "shell-repo": shell.repository,
     "start": startup.first_request,
     "help": startup.help_page,
+    "search": searching.search,
     "handle": bulk.handle,
     "proxy": bulk.proxy,
     "idle": load.idle,

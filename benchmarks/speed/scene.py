@@ -27,6 +27,9 @@ class Scene:
     versions: dict[str, str] = field(default_factory=dict)
     """Of the peers that have run."""
 
+    idle_model = "http://127.0.0.1:9"
+    """For a route that is never asked. Its key is a secret to strike from all that is read, as in real use."""
+
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 

@@ -1,4 +1,4 @@
-"""Opens, lists and replaces the one path that a permit names. No link is followed."""
+"""Opens, lists and replaces what a permit names. No link is followed."""
 
 import contextlib
 import os
@@ -17,6 +17,7 @@ from lockgate.kernel.sources import Source
 from lockgate.sandbox import disk
 
 SNIFFED_BYTES = 16 * 1024
+FEW_ENTRIES = 128
 
 
 class Content(NamedTuple):
@@ -43,9 +44,18 @@ def open_file(permit: Permit) -> tuple[Source, Content]:
     return Source(read, close), start
 
 
-async def list_folder(permit: Permit, most: int) -> list[tuple[str, os.stat_result]]:
+async def read_files(permit: Permit) -> dict[str, Content]:
+    """Those of its files that fit in one chunk together."""
+    found = await trio.to_thread.run_sync(list, disk.small_files(permit.files, CHUNK))
+    return {path: Content(data, status) for path, data, status in found}
+
+
+async def list_folder(permit: Permit, start: int, most: int) -> list[tuple[str, os.stat_result]]:
+    """Most folders are listed in less time than it takes to wake a thread."""
     with reported(permit):
-        return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(permit.path), most))
+        if not start and len(found := disk.entries_of(disk.open_folder(permit.path), FEW_ENTRIES)) < FEW_ENTRIES:
+            return found[:most]
+        return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(permit.path), most, start))
 
 
 async def present_content(permit: Permit) -> Content | None:

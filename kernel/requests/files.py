@@ -4,9 +4,11 @@ A reader opens a file and then looks up its label; a writer stores the label and
 file. So content is never seen under a lower label than its writer's.
 """
 
+import functools
 import hashlib
 import os
 import stat
+from dataclasses import replace
 from typing import Literal
 
 import trio
@@ -19,8 +21,8 @@ from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.reach import file_label, shown_path, sourced
-from lockgate.capabilities.replies import Chunk, Done, Entry, Listing
-from lockgate.capabilities.requests import ListFolder, OpenFile, Read, WriteFile
+from lockgate.capabilities.replies import Chunk, Contents, Done, Listing
+from lockgate.capabilities.requests import ListFolder, OpenFile, Read, ReadFiles, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers import files
 from lockgate.kernel.call import Call
@@ -42,11 +44,10 @@ async def open_file(call: Call, request: OpenFile) -> Chunk:
         source = open_named(await call.permit(claims, claims.scope), call)
         return await call.read(Read(stream=call.add(source, call.meter(claims, claims.scope))))
     path = _path_in(call, claims, request.path)
-    database = call.context.kernel.store.database
-    labels_then, permit = database.version(), await _permit_read(call, claims, path)
+    then, permit = _versions(call), await _permit_read(call, claims, path)
     source, start = files.open_file(permit)
     try:
-        if database.version() != labels_then:
+        if _versions(call) != then:
             await _permit_read(call, claims, path)
         check_content(permit.grant, path, start, write=False)
     except BaseException:
@@ -82,22 +83,38 @@ def open_named(permit: Permit, call: Call) -> Source:
     return Source(read, source.close)
 
 
+async def read_files(call: Call, request: ReadFiles) -> Contents:
+    claims, kernel = _present_folder(call, request.handle, max(len(request.paths), 1)), call.context.kernel
+    paths = [_path_in(call, claims, path) for path in request.paths]
+    if call.order.every_use or not paths:  # The policy's own rules may tell any two files apart.
+        return Contents(files=(None,) * len(paths))
+    then, permit = _versions(call), await _permit_all(call, claims, paths)
+    found = await files.read_files(permit)
+    if _versions(call) != then:
+        permit = await _permit_all(call, claims, paths)
+    shown = {path: one.data for path, one in found.items() if not _withheld(permit.grant, path, one, write=False)}
+    call.charge(claims, len(together := b"".join(shown.values())))
+    if kernel.secrets.appear_in(together):
+        shown = {path: kernel.secrets.strike_bytes(data) for path, data in shown.items()}
+    return Contents(files=tuple(map(shown.get, paths)))
+
+
 async def list_folder(call: Call, request: ListFolder) -> Listing:
-    claims = call.present(request.handle)
-    scope = claims.scope
-    if not isinstance(scope, FolderScope):
-        raise call.stop("handle", "That is not a folder's handle.")
+    claims, kernel = _present_folder(call, request.handle), call.context.kernel
+    assert isinstance(claims.scope, FolderScope)
     path = _path_in(call, claims, request.path)
-    found = await files.list_folder(await _permit_read(call, claims, path), MAX_ENTRIES + 1)
-    # A program may have begun to write here meanwhile.
-    grant = (await _permit_read(call, claims, path)).grant
-    stored = call.context.kernel.store.file_labels.inside(path)
-    shown, label = await trio.to_thread.run_sync(visible, grant, scope, path, found[:MAX_ENTRIES], stored)
+    then, permit = _versions(call), await _permit_read(call, claims, path)
+    found = await files.list_folder(permit, request.part * MAX_ENTRIES, MAX_ENTRIES)
+    if _versions(call) != then:  # A program may have begun to write here.
+        permit = await _permit_read(call, claims, path)
+    stored = kernel.store.file_labels.inside(path)
+    sift = functools.partial(visible, permit.grant, claims.scope, path, found, stored)
+    shown, label = sift() if len(found) < files.FEW_ENTRIES else await trio.to_thread.run_sync(sift)
     call.has_read(label)
     call.read_own_writing |= bool(stored)
-    strike = call.context.kernel.secrets.strike
-    listed = tuple(Entry(name=strike(name), type=_type(status), size=status.st_size) for name, status in shown)
-    return Listing(entries=listed, hidden=len(found[:MAX_ENTRIES]) - len(shown), cut=len(found) > MAX_ENTRIES)
+    names = kernel.secrets.strike_each([name for name, _ in shown])
+    listed = tuple((name, _type(status), status.st_size) for name, (_, status) in zip(names, shown, strict=True))
+    return Listing(entries=listed, hidden=len(found) - len(shown), cut=len(found) == MAX_ENTRIES)
 
 
 async def write_file(call: Call, request: WriteFile) -> Done:
@@ -128,6 +145,17 @@ async def _write(permit: Permit, call: Call, data: bytes) -> None:
         raise
 
 
+def _present_folder(call: Call, handle: str, uses: int = 1) -> Claims:
+    if not isinstance((claims := call.present(handle, uses)).scope, FolderScope):
+        raise call.stop("handle", "That is not a folder's handle.")
+    return claims
+
+
+def _versions(call: Call) -> object:
+    """Of the stored labels and the policy. While it is the same, a decision to read stands."""
+    return call.context.kernel.store.database.version(), call.context.compiled.serial
+
+
 def _path_in(call: Call, claims: Claims, relative: str) -> str:
     scope = claims.scope
     if not isinstance(scope, FileScope | FolderScope):
@@ -152,6 +180,19 @@ async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
     return permit
 
 
+async def _permit_all(call: Call, claims: Claims, paths: list[str]) -> Permit:
+    """One file is decided for each group that no rule, mark or stored label tells apart."""
+    labels, grant = call.context.kernel.store.file_labels, call.context.grant()
+    deciding, stored = grant.deciding_path(mark.path for mark in labels.marks()), labels.among(paths)
+    firsts = dict[object, str]()
+    for path in paths:
+        firsts.setdefault((deciding(path), stored.get(path)), path)
+    permits = [await _permit_read(call, claims, path) for path in firsts.values()]
+    if permits[-1].grant.table is not grant.table:
+        raise Refuse("failed", "the policy changed while those files were decided; try again")
+    return replace(permits[-1], files=tuple(paths))
+
+
 def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> bool:
     return grant.table.levels.above(label.level, scope.level) or grant.bars_file(path, write=False) is not None
 
@@ -165,21 +206,31 @@ def visible(
 ) -> tuple[list[tuple[str, os.stat_result]], Label]:
     """The entries to show, and the label of their names, which the sessions that wrote them chose."""
     shown, names = [], Label(level=grant.table.levels.lowest)
+    deciding, hidden, prefix = grant.deciding_path(), dict[object, bool](), os.path.join(folder, "")
     for name, status in found:
-        path = os.path.join(folder, name)
-        label = file_label(grant, path, stored.get(path))
-        if not _passed_over(grant, scope, path, label) and not _is_private(grant, status):
+        if _is_private(grant, status):
+            continue
+        left = stored.get(path := prefix + name)
+        if (group := (deciding(path), left)) not in hidden:
+            label = file_label(grant, path, left)
+            hidden[group] = _passed_over(grant, scope, path, label)
+            names = grant.table.levels.join(names, label) if left and not hidden[group] else names
+        if not hidden[group]:
             shown.append((name, status))
-            names = grant.table.levels.join(names, label) if path in stored else names
     return shown, names
 
 
 def check_content(grant: Grant, path: str, content: files.Content, *, write: bool) -> None:
-    name = shown_path(path, grant.folder)
+    if why := _withheld(grant, path, content, write=write):
+        raise Refuse("denied", f"{shown_path(path, grant.folder)} {why}")
+
+
+def _withheld(grant: Grant, path: str, content: files.Content, *, write: bool) -> str | None:
     if _is_private(grant, content.status):
-        raise Refuse("denied", f"{name} is a link to Lockgate's own policy or secrets, which no grant gives")
+        return "is a link to Lockgate's own policy or secrets, which no grant gives"
     if PRIVATE_KEY.search(content.data, 0, files.SNIFFED_BYTES) and not grant.reveals(path, write=write):
-        raise Refuse("denied", f"{name} holds a private key; to use it, name it in a --grant")
+        return "holds a private key; to use it, name it in a --grant"
+    return None
 
 
 async def _check_autorun(call: Call, grant: Grant, path: str) -> None:

@@ -5,6 +5,7 @@ labels everything beneath it. It stays, through a crash too, until each changed 
 its own. Whatever is written where a running program can read raises that program's marks.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -48,7 +49,7 @@ class FileLabels:
     def settled(self, path: str) -> Left | None:
         """Without regard to marks."""
         found = self._database.one(_OWN_LABEL, path)
-        return None if found is None else Left(Label.model_validate_json(found[0]), found[1])
+        return None if found is None else _left(*found)
 
     def put(self, path: str, left: Left) -> None:
         with self._database.transaction():
@@ -63,7 +64,12 @@ class FileLabels:
         """Those directly in a folder."""
         query = f"{_BELOW} AND instr(substr(path, ?), '/') = 0"
         found = self._database.all(query, *_range(folder), len(folder.rstrip("/")) + 2)
-        return {path: Left(Label.model_validate_json(label), overrides) for path, label, overrides in found}
+        return {path: _left(label, overrides) for path, label, overrides in found}
+
+    def among(self, paths: list[str]) -> dict[str, Left]:
+        """Without regard to marks."""
+        found = self._database.all(f"SELECT * FROM file_labels WHERE path IN ({','.join('?' * len(paths))})", *paths)
+        return {path: _left(label, overrides) for path, label, overrides in found}
 
     def below(self, folder: str) -> dict[Left, list[str]]:
         """Those at any depth in a folder. There can be very many, so the answer is kept until a label changes."""
@@ -72,7 +78,7 @@ class FileLabels:
             return known[1]
         for path, label, overrides in self._database.all(_BELOW, *_range(folder)):
             paths.setdefault((label, overrides), []).append(path)
-        found = {Left(Label.model_validate_json(label), overrides): some for (label, overrides), some in paths.items()}
+        found = {_left(*stored): some for stored, some in paths.items()}
         if not self._database.in_transaction:  # it may yet be rolled back
             self._remembered = dict(list(self._remembered.items())[-MAX_REMEMBERED:]) | {folder: (version, found)}
         return found
@@ -121,6 +127,11 @@ class FileLabels:
             added = self._database.execute(query, mark.session, mark.call, mark.path, mark.write, label).rowcount
             if added and mark.write:
                 self._spread(mark.path, label)
+
+
+@functools.lru_cache(MAX_REMEMBERED)
+def _left(label: str, overrides: str | None) -> Left:
+    return Left(Label.model_validate_json(label), overrides)
 
 
 def _text(label: Label) -> str:

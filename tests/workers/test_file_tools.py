@@ -154,3 +154,29 @@ async def test_an_edit_needs_one_match_or_replace_all(call, folder):
     assert (folder / "a.txt").read_text() == "cat cat"
     await call("edit_file", path="a.txt", old="cat", new=r"\1", replace_all=True)
     assert (folder / "a.txt").read_text() == r"\1 \1"
+
+
+async def test_search_honours_gitignore_and_says_how_not_to(call, folder):
+    fill(folder, dict.fromkeys(["a.py", "a.log", "out/b.py", "src/keep.log", "vendor/c.log"], "needle"))
+    fill(folder, {".gitignore": "*.log\n/out/\n", "src/.gitignore": "!keep.log", "vendor/.git": "gitdir: elsewhere"})
+
+    async def found(**more):
+        result = await call("search_files", query="needle", **more)
+        return [line.partition(":")[0] for line in result.text.split("\n")]
+
+    *paths, _ = await found()
+    assert paths == ["a.py", "src/keep.log", "vendor/c.log"]
+    closing = "[Left out by .gitignore unless include_ignored=true: a.log, out.]"
+    assert (await call("search_files", query="needle")).text.endswith(closing)
+    assert {"a.log", "out/b.py"} < set(await found(include_ignored=True))
+    assert "out/b.py" in await found(path="out")
+    assert "out/b.py" in await found(glob="out/*.py")
+    assert "a.log" in (await call("list_files")).text
+
+
+@pytest.mark.parametrize("padding", [0, 150_000])
+async def test_search_finds_the_same_lines_in_small_and_large_files(call, folder, padding):
+    fill(folder, {"a.txt": "\ufeffone\r\n" + "-\n" * padding + "two\rthree \u212aelvin\r\nlast"})
+    for query, regex, line in [(r"\Aone$", True, 0), ("^two$", True, 2), ("kelvin", False, 3), ("LAST", False, 4)]:
+        found = (await call("search_files", query=query, regex=regex)).text
+        assert found.startswith(f"a.txt:{line + padding if line else 1}: ") and found.count("\n") == 1

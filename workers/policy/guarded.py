@@ -39,7 +39,7 @@ def guards_of(document: Document, secrets: Sequence[Secret], order: Compile, dis
         private=(*map(disk.resolve, named), *_SYSTEM),
         identities=frozenset(filter(None, map(disk.identity, named))),
         code=tuple(sorted({*order.runtime, *map(disk.resolve, code)})),
-        secret_looking=re.compile(f"(?i)/(?:{_choices(SECRET_LOOKING)})(?:/|$)"),
+        secret_looking=re.compile(f"(?i)/(?:{_choices(SECRET_LOOKING)})(?=/|$)"),
         not_secret=NOT_SECRET,
         autorun=autorun.by_name_alone(),
     )
@@ -54,7 +54,16 @@ def refuse_exposure(readable: Iterable[str], guards: Guards) -> None:
 
 
 def _choices(patterns: Iterable[str]) -> str:
-    return "|".join(re.escape(pattern).replace(r"\*", "[^/]*") for pattern in patterns)
+    """Each matches a last name, and looks behind for its folders. Those that start with * share one scan."""
+    whole, endings = list[str](), list[str]()
+    for pattern in patterns:
+        folders, _, name = pattern.rpartition("/")
+        behind = f"(?<=/{re.escape(folders)}/)" if folders else ""
+        if name.startswith("*") and not folders:
+            endings.append(re.escape(name[1:]))
+        else:
+            whole.append(behind + re.escape(name))
+    return "|".join((*whole, f"[^/]*(?:{'|'.join(endings)})")).replace(r"\*", "[^/]*")
 
 
 def _command_files(command: list[str], order: Compile, disk: Disk) -> list[str]:

@@ -10,7 +10,7 @@ from lockgate.workers import Entry, Folder, Item, NotText, ReadableFile, ToolErr
 from lockgate.workers.tools import documents
 from lockgate.workers.tools.editing import replace
 from lockgate.workers.tools.paging import PAGE, Page, PageNumber, Picture, Piece, page_of
-from lockgate.workers.tools.searching import Search, compiled
+from lockgate.workers.tools.searching import Query, Search
 from lockgate.workers.tools.survey import Survey
 
 Encoding = Annotated[str | None, "The text's encoding, such as cp1252, if the one detected is wrong."]
@@ -75,12 +75,14 @@ def search_files(
     regex: Annotated[bool, "Read the query as a Python regular expression."] = False,
     case_sensitive: bool = False,
     page: PageNumber = 1,
+    include_ignored: Annotated[bool, "Also search what .gitignore files leave out."] = False,
 ) -> str:
     """Find the lines that hold some text, in text files and documents. Each is given as path:line: text.
 
     Version control data, node_modules, virtual environments and caches are entered only if named.
     """
-    search = Search(path, glob, compiled(query, regex=regex, case_sensitive=case_sensitive))
+    wanted = Query(query, regex=regex, case_sensitive=case_sensitive)
+    search = Search(path, glob, wanted, gitignore=not include_ignored)
     shown = page_of(search, page)
     return shown.closed("" if shown.text else "No matches.", *search.notes())
 

@@ -1,11 +1,12 @@
 """Which entries of a folder the listing and searching tools show, and what they say of the rest."""
 
-import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
 
 from lockgate.workers import Entry, Folder, Listing, ToolError
+from lockgate.workers.tools.gitignore import Gitignores
+from lockgate.workers.tools.globs import matches, parts_of
 
 _BULK = frozenset(
     {
@@ -22,14 +23,17 @@ _MAX_NAMED = 5
 class Survey:
     """The entries below a folder that match a glob."""
 
-    def __init__(self, folder: Folder, glob: str | None) -> None:
+    def __init__(self, folder: Folder, glob: str | None, *, gitignore: bool = False) -> None:
         self._folder = folder
-        self._globs = [_parts(one) for one in _alternatives(glob or "*")]
-        self._walk = folder.walk(skip=self._is_bulk)
+        self._globs = [parts_of(one) for one in _alternatives(glob)] if glob else []
+        self._named = {part for one in self._globs for part in one}
+        self._ignored: list[str] = []
+        self._gitignores = Gitignores(folder)
+        self._walk = folder.walk(skip=self._is_bulk, keep=self._not_ignored if gitignore else None)
 
     def __iter__(self) -> Iterator[Entry]:
         for entry in self._walk:
-            if any(_matches(glob, entry.path.split("/")) for glob in self._globs):
+            if not self._globs or any(matches(glob, entry.path.split("/")) for glob in self._globs):
                 yield entry
 
     def shown(self, path: str) -> str:
@@ -43,6 +47,8 @@ class Survey:
             yield f"{entries} hidden as secret-looking, protected or more sensitive than this folder."
         if self._walk.skipped:
             yield f"Not entered unless given as path: {self.some(self._walk.skipped)}."
+        if self._ignored:
+            yield f"Left out by .gitignore unless include_ignored=true: {self.some(self._ignored)}."
         if self._walk.incomplete:
             yield f"Could not be listed in full: {self.some(self._walk.incomplete)}."
 
@@ -52,9 +58,15 @@ class Survey:
 
     def _is_bulk(self, listing: Listing) -> bool:
         name = posixpath.basename(listing.path)
-        if any(name in glob for glob in self._globs):
-            return False
-        return name in _BULK or any(entry.name in _BULK_MARKERS for entry in listing)
+        return name not in self._named and (name in _BULK or any(entry.name in _BULK_MARKERS for entry in listing))
+
+    def _not_ignored(self, listing: Listing) -> Iterator[Entry]:
+        rules = self._gitignores.rules_in(listing)
+        for entry in listing:
+            if rules.ignore(entry) and entry.name not in self._named:
+                self._ignored.append(entry.path)
+            else:
+                yield entry
 
 
 def quoted(name: str) -> str:
@@ -74,19 +86,3 @@ def _alternatives(glob: str) -> list[str]:
         if len(waiting) + len(done) > _MAX_ALTERNATIVES:
             raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives.")
     return done
-
-
-def _parts(glob: str) -> list[str]:
-    """As in .gitignore, a glob with no slash matches a name at any depth."""
-    parts = [part for part in glob.split("/") if part not in ("", ".")]
-    return parts if "/" in glob.rstrip("/") else ["**", *parts]
-
-
-def _matches(glob: list[str], path: list[str]) -> bool:
-    reached = {0}
-    for part in glob:
-        if part == "**" and reached:
-            reached = set(range(min(reached), len(path) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(path) and fnmatch.fnmatchcase(path[at], part)}
-    return len(path) in reached
