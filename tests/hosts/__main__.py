@@ -16,7 +16,17 @@ from tests.hosts.disk import CHECKOUT, make_disk, make_root
 CACHE = CHECKOUT / ".venv-hosts"
 PASSED = "The guest's command ended with status 0"
 PYTEST = ["python", "-m", "pytest", "--assert=plain", "--showlocals", "--tb=short", "-ra", "--color=no"]
-USUAL = ["tests/sandbox", "tests/programs"]
+USUAL = """
+    tests/sandbox/test_confinement.py tests/sandbox/test_filter.py tests/sandbox/test_namespaces.py
+    tests/programs/test_files.py tests/programs/test_filter.py tests/programs/test_network.py
+    tests/programs/test_processes.py tests/programs/test_terminals.py tests/programs/test_watching.py
+    tests/programs/test_truncation.py tests/programs/test_doctor.py
+    tests/kernel/test_misbehaving_plugin.py::test_every_act_fails_at_import_and_in_a_call_and_works_unconfined
+    tests/shell/test_undo.py::test_rm_rf_is_undone
+    tests/shell/test_network.py::test_listed_hosts_alone_are_reached_and_each_connection_is_recorded
+    tests/servers/test_reference.py::test_time
+    tests/guests/test_exec.py::test_pipes_and_the_exit_status_pass_through_and_its_changes_can_be_undone
+"""
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,9 @@ HOSTS = {"6.1": Host("6.1", *_X86_64), "6.12": Host("6.12", *_X86_64), "6.1-arm6
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to pytest.", allow_abbrev=False)
     parser.add_argument("--host", action="append", choices=HOSTS, help="default: each in turn")
-    options, tests = parser.parse_known_args()
+    options, arguments = parser.parse_known_args()
+    if not any(argument.startswith("tests") for argument in arguments):
+        arguments += USUAL.split()
     names = options.host or list(HOSTS)
     if sys.version_info[:2] != (3, 11):
         parser.error("the guests have Debian 12's Python, so .venv must be Python 3.11 too")
@@ -52,7 +64,7 @@ def main() -> int:
     results = {}
     for name in names:
         kernel, root = prepare(HOSTS[name])
-        make_disk(root, disk := root.with_name("disk"), [*PYTEST, *(tests or USUAL)])
+        make_disk(root, disk := root.with_name("disk"), [*PYTEST, *arguments])
         began = time.monotonic()
         results[name] = boot(HOSTS[name], kernel, disk), time.monotonic() - began
         disk.unlink()

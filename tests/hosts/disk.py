@@ -73,8 +73,6 @@ def _copy_packages(root: Path, machine: str) -> None:
     if foreign:
         glibcs = ("2014", *(f"_2_{minor}" for minor in range(17, 37)))
         platforms = [f"--platform=manylinux{glibc}_{machine}" for glibc in glibcs]
-            f"--platform=manylinux{glibc}_{machine}" for glibc in ("2014", *(f"_2_{n}" for n in range(17, 37)))
-        ]
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
         subprocess.run([*pip, "--only-binary=:all:", *platforms, "--target", root / SITE, *foreign], check=True)
 
