@@ -5,7 +5,7 @@ ARGS =
 TARGET =
 SECONDS = 60
 BIN := .venv/bin
-SLOW := tests/shell tests/guests tests/servers tests/dashboard tests/serve tests/guides tests/fuzz/test_live.py tests/fuzz/test_sequences.py
+SLOW := tests/shell tests/guests tests/servers tests/dashboard tests/serve tests/guides tests/fuzz/test_plugin.py tests/fuzz/test_live.py tests/fuzz/test_sequences.py
 
 # make would expand a `$` in TASK, so it is frozen as typed, and reaches the shell only as a variable.
 override TASK := $(value TASK)

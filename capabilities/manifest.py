@@ -53,6 +53,7 @@ class Plugin(Value):
     """The site-packages folders of its own environment."""
     sources: tuple[tuple[str, str], ...] = ()
     """The name and the file or folder of each module that it needs from an editable install."""
+    audit: bool = False
 
     @property
     def readable(self) -> list[str]:

@@ -1,6 +1,7 @@
 """What a tool raises, and how any exception becomes a bounded report that a model can act on."""
 
 import socket
+import sys
 from collections.abc import Iterator
 from traceback import walk_tb
 
@@ -9,6 +10,7 @@ from lockgate.capabilities.requests import Failed
 from lockgate.workers.channel import Refusal
 
 MAX_REASON = 4_096
+DENIED_EVENT = "lockgate.denied"
 _MAX_CAUSES = 16
 
 _NETWORK = "network access. Take a Url or Service parameter instead"
@@ -41,6 +43,10 @@ class NotText(ToolError, ValueError):
 class Denied(PermissionError):
     """The handle or the gate does not allow this."""
 
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        sys.audit(DENIED_EVENT, str(self))
+
 
 def natural(refusal: Refusal) -> OSError:
     """The exception that the same failure would raise in an unconfined program."""
@@ -65,10 +71,16 @@ def failed(reason: str) -> Failed:
     return Failed(reason=reason if len(reason) <= MAX_REASON else reason[: MAX_REASON - 1] + "…")
 
 
+def is_crash(error: BaseException) -> bool:
+    """False for an error that the tool raised on purpose, or that the kernel gave it."""
+    error = gravest(error, (ToolError, Denied))
+    return not (isinstance(error, ToolError | Denied) or _from_kernel(error))
+
+
 def explain(error: BaseException, package: str) -> str:
     """Why a tool stopped. `package` names the plugin's module, whose lines are the ones to point at."""
     error = gravest(error, (ToolError, Denied))
-    if isinstance(error, ToolError | Denied) or _from_kernel(error):
+    if not is_crash(error):
         return _message(error) or type(error).__name__
     summary = " ".join(f"{type(error).__name__}: {_message(error)}"[:1_000].split()).removesuffix(":")
     line = summary + _place(error, package)

@@ -48,6 +48,7 @@ class Loaded:
     screens: tuple[DeclaredScreen, ...] = ()
     likely_imports: tuple[str, ...] = ()
     """From a bundled module's `_LIKELY_IMPORTS`: needed by most calls, and too slow to load for its manifest."""
+    around_call: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
 def load(plugin: Plugin) -> Loaded:
@@ -55,11 +56,13 @@ def load(plugin: Plugin) -> Loaded:
     name = plugin.module or _module_name(plugin.path or "")
     first_tool, first_screen = len(declared), len(declared_screens)
     try:
+        around_call = _audit(plugin, name) if plugin.audit else contextlib.nullcontext
         environments.enter(plugin)
         module = importlib.import_module(name) if plugin.module else _import_path(name, plugin.path or "")
         tools = _belonging_to(module, declared, first_tool)
         screens = _belonging_to(module, declared_screens, first_screen)
-        return Loaded(name, tools, screens=screens, likely_imports=vars(module).get("_LIKELY_IMPORTS", ()))
+        likely = vars(module).get("_LIKELY_IMPORTS", ())
+        return Loaded(name, tools, screens=screens, likely_imports=likely, around_call=around_call)
     except BaseException as error:
         return Loaded(name, failure=failed(f"The plugin did not load: {explain(error, name)}"))
 
@@ -87,7 +90,7 @@ def invoke(loaded: Loaded, channel: Channel, order: Invoke) -> Returned | Failed
     if tool is None:
         return failed(f"The plugin no longer has a tool named {order.tool}.")
     try:
-        with _output_for(order):
+        with loaded.around_call(), _output_for(order):
             value = tool.function(**_signature(tool).bind(Link(channel), order))
             return returned(_finish(value) if inspect.isawaitable(value) else value, order.drop_security_messages)
     except BaseException as error:
@@ -104,6 +107,12 @@ def prepare(loaded: Loaded, hurried: Callable[[], bool], *, thoroughly: bool = F
     for name in itertools.takewhile(lambda _: thoroughly and not hurried(), loaded.likely_imports):
         with contextlib.suppress(Exception):
             importlib.import_module(name)
+
+
+def _audit(plugin: Plugin, name: str) -> Callable[[], contextlib.AbstractContextManager[None]]:
+    from lockgate.workers.audit import Audit
+
+    return Audit(plugin, name.partition(".")[0]).call
 
 
 def _output_for(order: Invoke) -> contextlib.AbstractContextManager[None]:

@@ -129,7 +129,8 @@ def _resources(document: Document, levels: Levels) -> Iterator[tuple[str, Resour
         yield name, _service(name, service, levels)
     for name, tools in document.tools.items():
         label = label_of(levels, f"the plugin {name}", tools.label, level=default) if tools.label else None
-        yield name, Resource(kind="plugin", clearance=highest, label=label, plugin=tools.plugin)
+        plugin = tools.plugin.model_copy(update={"audit": tools.audit})
+        yield name, Resource(kind="plugin", clearance=highest, label=label, plugin=plugin)
     for name, account in document.mail.items():
         yield name, _mailbox(name, account, document, levels)
     for name, calendar in document.calendars.items():

@@ -209,6 +209,8 @@ class Tools(Code):
     label: Declared | None = None
     names_readers: bool = False
     """Its word on who may already see an item is believed."""
+    audit: bool = False
+    """Its workers print each attempt that it makes to reach past its handles."""
 
 
 class Screens(Code):

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import trio
 
@@ -24,6 +24,14 @@ class Target(Protocol):
 
     async def run(self, case: Case, counts: collections.Counter[str]) -> None:
         """Raises `Finding`, and must be able to run another case afterwards. `counts` is keyed by plural nouns."""
+
+
+@runtime_checkable
+class ShrinksValues(Protocol):
+    """A target whose steps may be made smaller, as well as fewer."""
+
+    def allows(self, case: Case) -> bool:
+        """Whether that is still a case that it can run."""
 
 
 Opener = Callable[[], contextlib.AbstractAsyncContextManager[Target]]
@@ -79,13 +87,15 @@ async def shrink(target: Target, run: Run, seconds: float = SHRINKING_SECONDS) -
     case, first = run.failed
 
     async def still_fails(shorter: Case) -> bool:
+        if isinstance(target, ShrinksValues) and not target.allows(shorter):
+            return False
         finding = await _finding_of(target, shorter, collections.Counter())
         if same := finding is not None and finding.kind == first.kind:
             run.failed = shorter, finding or first
         return same
 
     with trio.move_on_after(seconds):
-        await shrunk(case, still_fails)
+        await shrunk(case, still_fails, values=isinstance(target, ShrinksValues))
 
 
 async def replay(target: Target, case: Case) -> Finding | None:

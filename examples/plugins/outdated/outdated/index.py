@@ -16,8 +16,12 @@ def newest_release(index: Service, name: str) -> Version | None:
         return None
     if response.status != 200:
         raise ToolError(f"The index answered {response.status} for {name}.")
+    try:
+        listed = [str(one) for one in response.json()["versions"]]
+    except (ValueError, KeyError, TypeError):
+        raise ToolError(f"The index's answer for {name} is not a JSON list of versions.") from None
     versions = []
-    for text in response.json()["versions"]:
+    for text in listed:
         with contextlib.suppress(InvalidVersion):
             versions.append(Version(text))
     return max((version for version in versions if not version.is_prerelease), default=None)

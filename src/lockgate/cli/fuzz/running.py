@@ -109,4 +109,7 @@ def _progress(run: Run) -> str:
 
 
 def _show(screen: Screen, finding: Finding) -> None:
-    screen.entry("finding", f"{finding.kind}: {finding.detail[:MAX_DETAIL]}", "red")
+    first, *rest = finding.detail[:MAX_DETAIL].split("\n")
+    screen.entry("finding", f"{finding.kind}: {first}", "red")
+    for more in rest:
+        screen.entry("", more, "red")
