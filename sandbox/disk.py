@@ -66,6 +66,32 @@ def contents(path: str, most: int) -> tuple[bytes, os.stat_result] | None:
         return file.read(), status
 
 
+def starts_of(paths: Iterable[str], most: int) -> Iterator[tuple[str, os.stat_result, bytes]]:
+    """The first bytes of each of them that is a file and can be read. Neighbours share one look-up of their folder."""
+    for above, group in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
+        with contextlib.ExitStack() as stack:
+            folder = None
+            for path in group:
+                try:
+                    folder = stack.enter_context(opened(above or "/", os.O_PATH)) if folder is None else folder
+                    yield path, *_start_of(folder, path[len(above) + 1 :], most)
+                except OSError as error:
+                    raise_if_passing(error)
+
+
+def _start_of(folder: int, name: str, most: int) -> tuple[os.stat_result, bytes]:
+    _require_file(os.lstat(name, dir_fd=folder))
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+    try:
+        _require_file(status := os.fstat(descriptor))
+        data = os.read(descriptor, most)
+        while len(data) < min(most, status.st_size) and (more := os.read(descriptor, most - len(data))):
+            data += more
+        return status, data
+    finally:
+        os.close(descriptor)
+
+
 def open_folder(path: str) -> int:
     return _open(path, os.O_RDONLY | os.O_DIRECTORY)
 

@@ -22,6 +22,7 @@ ROWS: dict[str, Callable[[Scene], AsyncIterator[Line]]] = {
     "shell": shell.writable,
     "shell-read": shell.read_only,
     "shell-repo": shell.repository,
+    "shell-first": shell.first_command,
     "start": startup.first_request,
     "help": startup.help_page,
     "search": searching.search,

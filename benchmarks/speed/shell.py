@@ -1,15 +1,18 @@
 """`shell("true")` against `bash -c true` under each peer, all granted the same folder."""
 
+import asyncio
 import functools
 import subprocess
+import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed import peers, release
 from benchmarks.speed.figures import Line, timing
-from benchmarks.speed.sampling import APART, Timed, interleave, timed_call, timings
+from benchmarks.speed.sampling import APART, Timed, expect, interleave, timed_call, timings
 from benchmarks.speed.scene import SUCCESS, Scene
+from lockgate.testing import ScriptedModel
 
 PEERS = ("nono-py", "bubblewrap", "sandlock", "sandbox-runtime")
 
@@ -32,7 +35,30 @@ async def repository(scene: Scene) -> AsyncIterator[Line]:
     where = f"a writable repository of {entries:,} entries"
     line, first = await _compare(scene, where, {}, write=True, rounds=scene.size(3, 1), kept=4)
     yield line
-    yield Line("The first such call of a kernel, which copies the repository for undo", timing([first]))
+    yield Line("The first such call of a kernel, which searches the repository for secrets", timing([first]))
+
+
+async def first_command(scene: Scene) -> AsyncIterator[Line]:
+    """Each sample is a new kernel that has had one run, so it knows a model's key and looks for that in every file."""
+    files = scene.size(50_000, 5_000)
+    _make_files(scene.work / "src", (files + 8) // 9 * 10, ".py")
+
+    async def ours() -> float:
+        with ScriptedModel(["Ready."]) as model:
+            async with scene.kernel(model.url) as kernel:
+                session = await kernel.session(_grants(scene, write=True), folder=scene.work)
+                expect((await session.run("Say that you are ready")).answer, "Ready.")
+                return await timed_call(session, "shell", SUCCESS, command="true")
+
+    async def grep() -> float:
+        began = time.perf_counter()
+        search = await asyncio.create_subprocess_exec("grep", "-rq", "PRIVATE KEY", scene.work, env=scene.environment)
+        expect(await search.wait(), 1)
+        return time.perf_counter() - began
+
+    found = timings(await interleave({"": ours, "`grep -r`": grep}, rounds=scene.size(5, 1), kept=1))
+    work = f"A kernel's first command in a writable folder of {files:,} files, each searched for secrets"
+    yield Line(work, found.pop(""), found, under=timing([2.0]))
 
 
 async def _compare(

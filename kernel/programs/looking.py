@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from lockgate.kernel.programs.copies import file_of
 from lockgate.kernel.programs.extent import GrantedExtent
 from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.programs.launch import launch
-from lockgate.kernel.secrets import Secrets
 from lockgate.kernel.sessions import Session
 from lockgate.sandbox import disk
 from lockgate.sandbox.peers import Peer, Table
@@ -35,7 +33,6 @@ class _View:
     """Each path that the program must not read, with words that complete "PATH ..."."""
     in_history: list[str]
     """The secret-looking files that are not hidden, because git's history shows them."""
-    changed: list[str]
     included: list[tuple[str, str, str]]
     terms: dict[str, Any]
     """The first line of the journal, for the program's warden."""
@@ -76,12 +73,18 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         "fetched": next((secret.origin for secret in grant.table.secrets if secret.command), None),
     }
 
+    def search(named: object) -> None:
+        """For the policy's secrets, in the files that have changed. The keeper goes on with its own search."""
+        inside, secrets = tuple(root.rstrip("/") + "/" for root in roots), kernel.secrets
+        changed = [path for path in checked(list[str], named) if f"{os.path.normpath(path)}/".startswith(inside)]
+        starts = disk.starts_of(changed if secrets.spellings else (), SCANNED_BYTES)
+        found = [path for path, _, data in starts if secrets.appear_in(data)]
+        keeper.secret_holders = keeper.secret_holders.difference(changed).union(found)
+
     def job(peer: Peer, warden: Peer) -> tuple[Watch, bool]:
         peer.send("look", order | {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings})
         kernel.store.database.sync()
-        view = checked(_View, peer.reply(_history(kernel, session, roots, [*own])))
-        changed = [path for path in view.changed if any(beneath(os.path.normpath(path), root) for root in roots)]
-        keeper.secret_holders = keeper.secret_holders.difference(changed).union(_holders(kernel.secrets, changed))
+        view = checked(_View, peer.reply({**_history(kernel, session, roots, [*own]), "changed": search}))
         holders = sorted(path for path in keeper.secret_holders if any(beneath(path, root) for root in roots))
         view.hidden |= present(dict.fromkeys(holders, "holds one of the policy's secrets"))
         view.hidden |= {path: own[path] for path in outermost(own)}
@@ -100,15 +103,6 @@ def present(paths: dict[str, str]) -> dict[str, str]:
     """A link has nothing to hide but its target, which Linux shows to whoever can see its name."""
     found = (path for path in paths if os.path.lexists(path) and not os.path.islink(path))
     return {path: paths[path] for path in found if os.path.realpath(path) == path}
-
-
-def _holders(secrets: Secrets, files: list[str]) -> Iterator[str]:
-    for path in files if secrets.spellings else ():
-        try:
-            with open(disk.open_file(path)[0], "rb") as file:
-                yield from [path] if secrets.appear_in(file.read(SCANNED_BYTES)) else []
-        except OSError as error:
-            disk.raise_if_passing(error)
 
 
 def _history(kernel: Kernel, session: Session, roots: tuple[str, ...], hidden: list[str]) -> Table:

@@ -1,14 +1,16 @@
 """The keeper's operations on canonical paths. No link is followed, and its warden makes each open and each change."""
 
+import collections
 import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from lockgate.sandbox import disk
 from lockgate.sandbox.disk import missing_folders as missing_folders
-from lockgate.workers.keeper.link import Descriptor, in_warden
+from lockgate.workers.keeper.link import MAX_DESCRIPTORS, Descriptor, in_warden
 
 
 def open_file(path: str) -> tuple[int, os.stat_result]:
@@ -25,6 +27,33 @@ def contents(path: str, most: int) -> bytes | None:
 
 def entries(path: str, most: int) -> list[tuple[str, os.stat_result]]:
     return disk.entries_of(open_to_list(path), most)
+
+
+def entries_of_each(paths: list[str], most: int) -> Iterator[list[tuple[str, os.stat_result]] | OSError]:
+    """For at most `MAX_DESCRIPTORS` folders, which the warden opens in one request."""
+    waiting = collections.deque(open_each_to_list(paths))
+    try:
+        while waiting:
+            folder = waiting.popleft()
+            try:
+                yield disk.entries_of(folder, most) if folder >= 0 else OSError(-folder, os.strerror(-folder))
+            except OSError as error:
+                yield error
+    finally:
+        for folder in waiting:
+            if folder >= 0:
+                os.close(folder)
+
+
+def open_each(paths: list[str], open_one: Callable[[str], Any]) -> list[int]:
+    """A descriptor for each, or else its error's number, negated."""
+    found = []
+    for path in paths[:MAX_DESCRIPTORS]:
+        try:
+            found.append(open_one(path))
+        except OSError as error:
+            found.append(-(error.errno or errno.EIO))
+    return found
 
 
 def describe(path: str) -> os.stat_result:
@@ -52,6 +81,11 @@ def open_to_read(path: str) -> int:
 @in_warden
 def open_to_list(path: str) -> int:
     return Descriptor(disk.open_folder(path))
+
+
+@in_warden
+def open_each_to_list(paths: list[str]) -> list[int]:
+    return open_each(paths, open_to_list)
 
 
 @in_warden

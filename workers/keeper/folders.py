@@ -6,9 +6,8 @@ It changes nothing, and costs by what has changed since the last look.
 import contextlib
 import functools
 import json
-import os
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +69,7 @@ _SUMMARIES: "weakref.WeakKeyDictionary[Listing, _Summary]" = weakref.WeakKeyDict
 
 class Folders:
     def __init__(self, kernel: Peer) -> None:
-        self._history = History(kernel)
+        self._kernel, self._history = kernel, History(kernel)
 
     def sizes(self, roots: Sequence[str], labelled: Collection[str]) -> dict[str, int]:
         """Of writable roots. One that cannot be walked is left out, and is refused when the call begins."""
@@ -86,7 +85,7 @@ class Folders:
         roots, labelled = (*look.readable, *look.writable), frozenset(look.labelled)
         listings = {root: _listing(root, labelled, root in look.writable) for root in roots}
         now = {root: listing.refresh() for root, listing in listings.items()}
-        hidden, in_history, changed = _secrets(look, listings, now)
+        hidden, in_history = _secrets(look, listings, now, self._searched_by_kernel)
         terms, included = Terms(), frozenset[tuple[str, ...]]()
         if look.writable:
             found = _search(look, tuple(_summary(listings[root], now[root]).notable for root in listings))
@@ -98,20 +97,29 @@ class Folders:
         return {
             "hidden": hidden,
             "in_history": in_history,
-            "changed": changed,
             "included": list(included),
             "terms": json.loads(terms.encode()),
         }
 
+    @contextlib.contextmanager
+    def _searched_by_kernel(self, files: list[str]) -> Iterator[None]:
+        """Only the kernel knows the policy's secrets. It looks for them in these files during the block."""
+        if files:
+            self._kernel.send("changed", files)
+        try:
+            yield
+        finally:
+            if files:
+                self._kernel.reply()
+
 
 def _secrets(
-    look: Look, listings: dict[str, Listing], now: dict[str, Tree]
-) -> tuple[dict[str, str], list[str], list[str]]:
-    """What to hide, the secret-looking files that git's history shows anyway, and the files that have changed."""
-    hidden, in_history, changed = dict(look.labelled), list[str](), list[str]()
+    look: Look, listings: dict[str, Listing], now: dict[str, Tree], meanwhile: hiding.Meanwhile
+) -> tuple[dict[str, str], list[str]]:
+    """What to hide, and the secret-looking files that git's history shows anyway."""
+    hidden, in_history = dict(look.labelled), list[str]()
     for root in look.readable:
-        reasons, files = hiding.secrets_in(listings[root], now[root], _guards(look.guards), look.spellings)
-        changed += files
+        reasons = hiding.secrets_in(listings[root], now[root], _guards(look.guards), look.spellings, meanwhile)
         for path, reason in reasons.items():
             if reason not in hiding.ACCEPTABLE:
                 hidden[path] = reason
@@ -120,7 +128,7 @@ def _secrets(
             elif not hiding.is_revealed(path, look.granted, look.reveal):
                 hidden[path] = reason
     hidden |= hiding.other_names(hidden, list(now.values()))
-    return {path: hidden[path] for path in sorted(outermost(hidden))}, in_history, changed
+    return {path: hidden[path] for path in sorted(outermost(hidden))}, in_history
 
 
 @functools.lru_cache(1)
@@ -140,12 +148,12 @@ def _listing(root: str, hidden: frozenset[str], whole: bool) -> Listing:
 def _summary(listing: Listing, now: Tree) -> _Summary:
     last = _SUMMARIES.get(listing) or _Summary({}, frozenset(), 0)
     if last.entries is not now:
-        changed = set(tree.differing(last.entries, now))
+        changed = dict.fromkeys(tree.differing(last.entries, now))
         fresh = ((path, now[path]) for path in changed if path in now)
         notable = {
             (path, entry.content)
             for path, entry in fresh
-            if entry.kind == "link" or autorun_search.is_notable(os.path.basename(path))
+            if entry.kind == "link" or autorun_search.is_notable(path.rpartition("/")[2])
         }
         notable.update(one for one in last.notable if one[0] not in changed)
         was, has = (tree.size_of(one[path] for path in changed if path in one) for one in (last.entries, now))

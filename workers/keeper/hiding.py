@@ -10,22 +10,27 @@ import os
 import re
 import stat
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from lockgate.capabilities.guards import PRIVATE_KEY, Guards, matches_name
 from lockgate.capabilities.programs import ACCEPTABLE as ACCEPTABLE
 from lockgate.capabilities.programs import HOLDS_A_KEY, LOOKS_SECRET
 from lockgate.capabilities.scopes import beneath
+from lockgate.sandbox.disk import starts_of
 from lockgate.workers.keeper import disk, git, tree
+from lockgate.workers.keeper.link import in_warden
 from lockgate.workers.keeper.listing import Listing
 from lockgate.workers.keeper.tree import Entry, Tree
 
 SNIFFED_BYTES = 64 * 1024
+_KEY_WORDS = b"PRIVATE KEY"
 _PASSED_OVER = re.compile(r"/(?:node_modules|site-packages|dist-packages|__pycache__|\.git/objects)(?=/|\Z)")
 
 # Files of these names usually hold only certificates or settings.
 _SECRET_ONLY_WITH = {".pem": rb"PRIVATE KEY", ".npmrc": rb"(?i)_auth|_password|key\s*=|://[^/\s]*@"}
+
+Meanwhile = Callable[[list[str]], contextlib.AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -39,20 +44,41 @@ class _Search:
 _LAST: "weakref.WeakKeyDictionary[Listing, _Search]" = weakref.WeakKeyDictionary()
 
 
-def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int) -> tuple[dict[str, str], list[str]]:
-    """Each path, with words that complete "PATH ...", and the files that have changed or gone since the last search."""
+def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int, meanwhile: Meanwhile) -> dict[str, str]:
+    """Each path, with words that complete "PATH ...". `meanwhile` gets the files that have changed or gone."""
     last = _LAST.get(listing)
     if last is None or (last.guards, last.spellings) != (guards, spellings):
         last = _Search(guards, spellings, {}, {})
-    reasons, files = dict(last.reasons), []
-    for path in tree.differing(last.searched, now):
+    differing, reasons = tree.differing(last.searched, now), dict(last.reasons)
+    for path in differing if reasons else ():
         reasons.pop(path, None)
-        if not is_passed_over(listing.root, path):
-            files += [] if path in now and now[path].is_folder and path not in last.searched else [path]
-            if path in now and (reason := _reason(guards, path, now[path])):
+    changed = [path for path in differing if not is_passed_over(listing.root, path)]
+    with meanwhile([path for path in changed if path in last.searched or path not in now or not now[path].is_folder]):
+        for path in _doubtful(guards, [path for path in changed if path in now], now):
+            if reason := _reason(guards, path, now[path]):
                 reasons[path] = reason
     _LAST[listing] = _Search(guards, spellings, now, reasons)
-    return reasons, files
+    return reasons
+
+
+def _doubtful(guards: Guards, paths: list[str], now: Tree) -> list[str]:
+    """All but the ordinary files. The warden sifts those in one request, which costs far less than one for each."""
+    doubtful, plainly_named = list[str](), list[str]()
+    for path in paths:
+        (plainly_named if now[path].kind == "file" and not _has_secret_name(guards, path) else doubtful).append(path)
+    return doubtful + (may_hold_keys(plainly_named) if plainly_named else [])
+
+
+@in_warden
+def may_hold_keys(paths: list[str]) -> list[str]:
+    return sift(paths, paths, lambda status: False)
+
+
+def sift(paths: list[str], readable: Iterable[str], is_private: Callable[[os.stat_result], bool]) -> list[str]:
+    """The paths, but for the `readable` ones that were read and do not mention a private key."""
+    starts = starts_of(readable, SNIFFED_BYTES)
+    ordinary = {path for path, status, start in starts if not is_private(status) and _KEY_WORDS not in start}
+    return [path for path in paths if path not in ordinary]
 
 
 def files_in_history(readable: Sequence[str], path: str, now: Tree, edited: dict[str, str]) -> list[str]:
@@ -76,7 +102,8 @@ def other_names(hidden: dict[str, str], trees: list[Tree]) -> dict[str, str]:
 
 def is_passed_over(root: str, path: str) -> bool:
     """By a name beneath the root, so that one of these can itself be granted."""
-    return any(match.end() > len(root) for match in _PASSED_OVER.finditer(path))
+    found = _PASSED_OVER.search(path)
+    return found is not None and any(match.end() > len(root) for match in _PASSED_OVER.finditer(path, found.start()))
 
 
 def is_revealed(path: str, named: Sequence[str], reveal: Sequence[tuple[str, Sequence[str]]]) -> bool:
@@ -103,16 +130,20 @@ def _reason(guards: Guards, path: str, entry: Entry) -> str | None:
         return "cannot be searched for secrets" if _is_own(path) else None
     with open(descriptor, "rb") as file:
         start = file.read(SNIFFED_BYTES)
-    if b"PRIVATE KEY" in start and PRIVATE_KEY.search(start):
+    if _KEY_WORDS in start and PRIVATE_KEY.search(start):
         return HOLDS_A_KEY
     return LOOKS_SECRET if _named_as_secret(guards, path, start) else None
 
 
+def _has_secret_name(guards: Guards, path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    return guards.looks_secret(f"/.docker/{name}" if folder.endswith("/.docker") else f"/{name}")
+
+
 def _named_as_secret(guards: Guards, path: str, start: bytes) -> bool:
-    folder, name = os.path.split(path)
-    if not guards.looks_secret(f"/{os.path.basename(folder)}/{name}" if folder.endswith("/.docker") else f"/{name}"):
+    if not _has_secret_name(guards, path):
         return False
-    needed = next((mark for ending, mark in _SECRET_ONLY_WITH.items() if name.lower().endswith(ending)), None)
+    needed = next((mark for ending, mark in _SECRET_ONLY_WITH.items() if path.lower().endswith(ending)), None)
     return needed is None or re.search(needed, start) is not None
 
 

@@ -34,6 +34,7 @@ def main() -> None:
     Autorun().bars_link("/")  # compiles its patterns once, and not in each keeper
     first_names()
     gc.freeze()
+    gc.set_threshold(50_000)  # a listing is many objects with no cycles, which each collection would go through
     while (order := socket.recv_fds(control, 16, 2))[0]:
         with socket.socket(fileno=order[1][0]) as for_warden, socket.socket(fileno=order[1][1]) as for_keeper:
             if os.fork() == 0:

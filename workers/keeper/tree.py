@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from lockgate.sandbox.disk import raise_if_passing as raise_if_passing
 from lockgate.workers.keeper import disk
+from lockgate.workers.keeper.link import MAX_DESCRIPTORS
 from lockgate.workers.keeper.stamps import outwait
 
 MAX_ENTRIES = 500_000
@@ -58,18 +59,26 @@ class Revised(Tree):
 
 def walk(starts: Iterable[tuple[str, os.stat_result]], skip: Chosen) -> Tree:
     """Each folder comes before what it holds."""
-    pending, tree = list(starts), {}
-    while pending:
-        path, status = pending.pop()
-        outwait(status)
-        tree[path] = entry = _entry(path, status)
-        if entry.kind == "folder":
-            inside = _listed(path)
-            if inside is None:
-                tree[path] = entry._replace(kind="closed")
-            prefix = path.rstrip("/") + "/"
-            pending += [(prefix + name, one) for name, one in inside or () if not skip(prefix + name)]
-        check_size(len(tree) + len(pending))
+    tree, unlisted = Tree(), list[str]()
+
+    def add(found: Iterable[tuple[str, os.stat_result]]) -> None:
+        for path, status in found:
+            outwait(status)
+            tree[path] = entry = _entry(path, status)
+            if entry.kind == "folder":
+                unlisted.append(path)
+        check_size(len(tree))
+
+    add(starts)
+    while unlisted:
+        folders, unlisted[-MAX_DESCRIPTORS:] = unlisted[-MAX_DESCRIPTORS:], []
+        for folder, inside in zip(folders, disk.entries_of_each(folders, MAX_ENTRIES + 1), strict=True):
+            if not isinstance(inside, OSError):
+                prefix = folder.rstrip("/") + "/"
+                add((path, status) for name, status in inside if not skip(path := prefix + name))
+            elif not isinstance(inside, FileNotFoundError):
+                raise_if_passing(inside)
+                tree[folder] = tree[folder]._replace(kind="closed")
     return tree
 
 
@@ -141,13 +150,3 @@ def _entry(path: str, status: os.stat_result) -> Entry:
             target = os.readlink(path)
     mode = stat.S_IMODE(status.st_mode)
     return Entry(kind, mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, target)
-
-
-def _listed(path: str) -> list[tuple[str, os.stat_result]] | None:
-    try:
-        return disk.entries(path, MAX_ENTRIES + 1)
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise_if_passing(error)
-        return None
