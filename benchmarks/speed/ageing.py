@@ -100,8 +100,8 @@ class _Puppets:
         self._replies: set[asyncio.Future[Turn]] = set()
 
     def move(self, _: ModelRequest) -> Turn:
-        """Runs in the model's thread."""
-        self.model.requests.clear()
+        """Runs in the model's thread. A request is freed at the next, or that would hold up the clock's own thread."""
+        del self.model.requests[:-1]
         return asyncio.run_coroutine_threadsafe(self._wait_for_reply(), self._loop).result()
 
     async def start(self, kernel: Kernel) -> Step[_TurnTimes]:

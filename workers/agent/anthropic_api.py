@@ -19,6 +19,7 @@ from lockgate.workers.agent import entries, exchange, failures
 from lockgate.workers.agent.calls import replayed
 from lockgate.workers.agent.exchange import Completion, OnText, Prompt, Stop, encodable
 from lockgate.workers.agent.failures import Failure, TooLong, Transient, named
+from lockgate.workers.agent.history_json import HistoryJson, body
 from lockgate.workers.agent.images import encoded
 from lockgate.workers.agent.prompts import result_text, user_text
 
@@ -27,7 +28,7 @@ _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_toke
 
 class AnthropicApi:
     def __init__(self, route: Route, http: httpx2.Client) -> None:
-        self._route = route
+        self._route, self._history = route, HistoryJson()
         # With a key given, the SDK looks for no credentials or profile.
         self._client = anthropic.Anthropic(
             api_key=exchange.PLACEHOLDER_KEY,
@@ -53,21 +54,22 @@ class AnthropicApi:
 
     def _open(self, prompt: Prompt) -> anthropic.Stream[types.RawMessageStreamEvent]:
         system: list[Any] = [{"type": "text", "text": prompt.system}] if prompt.system.strip() else []
-        messages = _messages(prompt.entries, prompt.origin(self._route))
+        origin = prompt.origin(self._route)
+        older, messages = self._history.split(prompt.entries, origin, lambda some: _messages(some, origin))
         if prompt.cache:
             _mark_for_cache(system, messages)
         tools: list[types.ToolParam] = [
             {"name": tool.name, "description": tool.description, "input_schema": dict(tool.parameters)}
             for tool in prompt.tools
         ]
-        return self._client.messages.create(
-            model=self._route.model,
-            max_tokens=prompt.max_tokens,
-            system=system or anthropic.omit,
-            messages=messages,
-            tools=tools or anthropic.omit,
+        fields: dict[str, object] = {"model": self._route.model, "max_tokens": prompt.max_tokens, "stream": True}
+        fields |= {name: value for name, value in (("system", system), ("tools", tools)) if value}
+        return self._client.post(
+            "/v1/messages",
+            content=body(fields | _options(self._route, prompt), "messages", older, messages),
+            cast_to=types.Message,
             stream=True,
-            extra_body=_options(self._route, prompt),
+            stream_cls=anthropic.Stream[types.RawMessageStreamEvent],
         )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx2
 import openai
-from openai.types.chat import ChatCompletionChunk, ChatCompletionFunctionToolParam
+from openai.types.chat import ChatCompletion, ChatCompletionChunk, ChatCompletionFunctionToolParam
 from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall
 
 from lockgate.capabilities.replies import Route
@@ -22,6 +22,7 @@ from lockgate.workers.agent import entries, exchange, failures
 from lockgate.workers.agent.calls import replayed
 from lockgate.workers.agent.exchange import Completion, OnText, Prompt, Stop, encodable
 from lockgate.workers.agent.failures import Failure, Transient, named
+from lockgate.workers.agent.history_json import HistoryJson, body
 from lockgate.workers.agent.images import data_url
 from lockgate.workers.agent.prompts import images_of, result_text, user_text
 
@@ -41,7 +42,7 @@ class Client(openai.OpenAI):
 
 class OpenAIApi:
     def __init__(self, route: Route, http: httpx2.Client) -> None:
-        self._route = route
+        self._route, self._history = route, HistoryJson()
         self._client = Client(
             api_key=exchange.PLACEHOLDER_KEY,
             base_url=exchange.PLACEHOLDER_URL,
@@ -77,7 +78,8 @@ class OpenAIApi:
 
     def _open(self, prompt: Prompt) -> openai.Stream[ChatCompletionChunk]:
         system = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
-        messages: list[Any] = [*system, *_messages(prompt.entries, prompt.origin(self._route), self._wanted)]
+        origin, wanted = prompt.origin(self._route), set(self._wanted)
+        history = self._history.split(prompt.entries, (origin, wanted), lambda some: _messages(some, origin, wanted))
         tools: list[ChatCompletionFunctionToolParam] = [
             {
                 "type": "function",
@@ -89,13 +91,15 @@ class OpenAIApi:
             }
             for one in prompt.tools
         ]
-        return self._client.chat.completions.create(
-            model=self._route.model,
-            messages=messages,
-            tools=tools or openai.omit,
+        fields: dict[str, object] = {"model": self._route.model, "stream": True}
+        fields |= {"stream_options": {"include_usage": True}, **({"tools": tools} if tools else {})}
+        fields |= {**prompt.options(self._route), self._limit_field: prompt.room(self._route)}
+        return self._client.post(
+            "/chat/completions",
+            content=body(fields, "messages", system, *history),
+            cast_to=ChatCompletion,
             stream=True,
-            stream_options={"include_usage": True},
-            extra_body={**prompt.options(self._route), self._limit_field: prompt.room(self._route)},
+            stream_cls=openai.Stream[ChatCompletionChunk],
         )
 
 

@@ -14,6 +14,7 @@ from lockgate.workers.agent import entries, exchange, failures
 from lockgate.workers.agent.calls import replayed
 from lockgate.workers.agent.exchange import Completion, OnText, Prompt, Stop, encodable
 from lockgate.workers.agent.failures import Failure, Transient, named
+from lockgate.workers.agent.history_json import HistoryJson, body
 from lockgate.workers.agent.images import data_url
 from lockgate.workers.agent.openai_api import Client
 from lockgate.workers.agent.prompts import result_text, user_text
@@ -24,7 +25,7 @@ _STATUSES = {"server_error": 500, "server_is_overloaded": 503, "rate_limit_excee
 
 class ResponsesApi:
     def __init__(self, route: Route, http: httpx2.Client) -> None:
-        self._route, self._reasons = route, True
+        self._route, self._reasons, self._history = route, True, HistoryJson()
         self._client = Client(
             api_key=exchange.PLACEHOLDER_KEY, base_url=exchange.PLACEHOLDER_URL, http_client=http, max_retries=0
         )
@@ -57,7 +58,9 @@ class ResponsesApi:
 
     def _open(self, prompt: Prompt) -> openai.Stream[ResponseStreamEvent]:
         origin = prompt.origin(self._route)
-        history: list[Any] = [item for entry in prompt.entries for item in _items(entry, origin)]
+        history = self._history.split(
+            prompt.entries, origin, lambda some: (item for entry in some for item in _items(entry, origin))
+        )
         # Strict mode, the default here, would make every optional parameter required.
         tools = [
             FunctionToolParam(
@@ -65,16 +68,20 @@ class ResponsesApi:
             )
             for one in prompt.tools
         ]
-        return self._client.responses.create(
-            model=self._route.model,
-            instructions=prompt.system if prompt.system.strip() else openai.omit,
-            input=history,
-            tools=tools or openai.omit,
-            max_output_tokens=max(prompt.room(self._route), min(_LEAST_OUTPUT, prompt.max_tokens)),
-            store=False,
-            include=["reasoning.encrypted_content"] if self._reasons else openai.omit,
+        optional = {
+            "instructions": prompt.system if prompt.system.strip() else None,
+            "tools": tools,
+            "include": ["reasoning.encrypted_content"] if self._reasons else None,
+        }
+        limit = max(prompt.room(self._route), min(_LEAST_OUTPUT, prompt.max_tokens))
+        fields = {"model": self._route.model, "max_output_tokens": limit, "store": False, "stream": True}
+        fields |= {name: value for name, value in optional.items() if value}
+        return self._client.post(
+            "/responses",
+            content=body(fields | prompt.options(self._route), "input", *history),
+            cast_to=Response,
             stream=True,
-            extra_body=prompt.options(self._route),
+            stream_cls=openai.Stream[ResponseStreamEvent],
         )
 
     def _completion(self, response: Response, items: Sequence[ResponseOutputItem]) -> Completion:

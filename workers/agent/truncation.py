@@ -5,11 +5,11 @@ The only sign is its count of tokens. Hosted providers refuse such a request ins
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from lockgate.capabilities.replies import Route
 from lockgate.workers.agent import prompts
-from lockgate.workers.agent.entries import Outcomes, Turn
+from lockgate.workers.agent.entries import Entry, Outcomes, Turn
 from lockgate.workers.agent.exchange import Prompt
 from lockgate.workers.agent.failures import Failure, named
 
@@ -23,11 +23,15 @@ class TruncationCheck:
     def __init__(self) -> None:
         self._last: tuple[object, int, int] | None = None
         """The last prompt's task, its words and its tokens."""
+        self._counted: tuple[Sequence[Entry], int] = (), 0
+        """The last prompt's entries and their words, so that each is counted once."""
 
     def check(self, route: Route, prompt: Prompt, counted: int | None) -> None:
         if not route.self_hosted or counted is None or counted < SMALLEST_WINDOW:
             return
-        words = sum(len(_WORD.findall(text)) for text in _texts(prompt))
+        earlier, words = self._counted if prompt.entries[: len(self._counted[0])] == self._counted[0] else ((), 0)
+        self._counted = prompt.entries, (words := words + _words(_texts(prompt.entries[len(earlier) :])))
+        words += _words([prompt.system, *(tool.description for tool in prompt.tools)])
         least = words * _FEWEST_TOKENS_FOR_A_WORD
         # Within one task a prompt only grows. At the next, a chat template may leave out earlier thinking.
         task = (route, prompt.system, [one for one in prompt.entries if not isinstance(one, Turn | Outcomes)])
@@ -42,10 +46,13 @@ class TruncationCheck:
             )
 
 
-def _texts(prompt: Prompt) -> Iterator[str]:
+def _words(texts: Iterable[str]) -> int:
+    return sum(len(_WORD.findall(text)) for text in texts)
+
+
+def _texts(entries: Sequence[Entry]) -> Iterator[str]:
     """Only what every chat template keeps."""
-    yield from (prompt.system, *(tool.description for tool in prompt.tools))
-    for entry in prompt.entries:
+    for entry in entries:
         if isinstance(entry, Turn):
             # A template may drop thinking that a server left in the text, and the text beside a call.
             yield "" if entry.calls else entry.text.rpartition("</think>")[2]
