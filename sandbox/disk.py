@@ -11,7 +11,7 @@ import itertools
 import os
 import stat
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 BEHIND_A_LINK = "It is a link, or lies behind one"
 _OPENAT2 = 437  # the same on every architecture
@@ -66,8 +66,8 @@ def contents(path: str, most: int) -> tuple[bytes, os.stat_result] | None:
         return file.read(), status
 
 
-def starts_of(paths: Iterable[str], most: int) -> Iterator[tuple[str, os.stat_result, bytes]]:
-    """The first bytes of each of them that is a file and can be read. Neighbours share one look-up of their folder."""
+def starts_of(paths: Iterable[str], most: Callable[[int], int]) -> Iterator[tuple[str, os.stat_result, bytes]]:
+    """The first `most(size)` bytes of each that is a file and can be read. Neighbours share their folder's opening."""
     for above, group in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
         with contextlib.ExitStack() as stack:
             folder = None
@@ -79,13 +79,13 @@ def starts_of(paths: Iterable[str], most: int) -> Iterator[tuple[str, os.stat_re
                     raise_if_passing(error)
 
 
-def _start_of(folder: int, name: str, most: int) -> tuple[os.stat_result, bytes]:
+def _start_of(folder: int, name: str, most: Callable[[int], int]) -> tuple[os.stat_result, bytes]:
     _require_file(os.lstat(name, dir_fd=folder))
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
     try:
         _require_file(status := os.fstat(descriptor))
-        data = os.read(descriptor, most)
-        while len(data) < min(most, status.st_size) and (more := os.read(descriptor, most - len(data))):
+        data = os.read(descriptor, wanted := most(status.st_size))
+        while len(data) < min(wanted, status.st_size) and (more := os.read(descriptor, wanted - len(data))):
             data += more
         return status, data
     finally:
@@ -97,30 +97,15 @@ def open_folder(path: str) -> int:
 
 
 def small_files(paths: Iterable[str], room: int) -> Iterator[tuple[str, bytes, os.stat_result]]:
-    """Those that can be read whole, in `room` bytes together. Neighbours share the opening of their folder."""
-    for folder_path, neighbours in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
-        with contextlib.suppress(OSError), opened(folder_path or "/", os.O_PATH | os.O_DIRECTORY) as folder:
-            for path in neighbours:
-                if found := _small_file(folder, path[len(folder_path) + 1 :], room):
-                    room -= len(found[0])
-                    yield path, *found
+    """Those that can be read whole, in `room` bytes together."""
 
+    def most(size: int) -> int:
+        return size + 1 if size <= room else 0
 
-def _small_file(folder: int, name: str, room: int) -> tuple[bytes, os.stat_result] | None:
-    descriptor = None
-    try:
-        seen = os.lstat(name, dir_fd=folder)
-        if not stat.S_ISREG(seen.st_mode) or seen.st_size > room:
-            return None
-        descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW, dir_fd=folder)
-        _require_file(status := os.fstat(descriptor))
-        data = os.read(descriptor, seen.st_size + 1)
-        return (data, status) if len(data) == seen.st_size else None
-    except OSError:
-        return None
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+    for path, status, data in starts_of(paths, most):
+        if len(data) == status.st_size <= room:
+            room -= len(data)
+            yield path, data, status
 
 
 def entries_of(folder: int, most: int, start: int = 0) -> list[tuple[str, os.stat_result]]:

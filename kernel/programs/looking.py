@@ -77,7 +77,7 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         """For the policy's secrets, in the files that have changed. The keeper goes on with its own search."""
         inside, secrets = tuple(root.rstrip("/") + "/" for root in roots), kernel.secrets
         changed = [path for path in checked(list[str], named) if f"{os.path.normpath(path)}/".startswith(inside)]
-        starts = disk.starts_of(changed if secrets.spellings else (), SCANNED_BYTES)
+        starts = disk.starts_of(changed if secrets.spellings else (), lambda _: SCANNED_BYTES)
         found = [path for path, _, data in starts if secrets.appear_in(data)]
         keeper.secret_holders = keeper.secret_holders.difference(changed).union(found)
 

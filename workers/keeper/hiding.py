@@ -76,7 +76,7 @@ def may_hold_keys(paths: list[str]) -> list[str]:
 
 def sift(paths: list[str], readable: Iterable[str], is_private: Callable[[os.stat_result], bool]) -> list[str]:
     """The paths, but for the `readable` ones that were read and do not mention a private key."""
-    starts = starts_of(readable, SNIFFED_BYTES)
+    starts = starts_of(readable, lambda _: SNIFFED_BYTES)
     ordinary = {path for path, status, start in starts if not is_private(status) and _KEY_WORDS not in start}
     return [path for path in paths if path not in ordinary]
 
