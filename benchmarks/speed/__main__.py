@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import lockgate
-from benchmarks.speed import ageing, bulk, calls, host, ledger, load, searching, shell, startup
+from benchmarks.speed import ageing, bulk, calls, guards, host, ledger, load, searching, shell, startup
 from benchmarks.speed.figures import Figure, Line, table
 from benchmarks.speed.scene import Scene
 
@@ -23,6 +23,7 @@ ROWS: dict[str, Callable[[Scene], AsyncIterator[Line]]] = {
     "shell-read": shell.read_only,
     "shell-repo": shell.repository,
     "shell-first": shell.first_command,
+    "guards": guards.defaults,
     "start": startup.first_request,
     "help": startup.help_page,
     "search": searching.search,

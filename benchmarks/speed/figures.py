@@ -34,6 +34,10 @@ def count(number: int) -> Figure:
     return Figure(number, f"{number:,}")
 
 
+def yes_or_no(happened: bool) -> Figure:
+    return Figure(math.nan, "yes" if happened else "no")
+
+
 @dataclass(frozen=True)
 class Line:
     work: str
@@ -48,7 +52,9 @@ class Line:
 
     @property
     def ratio(self) -> float | None:
-        return self.ours.value / min(other.value for other in self.others.values()) if self.others else None
+        if not self.others or math.isnan(self.ours.value):
+            return None
+        return self.ours.value / min(other.value for other in self.others.values())
 
     @property
     def target(self) -> str:

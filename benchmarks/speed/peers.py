@@ -39,6 +39,10 @@ class Driver:
         seconds, status, output = json.loads(await self.line())
         return seconds, status, output
 
+    async def shell(self, script: str) -> str:
+        _, _, output = await self.run([BASH, "-c", script])
+        return output
+
     def timed(self, command: Sequence[str], wanted: str) -> Timed:
         async def once() -> float:
             seconds, status, output = await self.run(command)
