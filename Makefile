@@ -12,7 +12,7 @@ override TASK := $(value TASK)
 export TASK
 MAKEOVERRIDES =
 
-.PHONY: npm-servers sqlite-server help demo run test test-slow test-toolchains test-agents test-firefox test-channels test-hosts lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
+.PHONY: npm-servers sqlite-server help demo run test test-slow test-installed test-toolchains test-agents test-firefox test-channels test-hosts lint fuzz fuzz-live fuzz-kills bench tcb bench-everyday bench-dojo bench-judge
 .PRECIOUS: .venv/.installed-%
 
 help:
@@ -20,6 +20,7 @@ help:
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
 	@echo 'make test [ARGS="..."]             run the main tests'
 	@echo 'make test-slow [ARGS="-k ..."]     run those of the shell, exec, MCP servers, the dashboard, serve, the guides and the live fuzzers'
+	@echo 'make test-installed                follow the guides with an installed wheel, and with an install from git'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
 	@echo 'make test-firefox [ARGS="..."]     run the browser tests of the dashboard in Firefox'
@@ -89,6 +90,16 @@ test-channels: .venv/.installed-test .venv-synapse/.installed
 # This needs apt and qemu. It keeps its kernels and root folders in .venv-hosts.
 test-hosts: .venv/.installed-test
 	$(BIN)/python -m tests.hosts $(ARGS)
+
+# Installs the last commit outside the checkout, from a wheel and from a git URL, and follows the guides with each.
+test-installed: .venv/.installed-test
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; url="git+file://$$(pwd)@$$(git rev-parse HEAD)"; \
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$$scratch" "$$url"; \
+	for source in "$$scratch"/*.whl "$$url"; do \
+		$(BIN)/python -m venv --clear "$$scratch/venv"; \
+		"$$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$$source" pytest; \
+		LOCKGATE_BIN="$$scratch/venv/bin" $(BIN)/pytest -n 2 tests/guides $(ARGS); \
+	done
 
 # The reference MCP servers from npm. Without them, their tests are skipped.
 npm-servers: | $(BIN)/pip
