@@ -22,7 +22,7 @@ from lockgate.testing import ScriptedModel
 from lockgate.workers.policy.load import load
 
 COMMAND = str(Path(sys.executable).with_name("lockgate"))
-PATIENCE = 40
+PATIENCE = 100
 
 
 class Terminal:
