@@ -123,7 +123,7 @@ fuzz: .venv/.installed-fuzz
 	$(BIN)/python -m fuzz run --seconds $(SECONDS) $(TARGET)
 
 fuzz-live: .venv/.installed
-	$(BIN)/python -m fuzz.live --seconds $(SECONDS) $(ARGS)
+	$(BIN)/lockgate fuzz kernel --output .fuzz --seconds $(SECONDS) $(ARGS)
 
 fuzz-kills: .venv/.installed
 	for driver in $(or $(TARGET),sequences kills); do $(BIN)/python -m fuzz.$$driver --seconds $(SECONDS) $(ARGS) || exit; done

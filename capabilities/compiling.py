@@ -8,6 +8,7 @@ import sys
 from typing import Literal
 
 from lockgate.capabilities.failures import Misuse
+from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.places import default_policy, default_state, locate
 from lockgate.capabilities.policy import Table
 from lockgate.capabilities.values import Value
@@ -74,6 +75,8 @@ def order_for(text: bytes | None, path: str | None, state: str | None, runtime: 
 
 
 def look(order: Compile, request: Look) -> Seen:
+    if "\0" in request.path:
+        raise ProtocolError("a path holds a NUL")
     path, status = locate(request.path, os.path.dirname(order.path or "/")), None
     with contextlib.suppress(OSError):
         status = ((found := os.stat(path)).st_mode, found.st_dev, found.st_ino)

@@ -42,7 +42,10 @@ def bounds_of(scope: scopes.Scope, grant: Grant, stored: StoredLabel | None = No
             label, entry = file_label(grant, path, stored) if os.path.lexists(path) else None, table.labelling(path)
             return Bounds(None, label, table.levels.highest, entry.shared_with if entry else ())
         case scopes.UrlScope():
-            bar = grant.bars_host(url := Url.parse(scope.url))
+            try:
+                bar = grant.bars_host(url := Url.parse(scope.url))
+            except ValueError:
+                return Bounds("That is not a URL.")
             return Bounds(f"{bar}.") if bar else host_bounds(table, HostPattern(url.host, url.port), url.authority)
         case scopes.RecipientScope(address=address):
             bar = grant.bars_recipient(address)

@@ -15,13 +15,15 @@ import psutil
 import trio
 
 import lockgate
-from fuzz.live.driver import Seeds, drive, parser_for
-from fuzz.live.oracles import PATIENCE, Audit, Finding, check_label, eventually, require, running
-from fuzz.live.server import Seen
-from fuzz.live.world import TOP_TOPIC, World, scratch_world
+from fuzz.driver import Seeds, drive, parser_for, running
 from lockgate.capabilities.events import EVENTS, Decision, Event, LedgerEntry, Result, Rose, SessionInfo
 from lockgate.capabilities.labels import Label
 from lockgate.client import Kernel
+from lockgate.fuzzing.findings import Finding, require
+from lockgate.fuzzing.kernel.conversation import PATIENCE
+from lockgate.fuzzing.kernel.oracles import Audit, check_label, eventually
+from lockgate.fuzzing.kernel.servers import Answer, Seen, echo
+from lockgate.fuzzing.kernel.world import TOP_TOPIC, World, scratch_world
 from lockgate.sandbox.linux import syscall
 
 VICTIMS = ("front end", "kernel", "worker")
@@ -67,12 +69,12 @@ class Killer:
     async def run(self) -> None:
         world = self._world
         places = (world.policy, world.state, world.work, self._round.name, WRITTEN_BYTES)
-        command = [sys.executable, "-m", "fuzz.live.front_end", *map(str, places)]
+        command = [sys.executable, "-m", "fuzz.front_end", *map(str, places)]
         process = await trio.lowlevel.open_process(
             command, cwd=Path(__file__).parent.parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self._front_end = psutil.Process(process.pid)
-        world.service.before_answering = self._on_request
+        world.service.answer = self._on_request
         try:
             with trio.move_on_after(2 * PATIENCE):
                 async with trio.open_nursery() as nursery:
@@ -97,9 +99,10 @@ class Killer:
                     if isinstance(event, Result):
                         await process.stdin.aclose()
 
-    def _on_request(self, seen: Seen) -> None:
+    def _on_request(self, seen: Seen) -> Answer:
         """The kernel waits for this to return, so these steps are hit exactly."""
         self._reached("sending" if seen.method == "POST" else seen.target.split("/")[2])
+        return echo(seen)
 
     async def _watch(self) -> None:
         match self._round.moment:

@@ -11,7 +11,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from fuzz.live.driver import Seeds, drive, parser_for
+from fuzz.driver import Seeds, drive, parser_for
 from fuzz.sequences.home import Home
 from fuzz.sequences.kernels import Kernels
 from fuzz.sequences.sequence import Sequence

@@ -6,8 +6,9 @@ from pathlib import Path
 import psutil
 
 import lockgate
-from fuzz.live.oracles import eventually, running
+from fuzz.driver import running
 from fuzz.sequences.home import Home
+from lockgate.fuzzing.kernel.oracles import eventually
 
 WITHOUT_NAMESPACES = "sandbox = { namespaces = false, landlock_abi = 2 }"
 

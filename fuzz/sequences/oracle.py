@@ -7,8 +7,8 @@ and has not been undone. Or Lockgate has set something aside, and then restoring
 import collections
 from pathlib import Path
 
-from fuzz.live.oracles import Finding, require
 from fuzz.sequences.home import Home
+from lockgate.fuzzing.findings import Finding, require
 
 
 class Oracle:

@@ -10,13 +10,15 @@ from pathlib import Path
 import trio
 
 import lockgate
-from fuzz.live.oracles import PATIENCE, eventually, require
 from fuzz.sequences import agent
 from fuzz.sequences.home import FIRST_FREE_NUMBER, HOOK_SETTINGS, HOOKS, INCLUDED, Home
 from fuzz.sequences.kernels import Kernels
 from fuzz.sequences.oracle import Oracle
 from fuzz.sequences.person import Person
 from lockgate.capabilities.events import Undone
+from lockgate.fuzzing.findings import require
+from lockgate.fuzzing.kernel.conversation import PATIENCE
+from lockgate.fuzzing.kernel.oracles import eventually
 
 STEPS = 8
 AGENTS = ("first", "second")

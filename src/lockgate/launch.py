@@ -10,14 +10,14 @@ import sys
 class KernelProcess:
     """It does nothing until it is told to boot, and stops when `control` closes."""
 
-    def __init__(self) -> None:
+    def __init__(self, *wrapper: str) -> None:
         self.control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         # The kernel inherits the mask, so Ctrl-C cannot reach it before it is ready to ignore that.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             # -E and -P: neither the environment nor the working folder chooses what the kernel imports.
             self.process = subprocess.Popen(
-                [sys.executable, "-E", "-P", "-m", "lockgate.kernel", str(theirs.fileno())],
+                [sys.executable, "-E", "-P", "-m", *wrapper, "lockgate.kernel", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -34,10 +34,10 @@ class KernelProcess:
 _ahead: list[KernelProcess] = []
 
 
-def start_ahead() -> None:
-    """Have the next kernel load its code meanwhile."""
+def start_ahead(*wrapper: str) -> None:
+    """Have the next kernel load its code meanwhile. `wrapper` is a module that runs it, and that module's arguments."""
     atexit.register(_end_unused)
-    _ahead.append(KernelProcess())
+    _ahead.append(KernelProcess(*wrapper))
 
 
 def take() -> KernelProcess:

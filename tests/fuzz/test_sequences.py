@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from lockgate.fuzzing.findings import Finding
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -31,7 +33,7 @@ def furnish(fuzz, tmp_path):
 
 @pytest.fixture
 def finding(fuzz):
-    return lambda words: pytest.raises(fuzz("live.oracles").Finding, match=words)
+    return lambda words: pytest.raises(Finding, match=words)
 
 
 def test_the_person_loses_nothing_in_sequences_of_commands_kills_and_undo():

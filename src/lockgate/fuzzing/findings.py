@@ -15,13 +15,13 @@ MAX_FILE_BYTES = 64 * 2**20
 class Finding(Exception):
     """A promise was broken. Two findings are the same fault if they have the same `kind`."""
 
-    def __init__(self, kind: str, detail: str) -> None:
-        super().__init__(f"{kind}: {detail}")
+    def __init__(self, kind: str, detail: str = "") -> None:
+        super().__init__(f"{kind}: {detail}" if detail else kind)
         self.kind = kind
         self.detail = detail
 
 
-def require(holds: bool, kind: str, detail: str) -> None:
+def require(holds: bool, kind: str, detail: str = "") -> None:
     if not holds:
         raise Finding(kind, detail)
 

@@ -75,7 +75,7 @@ async def search(target: Target, run: Run, budget: Budget) -> None:
     run.started = time.monotonic()
     while not run.has_spent(budget):
         case = target.case(run.seed)
-        if finding := await _finding_of(target, case, run.counts):
+        if finding := await finding_of(target, case, run.counts):
             run.failed = case, finding
             return
         run.cases += 1
@@ -89,7 +89,7 @@ async def shrink(target: Target, run: Run, seconds: float = SHRINKING_SECONDS) -
     async def still_fails(shorter: Case) -> bool:
         if isinstance(target, ShrinksValues) and not target.allows(shorter):
             return False
-        finding = await _finding_of(target, shorter, collections.Counter())
+        finding = await finding_of(target, shorter, collections.Counter())
         if same := finding is not None and finding.kind == first.kind:
             run.failed = shorter, finding or first
         return same
@@ -100,12 +100,12 @@ async def shrink(target: Target, run: Run, seconds: float = SHRINKING_SECONDS) -
 
 async def replay(target: Target, case: Case) -> Finding | None:
     for _ in range(REPLAYS):
-        if finding := await _finding_of(target, case, collections.Counter()):
+        if finding := await finding_of(target, case, collections.Counter()):
             return finding
     return None
 
 
-async def _finding_of(target: Target, case: Case, counts: collections.Counter[str]) -> Finding | None:
+async def finding_of(target: Target, case: Case, counts: collections.Counter[str]) -> Finding | None:
     found: list[BaseException] = []
     try:
         await target.run(case, counts)

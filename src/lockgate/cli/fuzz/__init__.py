@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from lockgate.cli.fuzz import plugin, running
+from lockgate.cli.fuzz import kernel, plugin, running
 from lockgate.cli.options import new_app
 from lockgate.client import UsageError
 from lockgate.fuzzing.findings import SavedFinding
 from lockgate.fuzzing.runs import Opener
 
-OPENERS: dict[str, Callable[[running.Options], Opener]] = {"plugin": plugin.opener}
+OPENERS: dict[str, Callable[[running.Options], Opener]] = {"kernel": kernel.opener, "plugin": plugin.opener}
 """How each target is opened from the options that a finding was saved with."""
 
 app = new_app()
+app.command()(kernel.kernel)
 app.command()(plugin.plugin)
 
 

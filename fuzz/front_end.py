@@ -9,6 +9,8 @@ import trio
 import lockgate
 from lockgate.capabilities.values import Value
 
+_GRANTS = ("write:.", "use:fuzz-plugin", "use:fuzz-service")
+
 
 def _show(event: Value) -> None:
     print(event.model_dump_json(), flush=True)
@@ -17,7 +19,7 @@ def _show(event: Value) -> None:
 async def _run(policy: str, state: str, folder: str, name: str, size: str) -> None:
     with contextlib.suppress(lockgate.LockgateError):
         async with lockgate.start(policy, state) as kernel:
-            session = await kernel.session(folder=folder, on_event=_show)
+            session = await kernel.session(_GRANTS, folder=folder, on_event=_show)
             await session.tools()
             _show((await kernel.sessions(session=session.id))[0])
             await session.call("fuzz_errand", name=name, file="top", out="out", size=int(size))

@@ -1,18 +1,20 @@
-"""The options and the exit status that `fuzz.live` and `fuzz.kills` share."""
+"""What `fuzz.kills` and `fuzz.sequences` share: their options, their exit status, and a look at processes."""
 
 import argparse
+import contextlib
 import itertools
 import math
 import random
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
+import psutil
 import trio
 
-from fuzz.live.oracles import Finding
 from lockgate.capabilities.failures import Misuse
 from lockgate.client import LockgateError, UsageError
+from lockgate.fuzzing.findings import Finding
 
 
 def parser_for(module: str, description: str | None) -> argparse.ArgumentParser:
@@ -30,11 +32,11 @@ def count(text: str) -> int:
 
 
 class Seeds:
-    def __init__(self, options: argparse.Namespace, *, timed: bool = True) -> None:
+    def __init__(self, options: argparse.Namespace) -> None:
         self.first: int = random.randrange(10**9) if options.seed is None else options.seed
         self.current = self.first
         self._rounds: int | None = options.rounds
-        self._seconds: float = options.seconds if timed and options.rounds is None else math.inf
+        self._seconds: float = options.seconds if options.rounds is None else math.inf
         self._started = time.monotonic()
 
     @property
@@ -67,6 +69,15 @@ def drive(command: str, seeds: Seeds, run: Callable[[], Awaitable[None]]) -> int
             raise
         return 1
     return 0
+
+
+def running(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
 
 
 def _first(error: BaseException) -> BaseException:

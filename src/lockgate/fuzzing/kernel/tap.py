@@ -1,0 +1,73 @@
+"""Runs the kernel, or a template, so that each new process's channel passes through the fuzzer.
+
+    python -m lockgate.fuzzing.kernel.tap HOME MODULE ARGUMENTS...
+
+HOME is the scratch folder, in which the fuzzer listens. No check of the kernel's or of the sandbox's is changed.
+"""
+
+import os
+import runpy
+import socket
+import subprocess
+import sys
+from typing import Any
+
+NAME = "lockgate.fuzzing.kernel.tap"
+SOCKET = "tap"
+_CHANNELS = {"lockgate.workers.template": 0, "lockgate.workers.keeper.template": 1}
+"""Which of the descriptors in a template's order is the channel."""
+
+
+def address(folder: int) -> str:
+    """By an open folder, since a socket's path has room for only 107 bytes."""
+    return f"/proc/self/fd/{folder}/{SOCKET}"
+
+
+def _in_kernel(home: str) -> None:
+    """It learns nothing of the person's home, proxy or keys from its environment."""
+    os.environ.clear()
+    os.environ.update(HOME=os.path.join(home, "home"), PATH="/usr/bin:/bin", LANG="C.UTF-8")
+
+    class Tapped(subprocess.Popen[bytes]):
+        def __init__(self, words: list[str], *others: Any, **options: Any) -> None:
+            if found := [index for index, word in enumerate(words) if word in _CHANNELS]:
+                words = [*words[: found[0]], NAME, home, *words[found[0] :]]
+            super().__init__(words, *others, **options)
+
+    subprocess.Popen = Tapped  # type: ignore[misc,assignment]
+
+
+def _in_template(home: str, index: int) -> None:
+    fuzzer, receive = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET), socket.recv_fds
+    fuzzer.connect(address(folder := os.open(home, os.O_PATH)))
+    os.close(folder)
+
+    def tapped(*arguments: Any) -> Any:
+        order, descriptors, *rest = receive(*arguments)
+        if descriptors:
+            near, far = socket.socketpair()
+            with near:
+                socket.send_fds(fuzzer, [order], [descriptors[index], near.fileno()])
+            os.close(descriptors[index])
+            descriptors[index] = far.detach()
+        return order, descriptors, *rest
+
+    def untap() -> None:
+        socket.recv_fds = receive
+        fuzzer.close()
+
+    socket.recv_fds = tapped  # type: ignore[assignment]
+    os.register_at_fork(after_in_child=untap)
+
+
+def main() -> None:
+    home, module, *sys.argv[1:] = sys.argv[1:]
+    if module in _CHANNELS:
+        _in_template(home, _CHANNELS[module])
+    else:
+        _in_kernel(home)
+    runpy.run_module(module, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
