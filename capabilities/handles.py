@@ -26,6 +26,10 @@ class HandleRefused(Exception):
     """The handle does not give what was asked of it."""
 
 
+class BytesSpent(HandleRefused):
+    pass
+
+
 class Claims(Value):
     id: int
     scope: Scope
@@ -114,7 +118,7 @@ class HandleTable:
             if uses > entry.uses:
                 raise HandleRefused(f"the handle's {entry.claims.uses} uses are spent")
             if size > entry.size:
-                raise HandleRefused(f"the handle's budget of {entry.claims.size:,} bytes is spent")
+                raise BytesSpent(f"the handle's budget of {entry.claims.size:,} bytes is spent")
         for entry in lineage:
             entry.uses -= uses
             entry.size -= size

@@ -26,6 +26,8 @@ class Act(enum.IntEnum):
     """The gate does nothing else until it has the reply, so the kernel need not listen to it meanwhile."""
     SHOW = 5
     """Its body is a short event for the front end. There is no reply."""
+    PART = 6
+    """From the kernel: a piece of a long body, ahead of its request."""
 
 
 class Fault(Value):

@@ -49,6 +49,8 @@ class Read(Value):
 
     kind: Literal["read"] = "read"
     stream: int
+    plain: bool = False
+    """Reply in plain bytes and not JSON, whose Base64 costs more than all else in reading a file."""
 
 
 class Close(Value):

@@ -23,6 +23,7 @@ from lockgate.capabilities.stored.record import label_facts
 from lockgate.kernel.context import Context
 from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.store.ledger import Facts
 from lockgate.kernel.surveying import survey
 
@@ -107,7 +108,7 @@ class Call(Job):
         claims: Claims,
         use: Scope | ConnectionScope,
         *,
-        payload: bytes = b"",
+        payload: bytes | Spool = b"",
         to: Sequence[RecipientScope] = (),
         hop: Literal["same", "other"] | None = None,
         sends: bool = False,
@@ -139,10 +140,10 @@ class Call(Job):
         bounds = replace(bounds, label=extent.label) if extent else bounds
         return Permit(use, context.grant(), bounds, label, tuple(one.address for one in to))
 
-    async def check_words(self, question: Writes, new: bytes = b"", old: bytes = b"") -> None:
+    async def check_words(self, question: Writes, new: bytes | Spool = b"", old: bytes | Spool = b"") -> None:
         """The gate rules on the links and remote addresses in what is written."""
-        new, old = map(self.context.kernel.secrets.strike_bytes, (new, old))
-        ruled = await self._consult(question.model_copy(update={"size": len(new)}), new + old)
+        new, old = (self.context.kernel.secrets.strike_spool(Spool(one)) for one in (new, old))
+        ruled = await self._consult(question.model_copy(update={"size": len(new)}), Spool(new, old))
         if ruled.verdict != "allow":
             raise self._refused(ruled)
 
@@ -200,7 +201,7 @@ class Call(Job):
             return Ruled(verdict="deny", rule="no-route", reason="No model route is cleared for what it would read.")
         return None
 
-    async def _consult(self, question: Use | Writes, body: bytes) -> Ruled:
+    async def _consult(self, question: Use | Writes, body: bytes | Spool) -> Ruled:
         """The question may hold anything that the call has read."""
         if self.context.table.levels.above(self.read_so_far.level, self.context.ceiling):
             return Ruled(

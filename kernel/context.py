@@ -16,6 +16,7 @@ from lockgate.kernel.core import Kernel
 from lockgate.kernel.front import Front
 from lockgate.kernel.gate.processes import Gate
 from lockgate.kernel.sessions import Session
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.stopwatch import Stopwatch
 
 MAX_SET_ASIDE = 200
@@ -116,7 +117,7 @@ class Context:
         if self.parent is not None:
             self.parent.will_show(level)
 
-    async def consult(self, question: Value, within: int, body: bytes = b"") -> bytes:
+    async def consult(self, question: Value, within: int, body: bytes | Spool = b"") -> bytes:
         if self.gate.link is None:
             raise Failure("this command has no gate")
         return await self.gate.link.ask(question, body, within)

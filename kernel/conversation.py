@@ -8,7 +8,8 @@ from types import UnionType
 from typing import Any, TypeVar, overload
 
 from lockgate.capabilities.frames import Codec, ProtocolError
-from lockgate.capabilities.requests import FROM_WORKER, Failed, Report
+from lockgate.capabilities.replies import PLAIN_CHUNK, Chunk
+from lockgate.capabilities.requests import FROM_WORKER, Failed, Read, Report
 from lockgate.capabilities.values import Value
 from lockgate.kernel.worker import Worker
 
@@ -36,7 +37,11 @@ async def converse(
                 return message
             if isinstance(message, Report) or answer is None:
                 raise ProtocolError(f"{message.kind} is not part of its job")
-            await worker.wire.send(await answer(message))
+            reply = await answer(message)
+            if isinstance(message, Read) and message.plain and isinstance(reply, Chunk):
+                await worker.wire.send_plain(PLAIN_CHUNK.pack(reply.stream, reply.last), reply.data)
+            else:
+                await worker.wire.send(reply)
     except ProtocolError as error:
         worker.kill(f"broke the protocol: {error}")
     return Failed(reason=f"the worker {await worker.cause_of_death()}"[:1_000])

@@ -19,6 +19,7 @@ from lockgate.kernel.call import MAX_STOPPED, Call
 from lockgate.kernel.conversation import converse
 from lockgate.kernel.jobs import Job, replying
 from lockgate.kernel.sources import Source, source_of_bytes
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.supervisor import Recipe
 
 Table = Mapping[type[Value], Callable[[Any, Any], Awaitable[Value]]]
@@ -65,12 +66,16 @@ async def drive(drivers: Mapping[type, Driver], call: Call, request: Drive) -> C
 
 async def answer_of(driver: Driver, job: Driving, data: bytes) -> bytes:
     """The whole of it, for the kernel or a command of the person's."""
-    answer = await (await start(driver, job, data)).whole(job.claims.size)
+    return bytes(await spooled_answer(driver, job, data))
+
+
+async def spooled_answer(driver: Driver, job: Driving, data: bytes | Spool) -> Spool:
+    answer = await (await start(driver, job, data)).fill(Spool(folder=job.context.kernel.state_path), job.claims.size)
     job.call.charge(job.claims, len(answer))
-    return job.context.kernel.secrets.strike_bytes(answer)
+    return job.context.kernel.secrets.strike_spool(answer)
 
 
-async def start(driver: Driver, job: Driving, data: bytes) -> Source:
+async def start(driver: Driver, job: Driving, data: bytes | Spool) -> Source:
     """The driver works only while its answer is being read."""
     if driver.admit is not None:
         await driver.admit(job)

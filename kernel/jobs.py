@@ -14,6 +14,7 @@ from lockgate.capabilities.values import Value
 from lockgate.kernel.context import Context
 from lockgate.kernel.secrets import Striker
 from lockgate.kernel.sources import Source, source_of_bytes
+from lockgate.kernel.spool import Spool
 
 MAX_STREAMS = 16
 MAX_STAGED_BY_ALL = 4 * MAX_STAGED
@@ -29,12 +30,15 @@ class _Stream:
 class Job:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self._staged = bytearray()
+        self._staged = Spool()
         self._streams: dict[int, _Stream] = {}
         self._numbers = itertools.count(1)
 
     def unstage(self, data: bytes) -> bytes:
-        whole = b"".join((self._staged, data))
+        return bytes(self.unstage_spool(data))
+
+    def unstage_spool(self, data: bytes) -> Spool:
+        whole = Spool(self._staged, data)
         self._drop_staged()
         return whole
 
@@ -61,8 +65,13 @@ class Job:
         if self.context.kernel.staged + len(request.data) > MAX_STAGED_BY_ALL:
             self._drop_staged()
             raise Refuse("failed", f"calls are together sending over {MAX_STAGED_BY_ALL:,} bytes; try again")
-        self._staged += request.data
+        self._staged = self._staged or Spool(folder=self.context.kernel.state_path)
         self.context.kernel.staged += len(request.data)
+        try:
+            self._staged.add(request.data)
+        except Refuse:
+            self._drop_staged()
+            raise
         return Done()
 
     async def read(self, request: Read) -> Chunk:
@@ -92,7 +101,7 @@ class Job:
 
     def _drop_staged(self) -> None:
         self.context.kernel.staged -= len(self._staged)
-        self._staged = bytearray()
+        self._staged = Spool()
 
 
 async def replying(

@@ -37,7 +37,7 @@ class OwnersCall(Call):
             raise Refuse("denied", bounds.barred)
         return Permit(use, self.context.grant(), bounds, self.read_so_far)
 
-    async def check_words(self, question: Writes, new: bytes = b"", old: bytes = b"") -> None:
+    async def check_words(self, question: Writes, new: object = b"", old: object = b"") -> None:
         """They are the person's own."""
 
     def stop(self, rule: str, reason: str, target: str = "") -> Refuse:

@@ -14,6 +14,7 @@ from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.policy import Secret
 from lockgate.capabilities.stored.tokens import Tokens
+from lockgate.kernel.spool import Spool, holds_any
 
 SHORTEST_STRUCK = 8
 """Anything shorter, such as the dummy key of a local server, is also an ordinary word."""
@@ -95,6 +96,14 @@ class Secrets:
             data = data.replace(spelling, mask)
         return data
 
+    def strike_spool(self, data: Spool) -> Spool:
+        if not self.appear_in(data):
+            return data
+        striker, struck = Striker(self), Spool(folder=self.state)
+        for piece in data:
+            struck.add(striker.feed(piece, last=False))
+        return Spool(struck, striker.feed(b"", last=True))
+
     def blank(self, data: bytes, end: bytes) -> bytes:
         """Strike without changing any length: each secret becomes underscores between two of `end`."""
         for spelling in self._masks:
@@ -120,8 +129,8 @@ class Secrets:
             return [self._strike_value(inner, free=free) for inner in value]
         return self.strike(value) if isinstance(value, str) else value
 
-    def appear_in(self, data: bytes) -> bool:
-        return any(spelling in data for spelling in self._masks)
+    def appear_in(self, data: bytes | Spool) -> bool:
+        return holds_any(data, self._masks)
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of `data` could be the start of a secret."""
@@ -157,8 +166,8 @@ class Striker:
         return data[:end]
 
 
-def holds_mask(data: bytes) -> bool:
-    return any(MASK.encode(how) in data for how in _ENCODINGS)
+def holds_mask(data: bytes | Spool) -> bool:
+    return holds_any(data, [MASK.encode(how) for how in _ENCODINGS])
 
 
 def _read(secret: Secret) -> str:

@@ -1,13 +1,12 @@
 """Bytes that are read a piece at a time, from a file, a server or a driver."""
 
-import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import trio
 
 from lockgate.capabilities.failures import Refuse
-from lockgate.capabilities.fields import CHUNK
+from lockgate.kernel.spool import Spool
 
 
 @dataclass(frozen=True)
@@ -17,23 +16,29 @@ class Source:
     close: Callable[[], Awaitable[None]]
 
     async def whole(self, most: int) -> bytes:
-        content, last = bytearray(), False
+        return bytes(await self.fill(Spool(), most))
+
+    async def fill(self, content: Spool, most: int) -> Spool:
+        last = False
         try:
             while not last:
                 piece, last = await self.read()
-                content += piece
+                content.add(piece)
+                await trio.lowlevel.checkpoint()
                 if len(content) > most:
                     raise Refuse("failed", f"the answer is over the limit of {most // 2**20} MiB")
         finally:
             with trio.move_on_after(5, shield=True):
                 await self.close()
-        return bytes(content)
+        return content
 
 
-def source_of_bytes(data: bytes) -> Source:
-    file = io.BytesIO(data)
+def source_of_bytes(data: bytes | Spool) -> Source:
+    pieces, left = iter(Spool(data)), len(data)
 
     async def read() -> tuple[bytes, bool]:
-        return file.read(CHUNK), file.tell() == len(data)
+        nonlocal left
+        left -= len(piece := next(pieces, b""))
+        return piece, not left
 
     return Source(read, trio.lowlevel.checkpoint)

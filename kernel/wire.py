@@ -9,6 +9,7 @@ import socket
 
 import trio
 
+from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.frames import PIECE, FrameDecoder, encode
 from lockgate.capabilities.values import Value
 
@@ -49,6 +50,14 @@ class Wire:
     async def send(self, message: Value | bytes) -> None:
         """A frame that is cancelled half way is finished by the next. A peer that has gone is left to `receive`."""
         await self.send_framed(encode(message))
+
+    async def send_plain(self, head: bytes, data: bytes) -> None:
+        """One frame. What the socket takes at once is not copied first, and it is given room for all."""
+        head, sent = (len(head) + len(data)).to_bytes(4, "big") + head, 0
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, CHUNK)
+            sent = 0 if self._unsent else self._socket.sendmsg((head, data))
+        await self.send_framed(head[sent:] + data[max(sent - len(head), 0) :])
 
     def send_at_once(self, frame: bytes) -> bool:
         """Whether all of it went. If not, `send_framed` sends the rest."""

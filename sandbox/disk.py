@@ -129,7 +129,7 @@ def missing_folders(path: str) -> tuple[str, ...]:
     return tuple(reversed(missing))
 
 
-def replace(path: str, data: bytes, like: os.stat_result | None, temporary: str) -> None:
+def replace(path: str, data: bytes | Iterable[bytes], like: os.stat_result | None, temporary: str) -> None:
     """Atomic and durable. The file keeps the mode and owner of the one that it is `like`.
 
     It is written beside `path` under the name `temporary`, which the caller has stored in case of a crash.
@@ -142,7 +142,7 @@ def replace(path: str, data: bytes, like: os.stat_result | None, temporary: str)
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         try:
             with open(descriptor, "wb") as file:
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 if like is not None:
                     with contextlib.suppress(PermissionError):

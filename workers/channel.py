@@ -1,7 +1,8 @@
 """A worker's end of its channel: one request, then its one reply."""
 
+import functools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar, get_args
 
 from lockgate.capabilities.frames import PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
@@ -33,6 +34,7 @@ class Channel:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._decoder = FrameDecoder()
+        self._awaited: Callable[[], object] | None = None
         self.lock = threading.RLock()
         """Hold it across `stage` and the request that follows, where threads share the channel."""
 
@@ -44,11 +46,21 @@ class Channel:
 
     def ask(self, request: Value, expected: type[Expected]) -> Expected:
         with self.lock:
-            self.connection.sendall(encode(request))
-            reply = self._reply(request, expected)
-        if isinstance(reply, Refused):
-            raise Refusal(reply.cause, reply.reason)
-        return reply
+            self._send(encode(request))
+            return _unless_refused(self._reply(request, expected))
+
+    def ask_ahead(self, request: Value, expected: type[Expected]) -> Callable[[], Expected]:
+        """The kernel works on it meanwhile. What this returns gives the reply."""
+        reply = functools.cache(functools.partial(self._reply, request, expected))
+
+        def collect() -> Expected:
+            with self.lock:
+                return _unless_refused(reply())
+
+        with self.lock:
+            self._send(encode(request))
+            self._awaited = reply
+        return collect
 
     def ask_some(self, requests: Iterable[Value], expected: type[Expected]) -> list[Expected | Refused]:
         """The replies to the first few, which are sent together. The kernel still answers one at a time."""
@@ -59,7 +71,7 @@ class Channel:
             if len(frames) > _AHEAD:
                 break
         with self.lock:
-            self.connection.sendall(frames)
+            self._send(frames)
             return [self._reply(request, expected) for request in sent]
 
     def stage(self, data: bytes) -> bytes:
@@ -73,7 +85,7 @@ class Channel:
         """A stream's bytes, from `chunk` to the end."""
         yield chunk.data
         while not chunk.last:
-            chunk = self.ask(Read(stream=chunk.stream), Chunk)
+            chunk = self.ask(Read(stream=chunk.stream, plain=True), Chunk)
             yield chunk.data
 
     def drive(self, handle: str, request: bytes, others: tuple[str, ...] = ()) -> Iterator[bytes]:
@@ -83,7 +95,14 @@ class Channel:
 
     def report(self, report: Value) -> None:
         with self.lock:
-            self.connection.sendall(encode(report))
+            self._send(encode(report))
+
+    def _send(self, frames: bytes) -> None:
+        """A reply that is on its way is first taken off the line, and kept for whoever asked ahead."""
+        if (awaited := self._awaited) is not None:
+            self._awaited = None
+            awaited()
+        self.connection.sendall(frames)
 
     def _reply(self, request: Value, expected: type[Expected]) -> Expected | Refused:
         usual = expected in get_args(Reply)
@@ -99,3 +118,9 @@ class Channel:
                 raise EOFError("the kernel closed the channel")
             self._decoder.feed(data)
         return body
+
+
+def _unless_refused(reply: Expected | Refused) -> Expected:
+    if isinstance(reply, Refused):
+        raise Refusal(reply.cause, reply.reason)
+    return reply

@@ -19,7 +19,7 @@ _MOST_AHEAD = 32
 
 
 def _open(link: Link, token: str, path: str) -> io.BufferedReader:
-    return io.BufferedReader(Stream(link, link.ask(OpenFile(handle=token, path=path), replies.Chunk)))
+    return io.BufferedReader(Stream(link, link.ask(OpenFile(handle=token, path=path), replies.Chunk), ahead=True))
 
 
 class ReadableFile(Handle):

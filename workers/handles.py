@@ -1,7 +1,7 @@
 """What all handles share: a token that the kernel honours, narrowing, and streams of bytes."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
 from lockgate.capabilities.orders import Lent
@@ -29,6 +29,10 @@ class Link:
         except Refusal as refusal:
             raise natural(refusal) from refusal
 
+    def ask_ahead(self, request: Request, expected: type[Expected]) -> Callable[[], Expected]:
+        """What it returns raises a `Refusal` as it is."""
+        return self._channel.ask_ahead(request, expected)
+
     def ask_some(self, requests: Iterable[Request], expected: type[Expected]) -> list[Expected | Refused]:
         return self._channel.ask_some(requests, expected)
 
@@ -53,7 +57,10 @@ class Link:
 class Stream(io.RawIOBase):
     """One of the kernel's streams as a raw file, holding one chunk at a time."""
 
-    def __init__(self, link: Link, first: Chunk) -> None:
+    def __init__(self, link: Link, first: Chunk, *, ahead: bool = False) -> None:
+        """With `ahead`, from the second chunk on, the kernel reads the next while this one is used."""
+        self._ahead = ahead
+        self._next: Callable[[], Chunk] | None = None
         self._link = link
         self._number = first.stream
         self._unread = memoryview(first.data)
@@ -81,8 +88,12 @@ class Stream(io.RawIOBase):
         super().close()
 
     def _advance(self) -> None:
+        request = Read(stream=self._number, plain=True)
         try:
-            chunk = self._link.ask(Read(stream=self._number), Chunk)
+            chunk = self._next() if self._next else self._link.ask(request, Chunk)
+            self._next = self._link.ask_ahead(request, Chunk) if self._ahead and not chunk.last else None
+        except Refusal as refusal:
+            self._open, self._failure = False, natural(refusal)
         except OSError as error:
             self._open, self._failure = False, error
         else:

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import lockgate
-from benchmarks.speed import ageing, bulk, calls, guards, host, ledger, load, searching, shell, startup
+from benchmarks.speed import ageing, bulk, calls, guards, host, large_writes, ledger, load, searching, shell, startup
 from benchmarks.speed.figures import Figure, Line, table
 from benchmarks.speed.scene import Scene
 
@@ -28,6 +28,8 @@ ROWS: dict[str, Callable[[Scene], AsyncIterator[Line]]] = {
     "help": startup.help_page,
     "search": searching.search,
     "handle": bulk.handle,
+    "edit": large_writes.edit,
+    "attach": large_writes.attach,
     "proxy": bulk.proxy,
     "idle": load.idle,
     "crowd": load.crowd,

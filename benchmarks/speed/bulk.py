@@ -30,11 +30,11 @@ async def handle(scene: Scene) -> AsyncIterator[Line]:
         expect(value, wanted)
         return time.perf_counter() - began
 
-    async with scene.kernel() as kernel:
+    async with scene.kernel(scene.idle_model) as kernel:
         session = await scene.session(kernel)
         await small_call(session)()
         ours = functools.partial(timed_call, session, "checksum", str(wanted), file=path.name)
-        for line in await _compare(scene, kernel.pid, "Reading 50 MB through a handle", ours, directly):
+        for line in await _compare(scene, kernel.pid, "Reading 50 MB through a handle", ours, directly, most=3):
             yield line
 
 
@@ -58,11 +58,13 @@ async def proxy(scene: Scene) -> AsyncIterator[Line]:
                 yield line
 
 
-async def _compare(scene: Scene, pid: int, work: str, ours: Timed, directly: Timed) -> list[Line]:
+async def _compare(
+    scene: Scene, pid: int, work: str, ours: Timed, directly: Timed, most: int | None = None
+) -> list[Line]:
     before = processes.peak_memory(pid)
     found = timings(await interleave({"": ours, "directly": directly}, rounds=scene.size(7, 2), kept=1))
     peak = Line("The kernel's peak memory in that", memory(processes.peak_memory(pid)), {"before": memory(before)})
-    return [Line(work, found.pop(""), found), peak]
+    return [Line(work, found.pop(""), found, most), peak]
 
 
 def _bash(scene: Scene, command: str) -> str:

@@ -47,7 +47,7 @@ class Scene:
         """For programs that are timed: none of the person's keys, proxies or settings."""
         return {"PATH": os.environ["PATH"], "HOME": str(self.root), "LANG": "C.UTF-8"}
 
-    def policy(self, model: str | None = None, host: str | None = None, plugin: bool = True) -> Path:
+    def policy(self, model: str | None = None, host: str | None = None, plugin: bool = True, more: str = "") -> Path:
         """Everything under `work` may be granted, and no limit stops a long run."""
         lines = [
             # It would classify the plugin once, with the person's own key if there is no scripted model.
@@ -63,7 +63,7 @@ class Scene:
             (self.root / "key").write_text("sk-scripted-" + os.urandom(12).hex())
             route = f'api = "anthropic", model = "scripted", base_url = "{model}", context = 10_000_000'
             lines.append(f'models.main = {{ {route}, key = {{ file = "key" }} }}')
-        (path := self.root / "policy.toml").write_text("\n".join(lines))
+        (path := self.root / "policy.toml").write_text("\n".join((*lines, more)))
         return path
 
     def kernel(

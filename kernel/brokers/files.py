@@ -1,6 +1,7 @@
 """Opens, lists and replaces what a permit names. No link is followed."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from lockgate.capabilities.requests import MAX_STAGED
 from lockgate.capabilities.scopes import FileScope
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.sources import Source
+from lockgate.kernel.spool import Spool
 from lockgate.sandbox import disk
 
 SNIFFED_BYTES = 16 * 1024
@@ -58,14 +60,24 @@ async def list_folder(permit: Permit, start: int, most: int) -> list[tuple[str, 
         return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(permit.path), most, start))
 
 
-async def present_content(permit: Permit) -> Content | None:
-    """What a write would replace."""
+async def present_content(permit: Permit, copy: Spool, most: int = MAX_STAGED) -> Content | None:
+    """Puts what a write would replace in `copy`, and gives its first bytes."""
+    try:
+        source, start = open_file(permit)
+    except Refuse as refusal:
+        if refusal.cause == "missing":
+            return None
+        raise
     with reported(permit):
-        found = await trio.to_thread.run_sync(disk.contents, permit.path, MAX_STAGED)
-    return found and Content(*found)
+        if start.status.st_size > most:
+            await source.close()
+            raise OSError(errno.EFBIG, f"It is over {most:,} bytes, the most that can be kept for undo")
+        if len(await source.fill(copy, most)) < start.status.st_size:
+            raise OSError(errno.EIO, "It could not be read to its end")
+    return start
 
 
-async def replace_file(permit: Permit, data: bytes, old: Content | None, draft: str) -> None:
+async def replace_file(permit: Permit, data: Spool, old: Content | None, draft: str) -> None:
     assert isinstance(permit.use, FileScope) and permit.use.write
     with reported(permit), trio.CancelScope(shield=True):
         await trio.to_thread.run_sync(disk.replace, permit.path, data, old and old.status, draft)

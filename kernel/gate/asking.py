@@ -19,7 +19,7 @@ from lockgate.capabilities.frames import ProtocolError
 from lockgate.capabilities.memory import MAX_RECALLED
 from lockgate.capabilities.places import locate
 from lockgate.capabilities.reach import file_label
-from lockgate.capabilities.requests import Read, Stage
+from lockgate.capabilities.requests import MAX_STAGED, Read, Stage
 from lockgate.capabilities.scopes import FileScope, FolderScope
 from lockgate.capabilities.values import Value, first_fault
 from lockgate.kernel.brokers import files
@@ -28,6 +28,7 @@ from lockgate.kernel.jobs import Job
 from lockgate.kernel.permit import Permit
 from lockgate.kernel.programs.watch import measured
 from lockgate.kernel.requests.files import MAX_ENTRIES, check_content, visible
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.store.access import BlobAccess
 from lockgate.kernel.store.blobs import label_of
 from lockgate.kernel.surveying import survey
@@ -106,10 +107,11 @@ async def survey_scope(asked: Asking, request: gating.Survey) -> gating.Surveyed
     # A file's text is for the owner's prompts, and only once the session has reached that file's level.
     if request.text_bytes and context.audience is None and isinstance(scope, FileScope) and label is not None:
         with contextlib.suppress(Refuse, UnicodeError):
-            old = await files.present_content(Permit.by_clearance(scope, context.grant(), label, context.label.level))
-            if old and len(old.data) <= request.text_bytes and survey(context, scope) == found:
+            permit, text = Permit.by_clearance(scope, context.grant(), label, context.label.level), Spool()
+            old = await files.present_content(permit, text, min(request.text_bytes, MAX_STAGED))
+            if old and survey(context, scope) == found:
                 check_content(context.grant(), scope.path, old, write=False)
-                return found.model_copy(update={"text": context.kernel.secrets.strike(old.data.decode())})
+                return found.model_copy(update={"text": context.kernel.secrets.strike(bytes(text).decode())})
     return found
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import trio
 
 from lockgate.capabilities.failures import Failure
+from lockgate.capabilities.fields import CHUNK
 from lockgate.capabilities.frames import ProtocolError, codec_of
 from lockgate.capabilities.link import Act, Fault, Frame, decode_frame, fault_of
 from lockgate.capabilities.values import Value
 from lockgate.kernel.errors import reason_for
 from lockgate.kernel.secrets import Secrets
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.worker import Worker
 
 MAX_OPEN = 200
@@ -36,13 +38,20 @@ class Link:
         self._asked: dict[int, _Asked] = {}
         self._sending = trio.StrictFIFOLock()
 
-    async def ask(self, message: Value, body: bytes = b"", within: int = 0, serve: Serve | None = None) -> bytes:
+    async def ask(
+        self, message: Value, body: bytes | Spool = b"", within: int = 0, serve: Serve | None = None
+    ) -> bytes:
         """When this ends, for whatever reason, so has all that the gate started within it."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        asked = self._asked[id := next(self._ids)] = _Asked(serve)
+        id = next(self._ids)
+        if isinstance(body, Spool) and len(body) > CHUNK:
+            for piece in body:
+                await self._send(Frame(Act.PART, id, body=piece))
+            body = b""
+        asked = self._asked[id] = _Asked(serve)
         try:
             if not self.worker.killed:
-                await self._send(Frame(Act.ASK, id, within, message.model_dump_json().encode(), body))
+                await self._send(Frame(Act.ASK, id, within, message.model_dump_json().encode(), bytes(body)))
                 await asked.replied.wait()
         finally:
             with trio.CancelScope(shield=True):
@@ -69,7 +78,7 @@ class Link:
 
     async def _take(self, frame: Frame, nursery: trio.Nursery) -> None:
         asked = self._asked.get(frame.id if frame.act in (Act.REPLY, Act.FAIL) else frame.within)
-        if asked is None or asked.replied.is_set():
+        if asked is None or asked.replied.is_set() or frame.act == Act.PART:
             raise ProtocolError("it spoke of a request that is not open")
         if frame.act == Act.CANCEL:
             asked.serving.get(frame.id, trio.CancelScope()).cancel()

@@ -40,7 +40,7 @@ class _Unattended(Context):
 
     call: Call
 
-    async def consult(self, question: Value, within: int, body: bytes = b"") -> bytes:
+    async def consult(self, question: Value, within: int, body: object = b"") -> bytes:
         assert isinstance(question, Use) and self.consult_alone is not None
         order = self.call.order
         return await self.consult_alone(self, InBackground(tool=order.tool, arguments=order.arguments, use=question))

@@ -7,7 +7,7 @@ import os
 from typing import Literal
 
 from lockgate.capabilities.failures import Refuse
-from lockgate.capabilities.handles import Claims
+from lockgate.capabilities.handles import BytesSpent, Claims
 from lockgate.capabilities.relay import Dial, Receive, Send
 from lockgate.capabilities.replies import Chunk, Done
 from lockgate.capabilities.requests import Fetch, Read
@@ -15,7 +15,7 @@ from lockgate.capabilities.scopes import UrlScope
 from lockgate.capabilities.urls import Url
 from lockgate.kernel import drivers
 from lockgate.kernel.brokers.dial import Connection, ForbiddenAddress, dial, parsed
-from lockgate.kernel.call import Call
+from lockgate.kernel.call import MEBIBYTE, Call
 
 MAX_REDIRECTS = 10
 
@@ -52,6 +52,14 @@ class Fetching(drivers.Driving):
             raise Refuse(refusal.cause, f"It redirects to {url}, which was not fetched. {refusal}") from None
         return Done()
 
+    def charge(self, size: int) -> None:
+        try:
+            self.meter(size)
+        except BytesSpent:
+            most = self.claims.size
+            limit = f"{most:,} bytes" if most % MEBIBYTE else f"{most // MEBIBYTE} MiB"
+            raise Refuse("failed", f"The page at {self._url} is too large: a fetch takes at most {limit}.") from None
+
     async def relay(self, request: Send | Receive) -> Done | Chunk:
         """What arrives is charged once it has been inflated, on its way to the tool."""
         self.meter(len(request.data) if isinstance(request, Send) else 0)
@@ -77,4 +85,4 @@ async def fetch(call: Call, request: Fetch) -> Chunk:
     except BaseException:
         await source.close()
         raise
-    return await call.read(Read(stream=call.add(source, lambda size: job.meter(size))))
+    return await call.read(Read(stream=call.add(source, job.charge)))

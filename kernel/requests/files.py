@@ -31,6 +31,7 @@ from lockgate.kernel.programs.keepers import checked
 from lockgate.kernel.programs.looking import INCLUDED
 from lockgate.kernel.secrets import holds_mask
 from lockgate.kernel.sources import Source
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.store.undo import Change
 from lockgate.sandbox import disk
 
@@ -118,7 +119,7 @@ async def list_folder(call: Call, request: ListFolder) -> Listing:
 
 
 async def write_file(call: Call, request: WriteFile) -> Done:
-    data = call.unstage(request.data)
+    data = call.unstage_spool(request.data)
     claims = call.present(request.handle)
     scope = claims.scope
     if not isinstance(scope, FileScope) or not scope.write:
@@ -131,13 +132,13 @@ async def write_file(call: Call, request: WriteFile) -> Done:
     return Done()
 
 
-async def _write(permit: Permit, call: Call, data: bytes) -> None:
+async def _write(permit: Permit, call: Call, data: Spool) -> None:
     with files.reported(permit):
         await _check_autorun(call, permit.grant, permit.path)
-    old = await files.present_content(permit)
-    _check_write(call, permit.grant, permit.path, data, old)
-    await _check_words(call, permit, data, old.data if old else b"")
-    copy, draft = _keep_copy(call, permit, data, old.data if old else None)
+    old = await files.present_content(permit, before := Spool(folder=call.context.kernel.state_path))
+    _check_write(call, permit.grant, permit.path, old)
+    await _check_words(call, permit, data, before, exists=old is not None)
+    copy, draft = _keep_copy(call, permit, data, before if old else None)
     try:
         await files.replace_file(permit, data, old, draft)
     except Refuse:
@@ -246,7 +247,7 @@ async def _check_autorun(call: Call, grant: Grant, path: str) -> None:
         raise call.stop("grant", f"{name} {why}; to change it, name it in --grant write:PATH.", name)
 
 
-def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: files.Content | None) -> None:
+def _check_write(call: Call, grant: Grant, path: str, old: files.Content | None) -> None:
     name = shown_path(path, grant.folder)
     if path in call.seen and (old is None or call.seen[path] != _version(old.status)):
         raise Refuse("failed", f"{name} changed after this call read it; read it again")
@@ -255,14 +256,14 @@ def _check_write(call: Call, grant: Grant, path: str, data: bytes, old: files.Co
     check_content(grant, path, old, write=True)
     if not old.status.st_mode & 0o222:
         raise Refuse("failed", f"{name} is read-only")
-    if holds_mask(data) and (not holds_mask(old.data) or call.context.kernel.secrets.appear_in(old.data)):
-        raise call.stop("mask", f"{name} would get {MASK} in place of a real secret; edit that file yourself.", name)
 
 
-async def _check_words(call: Call, permit: Permit, data: bytes, old: bytes) -> None:
+async def _check_words(call: Call, permit: Permit, data: Spool, old: Spool, *, exists: bool) -> None:
     """The gate is not shown a file that is labelled above what the session knows."""
     levels, path = permit.grant.table.levels, permit.path
-    name, masked = shown_path(path, permit.grant.folder), bool(old) and holds_mask(data)
+    name, masked = shown_path(path, permit.grant.folder), exists and holds_mask(data)
+    if masked and (not holds_mask(old) or call.context.kernel.secrets.appear_in(old)):
+        raise call.stop("mask", f"{name} would get {MASK} in place of a real secret; edit that file yourself.", name)
     hidden = permit.bounds.label is not None and levels.above(permit.bounds.label.level, permit.label.level)
     if masked and hidden:
         raise call.stop("mask", f"{name} could get {MASK} in place of a real secret; read it first.", name)
@@ -272,11 +273,13 @@ async def _check_words(call: Call, permit: Permit, data: bytes, old: bytes) -> N
         await call.check_words(question, data, b"" if hidden else old)
 
 
-def _keep_copy(call: Call, permit: Permit, data: bytes, before: bytes | None) -> tuple[int, str]:
+def _keep_copy(call: Call, permit: Permit, data: Spool, before: Spool | None) -> tuple[int, str]:
     """Store the undo copy, and the label on the file and on the folders made for it, ahead of the write."""
     session, store, path = call.context.session, call.context.kernel.store, permit.path
-    after = hashlib.sha256(data).hexdigest()
-    change = Change(path=path, after=after, folders=disk.missing_folders(path), label=permit.bounds.label)
+    after = hashlib.sha256()
+    for piece in data:
+        after.update(piece)
+    change = Change(path=path, after=after.hexdigest(), folders=disk.missing_folders(path), label=permit.bounds.label)
     with session.change():
         for written in (*change.folders, path):
             left = store.file_labels.settled(written) or StoredLabel(permit.label)

@@ -8,8 +8,9 @@ from lockgate.capabilities.blobs import Blob
 from lockgate.capabilities.clock import Deadline
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.labels import Label
+from lockgate.kernel.spool import Spool
 from lockgate.kernel.store.database import Database
-from lockgate.kernel.store.keys import Vault, create_key, read_key, session_vault
+from lockgate.kernel.store.keys import SEAL_BYTES, Vault, create_key, read_key, session_vault
 
 # The purposes under which a kind's head and body are sealed. None, or no row, means in the clear.
 # Notes have a key of their own, so that they outlive their writer. All else is under its session's.
@@ -34,12 +35,13 @@ class Blobs:
         session: str | None,
         name: str | None,
         head: bytes = b"",
-        body: bytes | None = None,
+        body: bytes | Spool | None = None,
         *,
         replace: bool = False,
         seconds: float | None = None,
     ) -> int | None:
         expires = None if seconds is None else Deadline.after(seconds).model_dump_json()
+        pieces, size = (None, 0) if body is None else (iter(Spool(body)), len(body))
         with self._database.transaction():
             taken = self._database.one("SELECT id FROM blobs WHERE kind = ? AND name = ?", kind, name)
             if taken and not replace:
@@ -49,13 +51,18 @@ class Blobs:
                 if vault is None:
                     raise Failure(f"there is no session's key to seal the {kind} record with")
                 head = vault.seal(for_head, head) if for_head else head
-                body = vault.seal(for_body, body) if for_body and body is not None else body
+                if for_body and pieces:
+                    pieces, size = vault.seal_pieces(for_body, pieces), size + SEAL_BYTES
             count = "INSERT INTO blob_numbers VALUES (?, 1) ON CONFLICT (kind) DO UPDATE SET last = last + 1"
             if not taken:
                 self._database.execute(count, kind)
             (id,) = taken or self._database.one("SELECT last FROM blob_numbers WHERE kind = ?", kind)
-            row = kind, id, session, str(id) if name is None else name, expires, head, body
-            self._database.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+            row = kind, id, session, str(id) if name is None else name, expires, head
+            if pieces is None:
+                self._database.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, ?, ?, NULL)", *row)
+            else:
+                query = "INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, ?, ?, zeroblob(?))"
+                self._database.fill("blobs", "body", self._database.execute(query, *row, size).lastrowid or 0, pieces)
         return int(id)
 
     def list(

@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import trio
@@ -105,6 +105,12 @@ class Database:
 
     def one(self, statement: str, *values: object) -> Any:
         return next(iter(self.all(statement, *values)), None)
+
+    def fill(self, table: str, column: str, row: int, pieces: Iterable[bytes]) -> None:
+        """Write over a `zeroblob`, so that a large value is never whole in memory."""
+        with self._connection.blobopen(table, column, row) as blob:
+            for piece in pieces:
+                blob.write(piece)
 
     @contextlib.contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:

@@ -5,15 +5,18 @@ import errno
 import hmac
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from lockgate.capabilities.failures import Failure
 
 KEY_BYTES = 64
 _NONCE_BYTES = 12
+SEAL_BYTES = _NONCE_BYTES + 16
 
 
 def create_key(path: str) -> None:
@@ -56,12 +59,20 @@ def read_key(path: str) -> bytes:
 
 class Vault:
     def __init__(self, key: bytes) -> None:
-        self._cipher = AESGCM(key[:32])
+        self._key, self._cipher = key[:32], AESGCM(key[:32])
         self.digest_key = key[32:]
 
     def seal(self, purpose: str, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, data, purpose.encode())
+
+    def seal_pieces(self, purpose: str, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """What `seal` would give for them all."""
+        yield (nonce := os.urandom(_NONCE_BYTES))
+        sealer = Cipher(algorithms.AES(self._key), modes.GCM(nonce)).encryptor()
+        sealer.authenticate_additional_data(purpose.encode())
+        yield from map(sealer.update, pieces)
+        yield sealer.finalize() + sealer.tag
 
     def open(self, purpose: str, sealed: bytes) -> bytes:
         try:

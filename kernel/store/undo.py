@@ -6,9 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
+from lockgate.kernel.spool import Spool
+from lockgate.kernel.store.blobs import Blobs
 
 
 class Change(Value):
@@ -28,11 +29,11 @@ class Change(Value):
 
 
 class UndoCopies:
-    def __init__(self, blobs: BlobStore, parents: Callable[[], dict[str, str]], row: Callable[[], int]) -> None:
+    def __init__(self, blobs: Blobs, parents: Callable[[], dict[str, str]], row: Callable[[], int]) -> None:
         """`parents` gives the parent of each delegated session, and `row` the ledger's latest."""
         self._blobs, self._parents, self._row = blobs, parents, row
 
-    def keep(self, session: str, change: Change, before: bytes | None) -> int:
+    def keep(self, session: str, change: Change, before: bytes | Spool | None) -> int:
         """`before` is None where there was no file."""
         head = change.model_copy(update={"row": self._row()}).model_dump_json().encode()
         return self._blobs.put("undo", session, None, head, before) or 0

@@ -183,7 +183,7 @@ async def test_a_bomb_or_an_endless_page_costs_bounded_memory(capped, cap, site)
     cap(24)
     endless = site.serve("/endless", itertools.repeat(FILLER))
     for page in (endless, site.serve("/bomb", bomb(), headers={"content-encoding": "gzip"})):
-        assert "budget of 33,554,432 bytes is spent" in await capped("drain", page=page)
+        assert "is too large: a fetch takes at most 32 MiB" in await capped("drain", page=page)
 
 
 async def test_a_model_that_never_stops_is_cut_off(open_session, site):
@@ -253,7 +253,7 @@ async def test_an_honest_result_with_too_many_values_is_told_to_ask_for_less(cap
 
 async def test_what_all_workers_stage_together_is_bounded_and_given_back(monkeypatch):
     monkeypatch.setattr(jobs, "MAX_STAGED_BY_ALL", 10)
-    context = SimpleNamespace(kernel=SimpleNamespace(staged=0))
+    context = SimpleNamespace(kernel=SimpleNamespace(staged=0, state_path=None))
     first, second, third = (jobs.Job(context) for _ in range(3))
     for job in (first, second, third):
         await job.stage(Stage(data=b"abc"))

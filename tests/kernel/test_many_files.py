@@ -1,5 +1,6 @@
 """Files that are listed and read hundreds at a time are guarded as each would be alone."""
 
+import hashlib
 import itertools
 import os
 import re
@@ -11,6 +12,7 @@ from unittest.mock import Mock
 import pytest
 
 from lockgate.capabilities.failures import Refuse
+from lockgate.capabilities.fields import CHUNK, MASK
 from lockgate.capabilities.grants import Grant, Root
 from lockgate.capabilities.guards import Guards
 from lockgate.capabilities.labels import Label
@@ -169,3 +171,27 @@ def test_paths_that_are_decided_together_get_the_same_decision():
             decision = grant.bars_file(path, write=False), table.labelling(path), beneath(path, "/w/c/c")
             assert decisions.setdefault(deciding(path), decision) == decision, path
         assert deciding("/w/a/c") == deciding("/w/a/a/A")
+
+
+async def test_reading_ahead_mixes_up_no_streams_and_strikes_across_chunks(open_session, write_plugin, model, folder):
+    source = '''
+        import hashlib
+        from lockgate.workers import Folder, tool
+
+        @tool
+        def in_turn(folder: Folder) -> str:
+            """Read two files in turn, among other requests, and leave a third half read."""
+            files, digests = [folder.open(name) for name in "aba"], [hashlib.sha256() for _ in range(3)]
+            for _ in range(8):
+                for file, digest in zip(files[:2], digests):
+                    digest.update(file.read(700_000))
+                    folder.list()
+            files[2].read(2_500_000)
+            return " ".join(digest.hexdigest() for digest in digests[:2])
+    '''
+    scripted, start = model([]), os.urandom(3 * CHUNK - 9)
+    (folder / "a").write_bytes(start + scripted.key.encode() + start[:CHUNK])
+    (folder / "b").write_bytes(other := os.urandom(4 * CHUNK))
+    session = await open_session("judge.enabled = false" + scripted.route() + write_plugin(source))
+    wanted = [hashlib.sha256(one).hexdigest() for one in (start + MASK.encode() + start[:CHUNK], other)]
+    assert (await session.call("in_turn", folder=".")).text.split() == wanted

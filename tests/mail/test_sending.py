@@ -201,3 +201,15 @@ async def test_an_attachment_that_could_not_go_as_it_is_stops_the_mail(home, ope
     call = (await open_session(home.policy() + scripted.route())).call
     result = await call("send_mail", to=ME, subject="a", body="b", attachments=[name])
     assert result.error and "attachment" in result.text and not home.post.received
+
+
+async def test_an_attachment_too_large_for_memory_is_sent_whole_and_checked_whole(home, open_session, folder):
+    (folder / "plain.bin").write_bytes(data := bytes(range(256)) * 14_000)
+    (folder / "secret.bin").write_bytes(data + PASSWORD.encode())
+    (folder / "token.txt").write_bytes(b"-" * len(data) + b" ghp_" + b"aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6")
+    session = await open_session(home.policy(), grants=[f"read:{folder}", f"send:{ANN}"])
+    for name, refused in [("secret.bin", True), ("token.txt", True), ("plain.bin", False)]:
+        result = await session.call("send_mail", to=ANN, subject="Large", body="Here.", attachments=[name])
+        assert (result.error, "secret" in result.text) == (refused, refused), result.text
+    (sent,) = home.post.received
+    assert [part.get_payload(decode=True) for part in sent.message.walk()][-1] == data

@@ -34,6 +34,7 @@ class Link:
         self._ids = itertools.count(1)
         self._asked: dict[int, _Asked] = {}
         self._serving: dict[int, trio.CancelScope] = {}
+        self._parts: dict[int, list[bytes]] = {}
         self._nursery: trio.Nursery | None = None
 
     async def listen(self, serve: Serve) -> None:
@@ -96,7 +97,10 @@ class Link:
         assert self._nursery is not None
         if frame.act == Act.CANCEL:
             self._serving.get(frame.id, trio.CancelScope()).cancel()
+        elif frame.act == Act.PART:
+            self._parts.setdefault(frame.id, []).append(frame.body)
         elif frame.act == Act.ASK:
+            frame = frame._replace(body=b"".join((*self._parts.pop(frame.id, ()), frame.body)))
             self._serving[frame.id] = trio.CancelScope()
             self._nursery.start_soon(self._answer, self._asked.get(frame.within, _Asked()).serve, frame)
         else:
