@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import defaultdict
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal, DecimalException
 from typing import Annotated
 
 from lockgate.workers import ReadableFile, ToolError, WritableFile, tool
@@ -24,7 +24,7 @@ def total_expenses(
     for row in rows:
         try:
             totals[row[by]] += Decimal(row["amount"])
-        except InvalidOperation:
+        except DecimalException:
             raise ToolError(f"Line {rows.line_num}: {row['amount']!r} is not an amount.") from None
     text = "".join(f"{group}: {total}\n" for group, total in sorted(totals.items()))
     if report:

@@ -3,7 +3,9 @@
 import collections
 import json
 import shutil
+import sysconfig
 import typing
+import venv
 from pathlib import Path
 
 import pytest
@@ -168,6 +170,15 @@ def test_a_sample_gets_past_a_check_that_chance_does_not(fuzz, folder):
     (folder / "valid").write_bytes(bytes(range(200, 256)))
     status, said = fuzz("mine.py", "--cases", 10, "--sample", "valid")
     assert status == 0 and " 0 answers" not in said and "All 10" not in said
+
+
+def test_an_installed_package_is_fuzzed_with_the_words_of_its_source(fuzz, folder, tmp_path):
+    venv.create(environment := tmp_path / "environment", symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+    plugin_with(packages, 'def pick(mode: str) -> None:\n    assert mode != "legacy-mode"')
+    (policy := tmp_path / "own.toml").write_text('tools.mine = { package = "mine", environment = "environment" }')
+    status, said = fuzz("mine", "--policy", policy, "--cases", 30)
+    assert status == 1 and '{"mode": "legacy-mode"}' in said
 
 
 def test_nothing_of_the_persons_own_is_touched(fuzz, folder, site, tmp_path):

@@ -30,6 +30,12 @@ def test_expenses_need_an_amount_and_a_granted_sheet(confined, tmp_path):
     assert plugin.call("total_expenses", sheet="../elsewhere.csv").verdict == "deny"
 
 
+def test_an_amount_too_large_to_add_is_named(confined, tmp_path):
+    (tmp_path / "may.csv").write_text("amount,category\n1e9999999")
+    result = confined(EXAMPLES / "expenses.py").call("total_expenses", sheet="may.csv")
+    assert "Line 2: '1e9999999' is not an amount." in result.text
+
+
 @pytest.fixture
 def outdated(tmp_path, tmp_path_factory, site):
     """The package and its dependency in an environment of their own, and an index on loopback."""
@@ -50,6 +56,13 @@ def test_outdated_requirements_are_found(confined, outdated):
         "Left_Pad==1.9: the newest is 1.10",
         "unheard-of: the index has no release",
     ]
+
+
+@pytest.mark.parametrize("reply", ["", "[]", "{}", '{"versions": null}'])
+def test_a_reply_that_lists_no_versions_is_named(confined, outdated, site, reply):
+    site.serve("/simple/left-pad/", reply)
+    result = confined(**outdated, grants=["read:.", "use:index"]).call("outdated_requirements", file="requirements.txt")
+    assert "answer for Left_Pad is not a JSON list of versions" in result.text
 
 
 def test_a_file_goes_to_an_unvouched_index_only_if_the_person_agrees(confined, outdated, site):

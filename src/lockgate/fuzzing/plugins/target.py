@@ -23,7 +23,7 @@ ENOUGH_CALLS = 10
 """A tool that has failed this often, and never answered, is probably stuck at its first check."""
 
 _OUT_OF_TIME = ("it took longer than", "the worker used up its processor time")
-_SPENT = re.compile("uses are spent|bytes is spent|has expired|too large")
+_SPENT = re.compile("uses are spent|bytes is spent|has expired|too large|may hold at most")
 """A handle that has run out was used for what it was lent for."""
 
 Note = Callable[[str], object]
