@@ -1,6 +1,7 @@
 """Installs a seccomp program on every thread of this process. It can never be removed."""
 
 import ctypes
+import errno
 import struct
 
 from lockgate.sandbox import bpf
@@ -33,7 +34,12 @@ def install_with_listener(program: bytes) -> int:
 
     Once a notification has been received, no signal restarts the call, so nothing is performed twice.
     """
-    return _load(program, FLAG_NEW_LISTENER | _FLAG_WAIT_KILLABLE_RECV)
+    try:
+        return _load(program, FLAG_NEW_LISTENER | _FLAG_WAIT_KILLABLE_RECV)
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # a vendor's kernel may have a newer Landlock than seccomp
+            raise Unconfinable("programs need the seccomp notifications of Linux 5.19 or later") from error
+        raise
 
 
 def _load(program: bytes, flags: int) -> int:

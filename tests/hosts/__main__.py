@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.hosts.debian import Archive
-from tests.hosts.disk import CHECKOUT, make_disk, make_root
+from tests.hosts.disk import CHECKOUT, make_disk, make_root, root_name
 
 CACHE = CHECKOUT / ".venv-hosts"
 PASSED = "The guest's command ended with status 0"
@@ -76,10 +76,11 @@ def main() -> int:
 def prepare(host: Host) -> tuple[Path, Path]:
     """Its kernel and its root folder. Each is made once, and gets its name only when it is whole."""
     folder = CACHE / host.architecture
-    kernel, root, draft = folder / host.series, folder / "root", folder / "draft"
+    kernel, root, draft = folder / host.series, folder / root_name(), folder / "draft"
     for missing in (path for path in (kernel, root) if not path.exists()):
         print(f"Making {missing.relative_to(CHECKOUT)}", flush=True)
-        shutil.rmtree(draft, ignore_errors=True)
+        for stale in (draft, *(old for old in folder.glob("root-*") if old != root)):
+            shutil.rmtree(stale, ignore_errors=True)
         draft.mkdir(parents=True)
         archive = Archive(folder / "apt", host.architecture)
         if missing == kernel:

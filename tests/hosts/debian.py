@@ -1,5 +1,6 @@
 """Unpacks packages of Debian 12, for any architecture, into a folder. It needs no root and installs nothing."""
 
+import getpass
 import re
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ SOURCES = """\
 deb http://deb.debian.org/debian bookworm main
 deb http://deb.debian.org/debian-security bookworm-security main
 """
+UNUSED = ("./usr/share/doc", "./usr/share/locale", "./usr/share/man")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -30,7 +32,7 @@ class Archive:
             (root / "usr" / name).mkdir(parents=True)
             (root / name).symlink_to(f"usr/{name}")
         for package in sorted(self._folder.glob("archives/*.deb")):
-            _extract(package, root, "--keep-directory-symlink", "--exclude=./usr/share/locale")
+            _extract(package, root, "--keep-directory-symlink", *(f"--exclude={path}" for path in UNUSED))
 
     def unpack_kernel(self, series: str, folder: Path) -> None:
         """The newest of a series, as built for clouds: it has ext4 and NVMe built in, and so needs no initrd."""
@@ -47,6 +49,7 @@ class Archive:
         settings = {
             "APT::Architecture": self._architecture,
             "APT::Architectures": self._architecture,
+            "APT::Sandbox::User": getpass.getuser(),  # under root, apt's own user may be unable to reach the folder
             "Dir::State": self._folder,
             "Dir::State::status": self._folder / "status",
             "Dir::Cache": self._folder,

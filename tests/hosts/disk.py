@@ -1,6 +1,7 @@
 """Makes a guest's disk: a small Debian 12, the packages of this virtual environment, and this checkout."""
 
 import compileall
+import hashlib
 import importlib.metadata
 import py_compile
 import shlex
@@ -15,8 +16,8 @@ from tests.hosts.debian import Archive
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGES = """
-    base-files bash busybox coreutils curl dash diffutils findutils git grep gzip libc-bin make mawk ncurses-base
-    netbase procps python3 sed tar tzdata util-linux
+    base-files bash bsdutils busybox coreutils curl dash diffutils findutils git grep gzip libc-bin make mawk
+    ncurses-base netbase nodejs procps python3 sed tar tzdata util-linux
 """
 SITE = "opt/venv/lib/python3.11/site-packages"
 FILES = {
@@ -28,6 +29,12 @@ FILES = {
     f"{SITE}/lockgate.pth": "/home/user/lockgate/src\n",
 }
 LINKS = {"opt/venv/bin/python": "/usr/bin/python3", "opt/venv/bin/python3": "python", "usr/bin/awk": "mawk"}
+
+
+def root_name() -> str:
+    """It changes with what goes into the root, so that a stale one is never used."""
+    versions = sorted((package.name, package.version) for package in _needed())
+    return "root-" + hashlib.sha256(repr((PACKAGES, FILES, LINKS, versions)).encode()).hexdigest()[:8]
 
 
 def make_root(archive: Archive, root: Path, machine: str) -> None:

@@ -36,6 +36,16 @@ def test_the_abi_cannot_be_capped_to_nothing():
     assert "lowest is 1" in refusal(lambda: prepare([], max_abi=0))
 
 
+def test_a_seccomp_that_lacks_a_flag_is_refused_with_the_release_that_has_it(child, monkeypatch):
+    def install():
+        forbid_new_privileges()
+        return seccomp.install_with_listener(bpf.assemble([], bpf.ALLOW, architecture()))
+
+    assert child(install) > 2
+    monkeypatch.setattr(seccomp, "_FLAG_WAIT_KILLABLE_RECV", 1 << 30)
+    assert "Linux 5.19" in child(lambda: refusal(install))
+
+
 def test_a_profile_holds_no_descriptor(child):
     def work():
         before = os.listdir("/proc/self/fd")
