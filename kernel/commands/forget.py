@@ -15,7 +15,7 @@ from lockgate.kernel.programs.copies import drop_unused
 from lockgate.kernel.programs.watch import recover as recover_programs
 from lockgate.kernel.store.keys import destroy_key
 
-SECONDS_TO_FIRST_SWEEP, SECONDS_BETWEEN_SWEEPS = 5, 3_600
+SECONDS_TO_FIRST_PRUNE, SECONDS_BETWEEN_SWEEPS = 5, 3_600
 
 
 async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
@@ -27,16 +27,19 @@ async def forget(kernel: Kernel, front: Front, command: Forget) -> None:
 
 
 async def retain(kernel: Kernel) -> None:
-    """Forget and prune what is older than the policy keeps. It waits first, so that no start is slowed."""
-    await trio.sleep(SECONDS_TO_FIRST_SWEEP)
+    """Prune and forget what is older than the policy keeps, for as long as this kernel runs."""
+    await trio.sleep(SECONDS_TO_FIRST_PRUNE)  # so that no start is slowed
     while True:
         # A state folder that is busy or full now must not end the sessions that are running.
+        with contextlib.suppress(Failure, OSError, sqlite3.Error):
+            if kernel.table.prune_after:
+                await kernel.policies.current()
+                await prune(kernel, None, Prune(unused_for=kernel.table.prune_after))
+        await trio.sleep(SECONDS_BETWEEN_SWEEPS)
         with contextlib.suppress(Failure, OSError, sqlite3.Error):
             await kernel.policies.current()
             await recover_programs(kernel)
             sweep(kernel)
-            await prune(kernel, None, Prune(unused_for=kernel.table.prune_after))
-        await trio.sleep(SECONDS_BETWEEN_SWEEPS)
 
 
 def sweep(kernel: Kernel) -> None:

@@ -50,7 +50,7 @@ async def prune(kernel: Kernel, front: Front | None, command: Prune) -> None:
                 await front.emit(found)
     if not command.show:
         store.ledger.checkpoint()
-        await store.database.shrink(may_rebuild=front is not None and not store.database.one("SELECT 1 FROM intents"))
+        store.database.shrink(may_rebuild=front is not None and not store.database.one("SELECT 1 FROM intents"))
 
 
 def _family(store: Store, id: str) -> list[str]:

@@ -7,8 +7,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import trio
-
 from lockgate.capabilities.failures import Failure
 
 BUSY_SECONDS = 10
@@ -93,7 +91,8 @@ class Database:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
             if not os.path.getsize(path):
-                self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                self.execute("PRAGMA auto_vacuum = FULL")
+            self.all("PRAGMA secure_delete = FAST")  # or deleting would need as much free space as it frees
             self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             self._migrate(folder)
 
@@ -137,15 +136,11 @@ class Database:
         with open(f"{self._path}-wal", "rb") as log:
             os.fdatasync(log)
 
-    async def shrink(self, *, may_rebuild: bool) -> None:
-        """Give free pages back to the disk, in steps between which others can write.
-
-        A database that Lockgate 0.1.0 made must first be rebuilt, once, and that keeps every other kernel waiting.
-        """
-        while self.one("PRAGMA freelist_count")[0] and ((steps := self.one("PRAGMA auto_vacuum")[0]) or may_rebuild):
-            script = "PRAGMA incremental_vacuum(8192)" if steps else "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
-            self._connection.executescript(f"{script}; PRAGMA wal_checkpoint(TRUNCATE)")
-            await trio.sleep(0.1)
+    def shrink(self, *, may_rebuild: bool) -> None:
+        """Only a database that Lockgate 0.1.0 made keeps free pages. Rebuilding it has every other kernel wait."""
+        if may_rebuild and self.one("PRAGMA freelist_count")[0]:
+            self._connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM")
+        self.all("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @property
     def in_transaction(self) -> bool:
