@@ -16,7 +16,7 @@ PIECE = 96 * 1024
 """How much to ask of a socket at once. malloc would map and unmap a larger buffer at every read."""
 MAX_VALUES = 50_000
 """JSON values in one message to the kernel."""
-_HEADER = 4
+HEADER = 4
 _BEFORE_A_VALUE = (b",", b"[", b"{")
 
 Message = TypeVar("Message")
@@ -36,15 +36,15 @@ class FrameDecoder:
 
     def take(self) -> bytes | None:
         """The next whole frame's body, or None until more has been fed."""
-        if len(self._buffer) < _HEADER:
+        if len(self._buffer) < HEADER:
             return None
-        length = int.from_bytes(self._buffer[:_HEADER], "big")
+        length = int.from_bytes(self._buffer[:HEADER], "big")
         if not 0 < length <= self._limit:
             raise ProtocolError(f"a frame of {length:,} bytes is outside the limit of {self._limit:,}")
-        end = _HEADER + length
+        end = HEADER + length
         if len(self._buffer) < end:
             return None
-        body = bytes(memoryview(self._buffer)[_HEADER:end])
+        body = bytes(memoryview(self._buffer)[HEADER:end])
         del self._buffer[:end]
         return body
 
@@ -54,7 +54,7 @@ def encode(message: Value | bytes) -> bytes:
     body = message if isinstance(message, bytes) else message.model_dump_json().encode()
     if len(body) > MAX_FRAME:
         raise ProtocolError(f"a message of {len(body):,} bytes is over the limit of {MAX_FRAME:,}")
-    return len(body).to_bytes(_HEADER, "big") + body
+    return len(body).to_bytes(HEADER, "big") + body
 
 
 def holds_more_values(body: bytes, most: int) -> bool:

@@ -95,15 +95,5 @@ class FromGate(Value, extra="allow"):
 
 Reply = Refused | Done | Narrowed | Chunk | Contents | Listing | Response | Route | Recalled | ShellReply
 PLAIN_CHUNK = struct.Struct("!xQ?")
-"""A NUL, which starts no JSON, and then `stream` and `last`. The data follows."""
-
-
-class _Replies(Codec[Reply]):
-    def decode(self, body: bytes) -> Reply:
-        if len(body) < PLAIN_CHUNK.size or body[0]:
-            return super().decode(body)
-        stream, last = PLAIN_CHUNK.unpack_from(body)
-        return Chunk(stream=stream, data=body[PLAIN_CHUNK.size :], last=last)
-
-
-REPLIES: Codec[Reply] = _Replies(Annotated[Reply, Field(discriminator="kind")])
+"""Starts a `Chunk` in plain bytes: a NUL, which starts no JSON, and then `stream` and `last`. The data follows."""
+REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

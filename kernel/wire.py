@@ -10,7 +10,7 @@ import socket
 import trio
 
 from lockgate.capabilities.fields import CHUNK
-from lockgate.capabilities.frames import PIECE, FrameDecoder, encode
+from lockgate.capabilities.frames import HEADER, PIECE, FrameDecoder, encode
 from lockgate.capabilities.values import Value
 
 LONGEST_STREAK = 8
@@ -53,7 +53,7 @@ class Wire:
 
     async def send_plain(self, head: bytes, data: bytes) -> None:
         """One frame. What the socket takes at once is not copied first, and it is given room for all."""
-        head, sent = (len(head) + len(data)).to_bytes(4, "big") + head, 0
+        head, sent = (len(head) + len(data)).to_bytes(HEADER, "big") + head, 0
         with contextlib.suppress(BlockingIOError, ConnectionError):
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, CHUNK)
             sent = 0 if self._unsent else self._socket.sendmsg((head, data))

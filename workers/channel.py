@@ -1,13 +1,14 @@
 """A worker's end of its channel: one request, then its one reply."""
 
 import functools
+import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar, get_args
 
-from lockgate.capabilities.frames import PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
+from lockgate.capabilities.frames import HEADER, PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
 from lockgate.capabilities.relayed import ORDERS, Order
-from lockgate.capabilities.replies import REPLIES, Cause, Chunk, Done, Refused, Reply
+from lockgate.capabilities.replies import PLAIN_CHUNK, REPLIES, Cause, Chunk, Done, Refused, Reply
 from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
 from lockgate.capabilities.values import Value
 
@@ -105,11 +106,27 @@ class Channel:
         self.connection.sendall(frames)
 
     def _reply(self, request: Value, expected: type[Expected]) -> Expected | Refused:
-        usual = expected in get_args(Reply)
-        reply = (REPLIES if usual else codec_of(expected, Refused, most_values=None)).decode(self._frame())
+        codec = REPLIES if expected in get_args(Reply) else codec_of(expected, Refused, most_values=None)
+        reply = (isinstance(request, Read) and self._plain_chunk()) or codec.decode(self._frame())
         if not isinstance(reply, (expected, Refused)):
             raise ProtocolError(f"{type(request).__name__} was answered with {type(reply).__name__}")
         return reply
+
+    def _plain_chunk(self) -> Chunk | None:
+        """If one comes next, its data is received in one piece, since each copy of it costs as much as the read."""
+        if not isinstance(self.connection, socket.socket):
+            return None
+        head = self.connection.recv(HEADER + PLAIN_CHUNK.size, socket.MSG_WAITALL)
+        if len(head) < HEADER + PLAIN_CHUNK.size or head[HEADER]:
+            self._decoder.feed(head)
+            return None
+        data, size = b"", int.from_bytes(head[:HEADER], "big") - PLAIN_CHUNK.size
+        while len(data) < size:
+            if not (more := self.connection.recv(size - len(data), socket.MSG_WAITALL)):
+                raise EOFError("the kernel closed the channel")
+            data += more
+        stream, last = PLAIN_CHUNK.unpack_from(head, HEADER)
+        return Chunk(stream=stream, data=data, last=last)
 
     def _frame(self) -> bytes:
         while (body := self._decoder.take()) is None:
