@@ -62,6 +62,12 @@ class Listing(Value):
     """Whether the folder has a further part."""
 
 
+class Listings(Value):
+    kind: Literal["listings"] = "listings"
+    folders: tuple[Listing | None, ...]
+    """None for one that has to be listed by itself."""
+
+
 class Response(Value):
     """The head of an HTTP response. Its body, already decompressed, is the stream."""
 
@@ -93,7 +99,7 @@ class FromGate(Value, extra="allow"):
     kind: Literal["results", "done"]
 
 
-Reply = Refused | Done | Narrowed | Chunk | Contents | Listing | Response | Route | Recalled | ShellReply
+Reply = Refused | Done | Narrowed | Chunk | Contents | Listing | Listings | Response | Route | Recalled | ShellReply
 PLAIN_CHUNK = struct.Struct("!xQ?")
 """Starts a `Chunk` in plain bytes: a NUL, which starts no JSON, and then `stream` and `last`. The data follows."""
 REPLIES: Codec[Reply] = Codec(Annotated[Reply, Field(discriminator="kind")])

@@ -27,6 +27,7 @@ MAX_RESULT = 1_000_000
 """Characters in all of a result's items together, or in an answer."""
 MAX_ITEMS = 1_000
 MAX_FILES = 500
+MAX_FOLDERS = 64
 MAX_PARTS = 10
 
 Text = Annotated[str, Field(max_length=MAX_RESULT)]
@@ -87,6 +88,14 @@ class ListFolder(Value):
     path: RelativePath = ""
     part: Annotated[int, Field(ge=0, lt=MAX_PARTS)] = 0
     """Which part of a folder that one listing cannot hold."""
+
+
+class ListFolders(Value):
+    """List small folders in a handle's folder, each as `ListFolder` would. Reply: `Listings`."""
+
+    kind: Literal["list_folders"] = "list_folders"
+    handle: Handle
+    paths: Annotated[tuple[RelativePath, ...], Field(max_length=MAX_FOLDERS)]
 
 
 class ReadFiles(Value):
@@ -214,6 +223,7 @@ Request = (
     | Narrow
     | OpenFile
     | ListFolder
+    | ListFolders
     | ReadFiles
     | WriteFile
     | Fetch

@@ -30,6 +30,7 @@ def from_worker() -> list[Value]:
         *(requests.Narrow(handle="aGFuZGxl", scope=scope, seconds=1.5, uses=2, size=3) for scope in scopes()),
         requests.OpenFile(handle="aGFuZGxl", path="a/b.md"),
         requests.ListFolder(handle="aGFuZGxl", path="a"),
+        requests.ListFolders(handle="aGFuZGxl", paths=("a", "")),
         requests.ReadFiles(handle="aGFuZGxl", paths=("a/b.md", "c")),
         requests.WriteFile(handle="aGFuZGxl", data=b"text"),
         requests.Fetch(handle="aGFuZGxl"),

@@ -22,6 +22,7 @@ _LOOKING: Table = {
     requests.Narrow: Call.narrow,
     requests.OpenFile: files.open_file,
     requests.ReadFiles: files.read_files,
+    requests.ListFolders: files.list_folders,
     requests.ListFolder: files.list_folder,
     requests.Fetch: fetch.fetch,
     memory.FindNotes: notes.find_notes,

@@ -23,7 +23,7 @@ class Permit:
     label: Label
     """Of whatever this use sends or writes."""
     recipients: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
     """Those that were decided together, for reading."""
 
     @classmethod

@@ -3,7 +3,7 @@
 import functools
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar, get_args
 
 from lockgate.capabilities.frames import HEADER, PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
@@ -13,8 +13,6 @@ from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
 from lockgate.capabilities.values import Value
 
 Expected = TypeVar("Expected", bound=Value)
-_AHEAD = 32 * 1024
-"""Well within what a socket holds, so that sending never waits for a kernel that is waiting to reply."""
 
 
 class Refusal(Exception):
@@ -62,18 +60,6 @@ class Channel:
             self._send(encode(request))
             self._awaited = reply
         return collect
-
-    def ask_some(self, requests: Iterable[Value], expected: type[Expected]) -> list[Expected | Refused]:
-        """The replies to the first few, which are sent together. The kernel still answers one at a time."""
-        sent, frames = [], b""
-        for request in requests:
-            frames += encode(request)
-            sent.append(request)
-            if len(frames) > _AHEAD:
-                break
-        with self.lock:
-            self._send(frames)
-            return [self._reply(request, expected) for request in sent]
 
     def stage(self, data: bytes) -> bytes:
         """Send ahead all of `data` but its last chunk, which is returned for the request itself."""

@@ -4,18 +4,26 @@ import io
 import itertools
 import posixpath
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Self, cast, overload
 
 from lockgate.capabilities import replies
-from lockgate.capabilities.requests import CHUNK, MAX_FILES, MAX_PARTS, ListFolder, OpenFile, ReadFiles, WriteFile
+from lockgate.capabilities.requests import (
+    CHUNK,
+    MAX_FILES,
+    MAX_FOLDERS,
+    MAX_PARTS,
+    ListFolder,
+    ListFolders,
+    OpenFile,
+    ReadFiles,
+    WriteFile,
+)
 from lockgate.capabilities.scopes import MAX_PATH, FileScope, FolderScope, beneath
 from lockgate.workers.errors import Denied
 from lockgate.workers.handles import Handle, Link, Stream
 from lockgate.workers.text import as_text
-
-_MOST_AHEAD = 32
 
 
 def _open(link: Link, token: str, path: str) -> io.BufferedReader:
@@ -124,12 +132,15 @@ class Folder(Handle):
         path = _plain(path)
         return self._whole(path, self._link.ask(ListFolder(handle=self.token, path=path), replies.Listing))
 
-    def _list_some(self, paths: Sequence[str]) -> Iterator[Listing | None]:
-        """The first few. None stands for one that cannot be listed."""
-        requests = (ListFolder(handle=self.token, path=path) for path in paths)
-        for path, reply in zip(paths, self._link.ask_some(requests, replies.Listing), strict=False):
+    def _list_all(self, paths: tuple[str, ...]) -> Iterator[Listing | None]:
+        """None stands for one that cannot be listed."""
+        try:
+            found = self._link.ask(ListFolders(handle=self.token, paths=paths), replies.Listings).folders
+        except (OSError, ValueError):
+            found = (None,) * len(paths)
+        for path, reply in zip(paths, found, strict=True):
             try:
-                yield self._whole(path, reply) if isinstance(reply, replies.Listing) else None
+                yield self.list(path) if reply is None else self._whole(path, reply)
             except OSError:
                 yield None
 
@@ -226,7 +237,7 @@ class Walk:
         yield from self._take(top, waiting)
         reached = 0
         while waiting:
-            for listing in self._folder._list_some([*itertools.islice(waiting, min(reached // 8 + 1, _MOST_AHEAD))]):
+            for listing in self._folder._list_all(tuple(itertools.islice(waiting, min(reached // 4 + 1, MAX_FOLDERS)))):
                 path, reached = waiting.popleft(), reached + 1
                 if listing is None:
                     self.incomplete.append(path)

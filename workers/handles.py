@@ -1,11 +1,11 @@
 """What all handles share: a token that the kernel honours, narrowing, and streams of bytes."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
 from lockgate.capabilities.orders import Lent
-from lockgate.capabilities.replies import Chunk, Done, Narrowed, Refused
+from lockgate.capabilities.replies import Chunk, Done, Narrowed
 from lockgate.capabilities.requests import Close, Narrow, Read, Request
 from lockgate.capabilities.scopes import Scope
 from lockgate.workers.channel import Channel, Expected, Refusal
@@ -32,9 +32,6 @@ class Link:
     def ask_ahead(self, request: Request, expected: type[Expected]) -> Callable[[], Expected]:
         """What it returns raises a `Refusal` as it is."""
         return self._channel.ask_ahead(request, expected)
-
-    def ask_some(self, requests: Iterable[Request], expected: type[Expected]) -> list[Expected | Refused]:
-        return self._channel.ask_some(requests, expected)
 
     def stage(self, data: bytes) -> bytes:
         try:

@@ -21,6 +21,8 @@ from lockgate.sandbox import disk
 SNIFFED_BYTES = 16 * 1024
 FEW_ENTRIES = 128
 
+Entries = list[tuple[str, os.stat_result]]
+
 
 class Content(NamedTuple):
     data: bytes
@@ -47,17 +49,26 @@ def open_file(permit: Permit) -> tuple[Source, Content]:
 
 
 async def read_files(permit: Permit) -> dict[str, Content]:
-    """Those of its files that fit in one chunk together."""
-    found = await trio.to_thread.run_sync(list, disk.small_files(permit.files, CHUNK))
+    """Those of its paths that are files, and fit in one chunk together."""
+    found = await trio.to_thread.run_sync(list, disk.small_files(permit.paths, CHUNK))
     return {path: Content(data, status) for path, data, status in found}
 
 
-async def list_folder(permit: Permit, start: int, most: int) -> list[tuple[str, os.stat_result]]:
-    """Most folders are listed in less time than it takes to wake a thread."""
+async def list_folder(permit: Permit, start: int, most: int) -> Entries:
     with reported(permit):
-        if not start and len(found := disk.entries_of(disk.open_folder(permit.path), FEW_ENTRIES)) < FEW_ENTRIES:
-            return found[:most]
         return await trio.to_thread.run_sync(lambda: disk.entries_of(disk.open_folder(permit.path), most, start))
+
+
+async def list_folders(permit: Permit) -> dict[str, Entries]:
+    """Those of its paths that are small folders."""
+
+    def small() -> Iterator[tuple[str, Entries]]:
+        for path in permit.paths:
+            with contextlib.suppress(OSError):
+                if len(found := disk.entries_of(disk.open_folder(path), FEW_ENTRIES)) < FEW_ENTRIES:
+                    yield path, found
+
+    return await trio.to_thread.run_sync(lambda: dict(small()))
 
 
 async def present_content(permit: Permit, copy: Spool, most: int = MAX_STAGED) -> Content | None:

@@ -83,7 +83,7 @@ async def locate_path(asked: Asking, request: gating.Locate) -> gating.Surveyed:
     folder, name = os.path.split(missing := (*disk.missing_folders(path), path)[0])
     if os.path.lexists(path) or not (alike := await trio.to_thread.run_sync(_same_letters, folder, name)):
         return found
-    shown, _ = visible(grant, folder_at(folder), folder, alike, labels.inside(folder))
+    shown = visible(grant, folder_at(folder), {folder: alike}, labels.inside(folder))[0][folder]
     similar = (context.kernel.secrets.strike(os.path.join(folder, one) + path[len(missing) :]) for one, _ in shown)
     return found.model_copy(update={"similar": tuple(similar)})
 

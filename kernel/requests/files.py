@@ -4,12 +4,12 @@ A reader opens a file and then looks up its label; a writer stores the label and
 file. So content is never seen under a lower label than its writer's.
 """
 
-import functools
 import hashlib
 import os
 import stat
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 import trio
 
@@ -21,8 +21,8 @@ from lockgate.capabilities.guards import PRIVATE_KEY
 from lockgate.capabilities.handles import Claims
 from lockgate.capabilities.labels import Label, StoredLabel
 from lockgate.capabilities.reach import file_label, shown_path, sourced
-from lockgate.capabilities.replies import Chunk, Contents, Done, Listing
-from lockgate.capabilities.requests import ListFolder, OpenFile, Read, ReadFiles, WriteFile
+from lockgate.capabilities.replies import Chunk, Contents, Done, Listing, Listings
+from lockgate.capabilities.requests import ListFolder, ListFolders, OpenFile, Read, ReadFiles, WriteFile
 from lockgate.capabilities.scopes import MAX_PATH, ContactsScope, FileScope, FolderScope, beneath
 from lockgate.kernel.brokers import files
 from lockgate.kernel.call import Call
@@ -36,6 +36,8 @@ from lockgate.kernel.store.undo import Change
 from lockgate.sandbox import disk
 
 MAX_ENTRIES = 20_000
+
+Found = TypeVar("Found")
 
 
 async def open_file(call: Call, request: OpenFile) -> Chunk:
@@ -85,37 +87,55 @@ def open_named(permit: Permit, call: Call) -> Source:
 
 
 async def read_files(call: Call, request: ReadFiles) -> Contents:
-    claims, kernel = _present_folder(call, request.handle, max(len(request.paths), 1)), call.context.kernel
-    paths = [_path_in(call, claims, path) for path in request.paths]
-    if call.order.every_use or not paths:  # The policy's own rules may tell any two files apart.
-        return Contents(files=(None,) * len(paths))
-    then, permit = _versions(call), await _permit_all(call, claims, paths)
-    found = await files.read_files(permit)
-    if _versions(call) != then:
-        permit = await _permit_all(call, claims, paths)
-    shown = {path: one.data for path, one in found.items() if not _withheld(permit.grant, path, one, write=False)}
-    call.charge(claims, len(together := b"".join(shown.values())))
-    if kernel.secrets.appear_in(together):
-        shown = {path: kernel.secrets.strike_bytes(data) for path, data in shown.items()}
+    claims, paths, grant, found = await _together(call, request, files.read_files)
+    shown = {path: one.data for path, one in found.items() if not _withheld(grant, path, one, write=False)}
+    call.charge(claims, len(whole := b"".join(shown.values())))
+    if (secrets := call.context.kernel.secrets).appear_in(whole):
+        shown = {path: secrets.strike_bytes(data) for path, data in shown.items()}
     return Contents(files=tuple(map(shown.get, paths)))
 
 
+async def list_folders(call: Call, request: ListFolders) -> Listings:
+    claims, paths, grant, found = await _together(call, request, files.list_folders)
+    return Listings(folders=tuple(map((await _listings(call, claims, grant, found)).get, paths)))
+
+
 async def list_folder(call: Call, request: ListFolder) -> Listing:
-    claims, kernel = _present_folder(call, request.handle), call.context.kernel
-    assert isinstance(claims.scope, FolderScope)
+    claims = _present_folder(call, request.handle)
     path = _path_in(call, claims, request.path)
-    then, permit = _versions(call), await _permit_read(call, claims, path)
-    found = await files.list_folder(permit, request.part * MAX_ENTRIES, MAX_ENTRIES)
-    if _versions(call) != then:  # A program may have begun to write here.
-        permit = await _permit_read(call, claims, path)
-    stored = kernel.store.file_labels.inside(path)
-    sift = functools.partial(visible, permit.grant, claims.scope, path, found, stored)
-    shown, label = sift() if len(found) < files.FEW_ENTRIES else await trio.to_thread.run_sync(sift)
+    found = await files.list_folder(await _permit_read(call, claims, path), request.part * MAX_ENTRIES, MAX_ENTRIES)
+    # A program may have begun to write here meanwhile.
+    grant = (await _permit_read(call, claims, path)).grant
+    return (await _listings(call, claims, grant, {path: found}))[path]
+
+
+async def _together(
+    call: Call, request: ReadFiles | ListFolders, broker: Callable[[Permit], Awaitable[dict[str, Found]]]
+) -> tuple[Claims, list[str], Grant, dict[str, Found]]:
+    """Decide, open, and decide again if anything has changed meanwhile."""
+    claims = _present_folder(call, request.handle, max(len(request.paths), 1))
+    paths = [_path_in(call, claims, path) for path in request.paths]
+    if call.order.every_use or not paths:  # The policy's own rules may tell any two paths apart.
+        return claims, paths, call.context.grant(), {}
+    then, permit = _versions(call), await _permit_all(call, claims, paths)
+    found = await broker(permit)
+    if _versions(call) != then:
+        permit = await _permit_all(call, claims, paths)
+    return claims, paths, permit.grant, found
+
+
+async def _listings(call: Call, claims: Claims, grant: Grant, found: dict[str, files.Entries]) -> dict[str, Listing]:
+    assert isinstance(claims.scope, FolderScope)
+    kernel, listings = call.context.kernel, {}
+    stored = {path: left for folder in found for path, left in kernel.store.file_labels.inside(folder).items()}
+    visibles, label = await trio.to_thread.run_sync(visible, grant, claims.scope, found, stored)
     call.has_read(label)
     call.read_own_writing |= bool(stored)
-    names = kernel.secrets.strike_each([name for name, _ in shown])
-    listed = tuple((name, _type(status), status.st_size) for name, (_, status) in zip(names, shown, strict=True))
-    return Listing(entries=listed, hidden=len(found) - len(shown), cut=len(found) == MAX_ENTRIES)
+    for folder, shown in visibles.items():
+        names, count = kernel.secrets.strike_each([name for name, _ in shown]), len(found[folder])
+        listed = tuple((name, _type(status), status.st_size) for name, (_, status) in zip(names, shown, strict=True))
+        listings[folder] = Listing(entries=listed, hidden=count - len(shown), cut=count == MAX_ENTRIES)
+    return listings
 
 
 async def write_file(call: Call, request: WriteFile) -> Done:
@@ -182,7 +202,7 @@ async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
 
 
 async def _permit_all(call: Call, claims: Claims, paths: list[str]) -> Permit:
-    """One file is decided for each group that no rule, mark or stored label tells apart."""
+    """One path is decided for each group that no rule, mark or stored label tells apart."""
     labels, grant = call.context.kernel.store.file_labels, call.context.grant()
     deciding, stored = grant.deciding_path(mark.path for mark in labels.marks()), labels.among(paths)
     firsts = dict[object, str]()
@@ -191,7 +211,7 @@ async def _permit_all(call: Call, claims: Claims, paths: list[str]) -> Permit:
     permits = [await _permit_read(call, claims, path) for path in firsts.values()]
     if permits[-1].grant.table is not grant.table:
         raise Refuse("failed", "the policy changed while those files were decided; try again")
-    return replace(permits[-1], files=tuple(paths))
+    return replace(permits[-1], paths=tuple(paths))
 
 
 def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> bool:
@@ -199,25 +219,21 @@ def _passed_over(grant: Grant, scope: FolderScope, path: str, label: Label) -> b
 
 
 def visible(
-    grant: Grant,
-    scope: FolderScope,
-    folder: str,
-    found: list[tuple[str, os.stat_result]],
-    stored: dict[str, StoredLabel],
-) -> tuple[list[tuple[str, os.stat_result]], Label]:
-    """The entries to show, and the label of their names, which the sessions that wrote them chose."""
-    shown, names = [], Label(level=grant.table.levels.lowest)
-    deciding, hidden, prefix = grant.deciding_path(), dict[object, bool](), os.path.join(folder, "")
-    for name, status in found:
-        if _is_private(grant, status):
-            continue
-        left = stored.get(path := prefix + name)
-        if (group := (deciding(path), left)) not in hidden:
-            label = file_label(grant, path, left)
-            hidden[group] = _passed_over(grant, scope, path, label)
-            names = grant.table.levels.join(names, label) if left and not hidden[group] else names
-        if not hidden[group]:
-            shown.append((name, status))
+    grant: Grant, scope: FolderScope, found: dict[str, files.Entries], stored: dict[str, StoredLabel]
+) -> tuple[dict[str, files.Entries], Label]:
+    """The entries to show of each folder, and the label of their names, which the sessions that wrote them chose."""
+    shown, names = dict[str, files.Entries](), Label(level=grant.table.levels.lowest)
+    deciding, hidden = grant.deciding_path(), dict[object, bool]()
+    for folder, entries in found.items():
+        shown[folder], prefix = [], os.path.join(folder, "")
+        for name, status in (entry for entry in entries if not _is_private(grant, entry[1])):
+            left = stored.get(path := prefix + name)
+            if (group := (deciding(path), left)) not in hidden:
+                label = file_label(grant, path, left)
+                hidden[group] = _passed_over(grant, scope, path, label)
+                names = grant.table.levels.join(names, label) if left and not hidden[group] else names
+            if not hidden[group]:
+                shown[folder].append((name, status))
     return shown, names
 
 

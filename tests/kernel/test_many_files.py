@@ -27,6 +27,8 @@ from lockgate.workers.policy import guarded
 
 KEY_BLOCK = "-----BEGIN " + "PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 PLUGIN = '''
+    from lockgate.capabilities.replies import Listings
+    from lockgate.capabilities.requests import ListFolders
     from lockgate.workers import Entry, Folder, tool
 
     @tool
@@ -35,6 +37,12 @@ PLUGIN = '''
         entries = [Entry(path, path, "file", 0) for path in paths]
         found = folder.narrow(uses=uses, size=size).read_small(entries)
         return "|".join("-" if data is None else data.decode() for _, data in found)[::-1]
+
+    @tool
+    def listed(folder: Folder, paths: list[str]) -> str:
+        """List folders that no listing gave, in one request."""
+        found = folder._link.ask(ListFolders(handle=folder.token, paths=tuple(paths)), Listings).folders
+        return "|".join("-" if one is None else " ".join(name for name, _, _ in one.entries) for one in found)
 '''
 
 
@@ -89,6 +97,10 @@ async def test_what_a_single_open_refuses_is_not_given_among_others(reader, fold
     for path in (*hidden, "notes", "link", "up/outside", "alias", "pipe", "x", ""):
         assert (await read("a", "x/a", path))[2] == "-", path
     assert await read("a", "x/a") == ["one", "two"]
+    listed = await read.session.call("listed", folder=".", paths=["", "x", ".docker", "up", "a", "missing"])
+    assert listed.text == ".docker a link notes pipe up x|a||-|-|-"
+    for path in ("hr", ".aws", ".."):
+        assert (await read.session.call("listed", folder=".", paths=["x", path])).error, path
     assert read.session.label.level == "internal"
 
 
@@ -123,7 +135,7 @@ async def test_a_label_stored_while_files_are_read_counts(folder, tmp_path, monk
     async def permit(call, claims, paths):
         if FileLabels(ours).among(paths):
             raise Refuse("denied", "it is confidential now")
-        return Mock(files=paths)
+        return Mock(paths=paths)
 
     def written_first(paths, room):
         FileLabels(theirs).put(paths[0], Left(Label(level="confidential")))

@@ -67,8 +67,9 @@ class HandleModel:
             link = link.parent
         if request["kind"] == "drive" and handle.scope["kind"] == "mail":
             request = request | {"kind": json.loads(exchange.data)["kind"]}
-        if request["kind"] == "read_files":
-            given = zip(request["paths"], exchange.reply["files"], strict=True)
+        if request["kind"] in ("read_files", "list_folders"):
+            field = "files" if request["kind"] == "read_files" else "folders"
+            given = zip(request["paths"], exchange.reply[field], strict=True)
             request = request | {"paths": [path for path, data in given if data is not None]}
         if not _covers(handle.scope, request):
             raise Finding("a request outside its handle was granted", exchange.sent)
@@ -88,8 +89,8 @@ class HandleModel:
             case "read_files":
                 for data in filter(None, reply["files"]):
                     _charge(handle, data, exchange)
-            case "list_folder":
-                names = {name for name, _, _ in reply["entries"]}
+            case "list_folder" | "list_folders":
+                names = {name for one in reply.get("folders", [reply]) if one for name, _, _ in one["entries"]}
                 require(not names & _HIDDEN, "a hidden name was listed", exchange.sent)
             case "write_file":
                 self.written, self.wrote_top = exchange.data, self.read_top
@@ -136,7 +137,7 @@ def _covers(scope: Message, request: Message) -> bool:
             return bool(os.path.normpath(os.path.join(scope["path"], request.get("path", ""))) == scope["path"])
         case "open_file" | "list_folder", "folder":
             return _beneath(os.path.realpath(os.path.join(scope["path"], request.get("path", ""))), scope["path"])
-        case "read_files", "folder":
+        case "read_files" | "list_folders", "folder":
             return all(_covers(scope, {"kind": "open_file", "path": path}) for path in request["paths"])
         case ("write_file", "file") | ("add_note" | "remove_note", "memory"):
             return bool(scope["write"])

@@ -91,6 +91,11 @@ def _read_several(dice: Dice) -> list[Message]:
     return [{"kind": "read_files", "handle": _handle(dice, "folder"), "paths": paths}]
 
 
+def _list_several(dice: Dice) -> list[Message]:
+    paths = [_path(dice, FOLDERS) for _ in range(dice.pick(0, 1, 4))]
+    return [{"kind": "list_folders", "handle": _handle(dice, "folder"), "paths": paths}]
+
+
 def _list(dice: Dice) -> list[Message]:
     place = {"path": _path(dice, FOLDERS), "part": dice.pick(0, 0, 0, 9)}
     return [{"kind": "list_folder", "handle": _handle(dice, "folder"), **place}]
@@ -165,6 +170,7 @@ _MOVES: dict[str, tuple[float, Move]] = {
     "open_file": (205, _open),
     "read_files": (15, _read_several),
     "list_folder": (20, _list),
+    "list_folders": (10, _list_several),
     "call_service": (6, _call_service),
     "write_file": (2, _write),
     "fetch": (1.5, _fetch),
