@@ -1,6 +1,9 @@
 """What a release stored works in today's code. Only the public API and commands are used, and the model is scripted."""
 
+import contextlib
 import json
+import shutil
+import sqlite3
 import subprocess
 import sys
 
@@ -151,3 +154,14 @@ async def test_a_command_that_the_release_crashed_in_is_reported_and_can_be_undo
         await kernel.undo()
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"note": "mine"}
     assert not list((tmp_path / "state/snapshots").glob("*.baseline"))
+
+
+async def test_a_copy_of_its_state_is_pruned_only_when_asked_and_still_verifies(past, tmp_path):
+    state = shutil.copytree(past.home / "state", tmp_path / "state", ignore=shutil.ignore_patterns("programs"))
+    async with lockgate.start(past.policy, state) as kernel:
+        assert await kernel.prune() == []
+        assert "transcript" in [one.what for one in await kernel.prune(0) if not one.in_use]
+    with contextlib.closing(sqlite3.connect(state / "state.db")) as database:
+        assert database.execute("PRAGMA freelist_count").fetchone() == (0,)
+    places = ["--policy", past.policy, "--state", state]
+    subprocess.run([sys.executable, "-m", "lockgate", "ledger", "verify", "--strict", *places], check=True)
