@@ -73,7 +73,7 @@ FAULTS = (
     ),
     Fault("one-event", _CALENDARS, "not scope.write or job.has_written or ", "", "calendar-driver event-composer"),
     Fault("event-names", _CALENDARS, "if event is not None and (not _SEG", "if False and (not _SEG", "event-composer"),
-    Fault("dot-stuffing", "kernel/brokers/mail/smtp.py", "send(stuffed(message))", "send(message)", "mail-composer"),
+    Fault("dot-stuffing", "kernel/brokers/mail/smtp.py", "in stuffed(message):", "in message:", "mail-composer"),
     Fault("reader-reads-only", "kernel/reader.py", "None, read=LISTED)", "None, write=LISTED)", "reader"),
     Fault("compiler-looks", "capabilities/compiling.py", " and _METADATA.search(path):", ":", "policy-compiler"),
 )

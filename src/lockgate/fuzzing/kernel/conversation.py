@@ -10,6 +10,7 @@ from typing import Any
 import trio
 
 from lockgate.capabilities.link import Act, Frame, decode_frame
+from lockgate.capabilities.replies import PLAIN_CHUNK
 from lockgate.fuzzing.findings import Finding
 from lockgate.fuzzing.kernel.channels import GATE, KEEPER, Channel, framed
 from lockgate.fuzzing.kernel.scripts import Dice, Message
@@ -100,6 +101,10 @@ class Conversation:
         frame = await self.channel.receive()
         if frame is None:
             return None
+        if frame[4] == 0:
+            (stream, last), data = PLAIN_CHUNK.unpack_from(frame, 4), frame[4 + PLAIN_CHUNK.size :]
+            chunk = {"kind": "chunk", "stream": stream, "data": base64.urlsafe_b64encode(data).decode(), "last": last}
+            return chunk, frame
         reply = json.loads(frame[4:])
         # The proxy's replies come inside the next step of its one connection.
         return (reply["reply"] or {}) if reply.get("kind") == "step" else reply, frame

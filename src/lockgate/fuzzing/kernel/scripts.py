@@ -52,7 +52,8 @@ class Dice(random.Random):
         """What follows a request that opens a stream. Some are left open, so that a long script runs out of them."""
         kinds = self.choices((("read", "read"), ("read", "close"), ("close",), ()), (6, 6, 6, 1))[0]
         steps: list[Message] = [{"kind": kind if close else "read", "stream": "<<stream:0>>"} for kind in kinds]
-        return [step | {"_wait": True} for step in steps[:1]] + steps[1:]
+        first = {"_wait": True} | ({"plain": True} if kinds == ("read", "read") else {})
+        return [step | first for step in steps[:1]] + steps[1:]
 
     def bent(self, value: Any) -> Any:
         """With one part of it left out, repeated, or replaced by something awkward, usually of the same type."""
