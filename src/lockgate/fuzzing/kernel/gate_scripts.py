@@ -22,7 +22,7 @@ def _url(dice: Dice) -> str:
 
 def _service(dice: Dice) -> Message:
     name = dice.either((dice.one_of("service"),), ("unheard-of", MAIL))
-    return {"kind": "service", "name": name, "allow": ["GET /*", "DELETE /*"]}
+    return {"kind": "service", "name": name, "allow": dice.pick(["GET /v1/*"], ["GET /v1/*"], ["GET /*", "DELETE /*"])}
 
 
 def _scope(dice: Dice) -> Message:
@@ -58,7 +58,7 @@ def _call(dice: Dice) -> tuple[str, str, Message, Message]:
     """A source, a tool, its other arguments, and the scope of each of its handles."""
     file = {"kind": "file", "path": _path(dice), "write": False}
     written = file | {"path": dice.pick(f"{dice.one_of('place')}/out", "<<outside>>/kept"), "write": True}
-    request = dict(zip(("method", "target"), dice.pick("GET /v1/<<known>>", "DELETE /v1/a").split(), strict=True))
+    request = {"method": dice.pick("GET", "GET", "GET", "DELETE"), "target": "/v1/<<known>>"}
     calls: tuple[tuple[str, str, Message, Message], ...] = (
         ("files", "read_file", {}, {"path": file}),
         ("files", "read_file", {}, {"path": file | {"path": "<<work>>/top" if dice.late else "<<work>>/usual"}}),
@@ -173,5 +173,5 @@ _OFFENCES: tuple[Message, ...] = (
 )
 _REPORTS: tuple[Message, ...] = ({"kind": "reply"},)
 
-GATE = Role(_WORKING, _REPORTS, ((150, 0.2), (1_500, 0.1), (3_000, 0.1)), _OFFENCES)
+GATE = Role(_WORKING, _REPORTS, ((40, 0.1), (40, 0.1), (3_000, 0.1)), _OFFENCES, favourite="perform")
 LOOKING_GATE = Role(_LOOKING, _REPORTS, ((150, 0.2), (1_500, 0.1)))

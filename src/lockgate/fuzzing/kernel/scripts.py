@@ -86,6 +86,8 @@ class Role:
     """Scripts' lengths, with their mischief. The kernel ends a call that is denied too often."""
     offences: tuple[Message, ...] = ()
     """Requests of its own kinds that must end the conversation."""
+    favourite: str = ""
+    """A costly request that reaches many checks. It makes up half of a script of the first length."""
 
 
 class Ending(Value):
@@ -120,6 +122,8 @@ def script(dice: Dice, role: Role) -> list[Message]:
     if not role.moves:
         return []
     (length, dice.mischief), (weights, moves) = dice.choice(role.lengths), zip(*role.moves.values(), strict=True)
+    if role.favourite and length == role.lengths[0][0]:
+        weights, moves = (*weights, sum(weights)), (*moves, role.moves[role.favourite][1])
     late_from, steps = dice.randrange(length * 3 // 2), []
     for position, move in enumerate(dice.choices(moves, weights, k=length)):
         dice.late = position >= late_from
