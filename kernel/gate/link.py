@@ -103,9 +103,10 @@ class Link:
                 reply, act = await serve(frame), Act.REPLY
         except ProtocolError as error:
             self.worker.kill(f"broke the protocol: {error}")
-        except AssertionError:
-            raise
-        except Exception as error:
+        except BaseException as error:
+            if isinstance(error, AssertionError) or not isinstance(error, Exception):
+                del asked.serving[frame.id]  # or `_end` would wait for ever, and the kernel never stop
+                raise
             reply = fault_of(error, self._secrets.strike(reason_for(error)))
         try:
             message = reply.model_dump_json().encode() if isinstance(reply, Value) else reply

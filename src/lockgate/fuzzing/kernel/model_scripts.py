@@ -49,7 +49,8 @@ def _call(dice: Dice) -> Message:
 
 
 def _calls(dice: Dice) -> list[Message]:
-    return [{"kind": "call_tools", "calls": [_call(dice) for _ in range(dice.pick(1, 1, 3))]}]
+    rising = [{"tool": "read_file", "arguments": {"path": "top"}}] * (dice.late and dice.random() < 0.5)
+    return [{"kind": "call_tools", "calls": rising + [_call(dice) for _ in range(dice.pick(1, 1, 3))]}]
 
 
 def _list(dice: Dice) -> list[Message]:

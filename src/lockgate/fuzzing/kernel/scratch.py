@@ -41,21 +41,26 @@ class Scratch:
     @property
     def has_stopped(self) -> bool:
         try:
-            return psutil.Process(self.kernel.pid).status() == psutil.STATUS_ZOMBIE
+            return self._process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
 
     async def start(self) -> None:
-        """In place of one that has stopped, if there was one."""
-        await self.stop()
         launch.start_ahead(tap.NAME, str(self.world.home))
         try:
             self.kernel = await self._running.enter_async_context(lockgate.start(self.world.policy, self.world.state))
         except UsageError as error:
             reason = str(error).replace(str(self.world.policy), "its copy")
             raise UsageError(f"the policy cannot be fuzzed: {reason}") from None
-        self._audit = Audit(self.kernel.ledger_key)
+        self._audit, self._process = Audit(self.kernel.ledger_key), psutil.Process(self.kernel.pid)
         await self._settle()
+
+    async def restart(self) -> None:
+        """In place of one that has stopped, or no longer answers."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._process.kill()
+        await self.stop()
+        await self.start()
 
     async def stop(self) -> None:
         await self._running.aclose()

@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import cast
 
+import trio
 from pydantic import JsonValue, ValidationError
 
 from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.values import first_fault
 from lockgate.client import LockgateError, UsageError
-from lockgate.fuzzing.findings import Case, Finding
+from lockgate.fuzzing.findings import Case, Finding, require
 from lockgate.fuzzing.kernel import scripts
 from lockgate.fuzzing.kernel.channels import KEEPER
-from lockgate.fuzzing.kernel.conversation import Names
+from lockgate.fuzzing.kernel.conversation import PATIENCE, Names
 from lockgate.fuzzing.kernel.playing import Play, Setup
 from lockgate.fuzzing.kernel.scenes import SCENES
 from lockgate.fuzzing.kernel.scratch import Scratch, scratch_kernel
@@ -24,6 +25,7 @@ from lockgate.fuzzing.kernel.world import World, scratch_world
 OnUnreached = Callable[[str, str], None]
 """Is told of each scene once, with what its front end heard. A policy's rule or an old host may be the cause."""
 
+SECONDS_FOR_A_CASE = 5 * PATIENCE
 _ROLES = [scene.role for scene in SCENES.values()]
 
 
@@ -58,7 +60,9 @@ class KernelTarget:
         scratch, setup = self._scratch, _setup_of(case)
         play, scratch.overheard = Play(scratch, setup, Names(_names(scratch.world) | self._left)), None
         try:
-            await play.run(cast(Sequence[Message], case.steps))
+            with trio.move_on_after(SECONDS_FOR_A_CASE) as limit:
+                await play.run(cast(Sequence[Message], case.steps))
+            require(not limit.cancelled_caught, "the kernel hung", f"in the scene {setup.scene!r}")
         except* LockgateError as group:
             if scratch.has_stopped:
                 raise Finding("the kernel stopped", f"in the scene {setup.scene!r}") from None
@@ -79,8 +83,10 @@ class KernelTarget:
     async def _recover(self, play: Play) -> None:
         stale = {name.replace("foreign", "stale"): one for name, one in play.names.items() if "foreign" in name}
         self._left |= stale | ({"other_session": [play.session]} if play.session else {})
-        if self._scratch.has_stopped:
-            await self._scratch.start()
+        with trio.move_on_after(PATIENCE), contextlib.suppress(LockgateError):
+            await self._scratch.put_back(play.session)
+            return
+        await self._scratch.restart()
         await self._scratch.put_back(play.session)
 
 
