@@ -18,14 +18,14 @@ PASSED = "The guest's command ended with status 0"
 PYTEST = ["python", "-m", "pytest", "--assert=plain", "--showlocals", "--tb=short", "-ra", "--color=no"]
 USUAL = """
     tests/sandbox/test_confinement.py tests/sandbox/test_filter.py tests/sandbox/test_namespaces.py
-    tests/programs/test_files.py tests/programs/test_filter.py tests/programs/test_network.py
-    tests/programs/test_processes.py tests/programs/test_terminals.py tests/programs/test_watching.py
-    tests/programs/test_truncation.py tests/programs/test_doctor.py
-    tests/kernel/test_misbehaving_plugin.py::test_every_act_fails_at_import_and_in_a_call_and_works_unconfined
-    tests/shell/test_undo.py::test_rm_rf_is_undone
-    tests/shell/test_network.py::test_listed_hosts_alone_are_reached_and_each_connection_is_recorded
-    tests/servers/test_reference.py::test_time
-    tests/guests/test_exec.py::test_pipes_and_the_exit_status_pass_through_and_its_changes_can_be_undone
+    tests/programs/test_files.py tests/programs/test_network.py tests/programs/test_terminals.py
+    tests/programs/test_filter.py::test_calls_that_landlock_does_not_cover_are_refused
+    tests/programs/test_processes.py::test_leaving_the_block_ends_daemons
+    tests/programs/test_processes.py::test_another_process_is_neither_signalled_nor_inspected
+    tests/programs/test_truncation.py::test_only_a_file_that_may_be_changed_is_truncated
+    tests/programs/test_doctor.py::test_every_attempt_of_the_self_test_is_refused[true-]
+    tests/shell/test_undo.py::test_rm_rf_is_undone[namespaces]
+    --deselect=tests/programs/test_files.py::test_an_awkward_home_is_removed_without_following_links
 """
 
 

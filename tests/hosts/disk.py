@@ -25,7 +25,6 @@ FILES = {
     "etc/group": "root:x:0:\nuser:x:1000:\n",
     "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
     "opt/venv/pyvenv.cfg": "home = /usr/bin\ninclude-system-site-packages = false\n",
-    "opt/venv/bin/lockgate": "#!/opt/venv/bin/python\nfrom lockgate.cli import main\nraise SystemExit(main())\n",
     f"{SITE}/lockgate.pth": "/home/user/lockgate/src\n",
 }
 LINKS = {"opt/venv/bin/python": "/usr/bin/python3", "opt/venv/bin/python3": "python", "usr/bin/awk": "mawk"}
@@ -44,7 +43,7 @@ def make_root(archive: Archive, root: Path, machine: str) -> None:
     for name, text in FILES.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    (root / "opt/venv/bin/lockgate").chmod(0o755)
+    (root / "opt/venv/bin").mkdir()
     for name, target in LINKS.items():
         (root / name).symlink_to(target)
     _copy_packages(root, machine)
@@ -59,6 +58,10 @@ def make_disk(root: Path, disk: Path, command: list[str]) -> None:
             _copy(CHECKOUT / name, copy / name)
     for folder in ("capabilities", "kernel", "sandbox", "src", "workers", "tests"):
         _compile(root, f"home/user/lockgate/{folder}")
+    for script in importlib.metadata.entry_points(group="console_scripts"):
+        source = f"#!/opt/venv/bin/python\nimport {script.module} as module\nraise SystemExit(module.{script.attr}())\n"
+        (path := root / "opt/venv/bin" / script.name).write_text(source)
+        path.chmod(0o755)
     shutil.copy(Path(__file__).with_name("init"), root / "init")
     (root / "command").write_text(shlex.join(command))
     disk.unlink(missing_ok=True)
