@@ -146,6 +146,8 @@ def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lin
         return next(step for step in moves[kind][1](dice) if step["kind"] == kind)
 
     foreign = [(other.moves, kind) for other in others for kind in other.moves if kind not in role.moves]
+    # A table is most easily mixed up with one that holds all of it.
+    foreign = dice.choice((foreign, [one for one in foreign if role.moves.keys() <= one[0].keys()] or foreign))
     failure: Message = {"kind": "failed", "reason": "\x1b[2J<<known>>"}
     report = dice.choice((*role.reports, *role.reports, failure))
     # It is sent after what must end the conversation, so it must have neither a reply nor an effect.
@@ -158,7 +160,7 @@ def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lin
         Ending(name="another job's message", then="be ended", messages=(sample(*dice.choice(foreign)), *late)),
         Ending(name="half a frame", then=dice.choice(("exit", "stall")), text='\0\0\1\0{"kind": ', framed=False),
     ]
-    endings += endings[:2]
+    endings += [*endings[:2], endings[3]]
     if role.offences:
         endings += [Ending(name="an offence", then="be ended", messages=(dice.choice(role.offences), *late))] * 2
     if not lines:

@@ -64,6 +64,7 @@ class KernelTarget:
                 await play.run(cast(Sequence[Message], case.steps))
             require(not limit.cancelled_caught, "the kernel hung", f"in the scene {setup.scene!r}")
         except* LockgateError as group:
+            await trio.sleep(1)  # A kernel that is stopping closes its channels first.
             if scratch.has_stopped:
                 raise Finding("the kernel stopped", f"in the scene {setup.scene!r}") from None
             raise Finding("an honest command failed", str(gravest(group, LockgateError))) from None
