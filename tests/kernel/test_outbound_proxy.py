@@ -220,5 +220,5 @@ def test_a_proxy_that_could_not_be_used_is_refused(table):
 
 
 def test_the_dashboard_hides_a_proxys_url_only_if_it_holds_a_login():
-    assert "hunter2" not in Masked.of('proxy.url = "http://ann:hunter2@p.test"').text
-    assert Masked.of(plain := 'proxy.url = "http://p.test:3128"').text == plain
+    assert "hunter2" not in Masked.of('proxy.url = "http://ann:hunter2@p.test"', []).text
+    assert Masked.of(plain := 'proxy.url = "http://p.test:3128"', []).text == plain
