@@ -23,7 +23,8 @@ def examples(schema: Schema, definitions: dict[str, Schema]) -> list[Any]:
         return [example for one in alternatives for example in examples(one, definitions)]
     match schema.get("type"):
         case "object":
-            fields = schema.get("properties") or {"a": _schema_of(schema.get("additionalProperties"))}
+            keys = schema.get("propertyNames", {}).get("enum", ["a"])
+            fields = schema.get("properties") or dict.fromkeys(keys, _schema_of(schema.get("additionalProperties")))
             return [dict(zip(fields, row, strict=True)) for row in _rows(list(fields.values()), definitions)]
         case "array" if (inner := schema.get("items", {}).get("$ref")) and inner.rpartition("/")[2] not in definitions:
             return [[]]  # It is a list of the message that holds it.
