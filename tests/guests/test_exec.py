@@ -168,17 +168,15 @@ def test_a_connection_waits_for_an_answer_from_another_terminal(person, site, ot
 def test_it_has_a_terminal_with_a_size_and_ctrl_c_and_cannot_type_into_the_persons(person):
     source = r"""
         import fcntl, signal, termios, time
-        signal.signal(signal.SIGWINCH, lambda *_: print("now", tuple(os.get_terminal_size()), flush=True))
+        signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"now %a\n" % (tuple(os.get_terminal_size()),)))
+        signal.signal(signal.SIGINT, lambda *_: os._exit(5))
         try:
             fcntl.ioctl(0, termios.TIOCSTI, b"x")
         except OSError:
             print("\x1b]52;c;ZXZpbA==\x07\x1b[1mbold\x1b[21t", tuple(os.get_terminal_size()), flush=True)
         print("said", input(), flush=True)
-        try:
-            while True:
-                time.sleep(1)
-        except KeyboardInterrupt:
-            raise SystemExit(5)
+        while True:
+            time.sleep(1)
     """
     terminal = person.terminal("exec", *guest(source))
     terminal.expect("\x1b[1mbold (400, 40)")
