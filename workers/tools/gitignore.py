@@ -11,9 +11,9 @@ from lockgate.workers.tools.globs import matches, parts_of
 
 MAX_BYTES = 1024 * 1024
 """A larger .gitignore is not read."""
-_LINE = re.compile(r"(?:\\.|[^\\ ]| ++(?!$))*+(?= *$)")
+_LINE = re.compile(r"(?>(?:\\.|[^\\ ]| ++(?!$))*)(?= *$)")
 """Without its trailing spaces, unless they are escaped. One that ends in a lone backslash does not match."""
-_SET_OR_ESCAPE = re.compile(r"\[[!^]?+\]?+(?:\[:[a-z]+:\]|[^\]]){0,255}+\]|\\(.)")
+_SET_OR_ESCAPE = re.compile(r"\[[!^]?+\]?+(?>(?:\[:[a-z]+:\]|[^\]]){0,255})\]|\\(.)")
 _CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z", "space": " \t"}
 
 
