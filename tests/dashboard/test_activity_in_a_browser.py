@@ -202,7 +202,7 @@ def test_search_finds_every_task_file_tool_and_destination(agent, open_page, mod
     assert agent.do(agent.kernel.sessions, search="kingfishers") == []
 
 
-def test_the_empty_page_gives_a_command_for_the_same_policy_and_state(open_page, visit_own, policy_file, tmp_path):
+def test_the_empty_page_gives_a_command_for_the_same_policy_and_state(visit_own, open_page, policy_file, tmp_path):
     policy_file.write_text("")
     page = open_page(visit_own(str(policy_file), str(tmp_path / "my state")).access.url)
     places = ["--policy", str(policy_file), "--state", str(tmp_path / "my state")]
