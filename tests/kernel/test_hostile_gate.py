@@ -174,3 +174,10 @@ async def test_a_gate_killed_during_a_call_ends_the_call_and_keeps_the_label(sta
         await session.call("read_file", path="notes.txt")
     result = await session.call("fetch", url=site.serve("/lunch", "near"))
     assert (result.verdict, result.label.level, site.paths) == ("ask", "internal", [])
+
+
+async def test_a_gate_that_gives_no_explanation_is_an_error_and_no_crash(start_hostile, policy, tmp_path):
+    silent = {"lockgate.workers.gate.commands.explain": "async def explain_proposed(context, command): pass"}
+    kernel = await start_hostile(silent, policy)
+    with pytest.raises(lockgate.LockgateError, match="no answer"):
+        await kernel.what_if("read_file", {"path": "notes.txt"}, folder=tmp_path / "work")

@@ -6,7 +6,7 @@ from lockgate.capabilities import commands
 from lockgate.capabilities.diffs import Compared, FileChange, file_change
 from lockgate.capabilities.events import Ask, LedgerPage, Reported, Undone
 from lockgate.capabilities.values import Value
-from lockgate.client.connection import Connection, LockgateError, build, decoded, for_reader
+from lockgate.client.connection import Connection, LockgateError, build, decoded, first_part, for_reader
 
 _ROWS_AT_ONCE = 200
 
@@ -16,7 +16,7 @@ async def changes(connection: Connection, session: str, after: int) -> list[File
     reports, pruned = [one for one in found if isinstance(one, Reported)], any(isinstance(one, Undone) for one in found)
     if pruned and not reports:
         raise LockgateError("this session's undo copies were pruned, so there is nothing to compare its files with")
-    return [_change(decoded(report.parts[0], Compared)) for report in reports]
+    return [_change(decoded(first_part(report), Compared)) for report in reports]
 
 
 def _change(file: Compared) -> FileChange:

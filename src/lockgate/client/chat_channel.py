@@ -43,7 +43,7 @@ class Link:
         """`sessions` are those whose content the body holds."""
         text = "" if body is None else json.dumps(body, ensure_ascii=False)
         command = ChannelRequest(method=method, url=self.settings.url + path, body=text, sessions=tuple(sessions))
-        (response,) = await self.connection.collect(command, ChannelResponse)
+        response = await self.connection.one(command, ChannelResponse)
         if response.status is None:
             raise Withheld(f"the channel is cleared only for {self.clearance}")
         return response.status, response.body

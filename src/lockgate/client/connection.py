@@ -78,6 +78,12 @@ def decoded(part: str, wanted: type[Decoded]) -> Decoded:
         raise LockgateError(f"a worker's report cannot be read: {first_fault(error)!a}") from None
 
 
+def first_part(report: Reported) -> str:
+    if not report.parts:
+        raise LockgateError("a worker's report is empty")
+    return report.parts[0]
+
+
 class Exchange:
     """One command and its events."""
 
@@ -159,9 +165,15 @@ class Connection:
                     found.append(event)
         return found
 
+    async def one(self, command: Command, wanted: type[Built]) -> Built:
+        """Run a command that is answered by one event. A worker that has gone wrong may end it with none."""
+        if not (found := await self.collect(command, wanted)):
+            raise LockgateError("the command ended with no answer")
+        return found[0]
+
     async def attempt(self, what: Trial, about: str = "", order: str = "", draft: str | None = None) -> str:
         """Have the kernel try one thing. Raises `LockgateError` if that fails."""
-        return (await self.collect(build(Try, what=what, about=about, order=order, draft=draft), Reported))[0].parts[0]
+        return first_part(await self.one(build(Try, what=what, about=about, order=order, draft=draft), Reported))
 
     async def table(self, draft: str | None = None) -> Table:
         """The compiled policy, which names secrets and holds none."""

@@ -27,7 +27,7 @@ async def open_guest(
     if grants and not any(split_grant(text)[0] in ("read", "write") for text in grants):
         grants = [*grants, "write:."]
     command = await opening(connection, grants, level, None, None, duration)
-    (opened,) = await connection.collect(command.model_copy(update={"guest": True}), SessionOpened)
+    opened = await connection.one(command.model_copy(update={"guest": True}), SessionOpened)
     return opened.session, table
 
 

@@ -14,7 +14,16 @@ from lockgate.capabilities.relayed import ToolCall
 from lockgate.capabilities.values import Value
 from lockgate.client import changes, pins, pruning, replaying
 from lockgate.client import held as held_calls
-from lockgate.client.connection import Connection, OnRecovered, UsageError, build, decoded, for_reader
+from lockgate.client.connection import (
+    Connection,
+    LockgateError,
+    OnRecovered,
+    UsageError,
+    build,
+    decoded,
+    first_part,
+    for_reader,
+)
 from lockgate.client.delivery import Delivery
 from lockgate.client.doctor import Doctor
 from lockgate.client.durations import seconds_in
@@ -42,7 +51,7 @@ async def start(
     connection = Connection(on_recovered)
     try:
         boot = build(commands.Boot, policy=absolute(policy), state=absolute(state), missing_ok=missing_ok)
-        (ready,) = await connection.collect(boot, events.Ready)
+        ready = await connection.one(boot, events.Ready)
         yield Kernel(connection, ready)
     finally:
         await connection.close()
@@ -84,7 +93,7 @@ class Kernel:
         for an outside agent, as `lockgate mcp` does. With `output`, `on_event` gets what a plugin prints in a `call`.
         """
         command = await opening(self._connection, grants, level, resume, folder, duration, audience, job, warm, gateway)
-        (opened,) = await self._connection.collect(command, events.SessionOpened)
+        opened = await self._connection.one(command, events.SessionOpened)
         return Session(self._connection, opened, on_ask, on_event, output)
 
     async def sessions(
@@ -119,11 +128,11 @@ class Kernel:
 
     async def overview(self) -> events.Overview:
         """Counts that change whenever anything does. It is cheap enough to poll."""
-        return (await self._connection.collect(for_reader(commands.Look()), events.Overview))[0]
+        return await self._connection.one(for_reader(commands.Look()), events.Overview)
 
     async def forget(self, session: str) -> list[str]:
         """Destroy the key of a session, and of those that it delegated to. Returns their ids."""
-        (report,) = await self._connection.collect(build(commands.Forget, session=session), events.Reported)
+        report = await self._connection.one(build(commands.Forget, session=session), events.Reported)
         return list(report.parts)
 
     async def prune(
@@ -138,7 +147,9 @@ class Kernel:
 
     async def checkpoint(self) -> Row:
         """Sign the ledger as it stands, and return that row. Kept elsewhere, it exposes a cut tail."""
-        (page,) = await self._connection.collect(for_reader(commands.SignLedger(), sign=True), events.LedgerPage)
+        page = await self._connection.one(for_reader(commands.SignLedger(), sign=True), events.LedgerPage)
+        if not page.entries:
+            raise LockgateError("the ledger's checkpoint was not reported")
         return page.entries[0].row
 
     async def classified(self) -> list[events.Classified]:
@@ -246,7 +257,7 @@ class Kernel:
     async def set_aside_files(self, id: int) -> list[events.SetAsideFile]:
         """What restoring an item would write. Nothing is changed."""
         reports = await self._connection.collect(build(commands.ShowSetAside, id=id), events.Reported)
-        return [decoded(report.parts[0], events.SetAsideFile) for report in reports]
+        return [decoded(first_part(report), events.SetAsideFile) for report in reports]
 
     async def restore(self, id: int) -> list[events.Undone]:
         """Put an item back, with the label that its content had. What that replaces is set aside in its turn."""
@@ -291,7 +302,7 @@ class Kernel:
         call = build(ToolCall, tool=tool, arguments=dict(arguments))
         as_if = await opening(self._connection, grants, level, session, folder)
         command = build(commands.ExplainProposed, session=as_if, call=call, typed=typed)
-        return (await self._connection.collect(command, events.Explanation))[0]
+        return await self._connection.one(command, events.Explanation)
 
     async def reach(
         self, grants: Iterable[str] | None = None, *, folder: Path | None = None
@@ -322,13 +333,13 @@ class Kernel:
         where = str(path) if str(path).startswith(NOTE_PREFIX) else absolute(path) or ""
         command = build(commands.Relabel, path=where, level=level, topics=named, trusted=trusted, reset=reset)
         command = command.model_copy(update={"level": await known_level(self._connection, command.level)})
-        return (await self._connection.collect(command, events.Relabelled))[0]
+        return await self._connection.one(command, events.Relabelled)
 
     async def judge(self, case: Mapping[str, JsonValue]) -> bool:
         """Put a case of your own to the judge, to measure it. It decides nothing."""
         session = await self.session([], job="judge")
         command = build(commands.AskJudge, session=session.id, case=dict(case))
-        return (await self._connection.collect(command, events.Judgement))[0].allowed
+        return (await self._connection.one(command, events.Judgement)).allowed
 
     async def doctor(self) -> list[events.Finding]:
         """Test the confinement from inside a worker, and check what the policy names."""

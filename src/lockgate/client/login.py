@@ -20,7 +20,7 @@ from lockgate.capabilities.control import Reported, Try
 from lockgate.capabilities.oauth import OAuthSettings
 from lockgate.capabilities.stored.tokens import Tokens
 from lockgate.capabilities.suggestions import suggestion
-from lockgate.client.connection import Connection, LockgateError, UsageError
+from lockgate.client.connection import Connection, LockgateError, UsageError, first_part
 
 Authorise = Callable[[oauth.PendingAuthorization], Awaitable[str]]
 """Has the person allow it, and gives the address to which their browser was then sent."""
@@ -78,8 +78,8 @@ class _ThroughKernel(httpx2.AsyncBaseTransport):
         headers = {name: value for name, value in request.headers.items() if name in _SENT_ON}
         self.last = headers, (data := (await request.aread()).decode())
         order = json.dumps({"method": request.method, "headers": headers, "data": data})
-        (report,) = await self._connection.collect(Try(what="login", about=str(request.url), order=order), Reported)
-        status, pairs, text = json.loads(report.parts[0])
+        report = await self._connection.one(Try(what="login", about=str(request.url), order=order), Reported)
+        status, pairs, text = json.loads(first_part(report))
         return httpx2.Response(status, headers=[(name, value.encode()) for name, value in pairs], content=text.encode())
 
 

@@ -6,7 +6,7 @@ from lockgate.capabilities.control import PinServer, Reported
 from lockgate.capabilities.events import PinReport
 from lockgate.capabilities.stored.pins import Pin
 from lockgate.capabilities.suggestions import suggestion
-from lockgate.client.connection import Connection, LockgateError, UsageError, decoded
+from lockgate.client.connection import Connection, LockgateError, UsageError, decoded, first_part
 
 MAX_DIFF_LINES = 20_000
 
@@ -20,12 +20,13 @@ async def servers_named(connection: Connection, server: str | None) -> list[str]
 
 async def compare(connection: Connection, session: str, server: str) -> PinReport:
     try:
-        reports = await connection.collect(PinServer(session=session, server=server), Reported)
+        if not (reports := await connection.collect(PinServer(session=session, server=server), Reported)):
+            raise LockgateError("its tools were not reported")
     except UsageError:
         raise
     except LockgateError as error:
         return PinReport(server=server, state="failed", lines=(str(error),), digest="")
-    found, *stored = (decoded(report.parts[0], Pin) for report in reports)
+    found, *stored = (decoded(first_part(report), Pin) for report in reports)
     pinned = next(iter(stored), None)
     seen = pinned.text.split("\n") if pinned and pinned.label is None else []
     lines = tuple(difflib.unified_diff(seen, found.text.split("\n"), "pinned", "now", lineterm=""))

@@ -4,7 +4,7 @@ import json
 
 from lockgate.capabilities.commands import DecideAgain, ListDecisions
 from lockgate.capabilities.events import Decision, Explanation, Flip, LedgerEntry, LedgerPage, Reported
-from lockgate.client.connection import Connection, UsageError, build, decoded, for_reader
+from lockgate.client.connection import Connection, UsageError, build, decoded, first_part, for_reader
 
 
 async def explain(connection: Connection, call: str) -> Explanation:
@@ -13,9 +13,9 @@ async def explain(connection: Connection, call: str) -> Explanation:
     entries = await _decisions(connection, build(ListDecisions, call=start))
     if not start or len({entry.row.facts["call"] for entry in entries}) != 1:
         raise UsageError(f"no one call was decided under {call!r}; `lockgate ledger show` lists them")
-    (report,) = await connection.collect(DecideAgain(rows=(entries[0].row.seq,)), Reported)
+    report = await connection.one(DecideAgain(rows=(entries[0].row.seq,)), Reported)
     past = {"recorded": tuple(map(_decision, entries)), "recorded_policy": entries[0].row.facts["policy"]}
-    return decoded(report.parts[0], Explanation).model_copy(update=past)
+    return decoded(first_part(report), Explanation).model_copy(update=past)
 
 
 async def preview(connection: Connection, draft: str, last: int) -> tuple[int, list[Flip]]:

@@ -125,7 +125,7 @@ class Session:
     async def info(self) -> SessionInfo:
         """As it is stored now. A held call that was approved somewhere else may have raised its label."""
         command = for_reader(commands.ListSessions(limit=1, session=self.id))
-        (info,) = await self._connection.collect(command, SessionInfo)
+        info = await self._connection.one(command, SessionInfo)
         self.label = info.label
         return info
 
