@@ -95,30 +95,42 @@ async def history(kernel, session):
     return [row.facts.get("verdict") or row.facts["status"] for row in rows if row.kind in ("decision", "outcome")]
 
 
+async def copy_with_room(kernel, target, pages):
+    """Whether the call got as far as its intent, its write, its outcome and its result."""
+    events, result = [], None
+    session = await kernel.session(folder=target.parent, on_event=events.append)
+    with room_for(kernel, pages * PAGE):
+        try:
+            result = await session.call("copy", source="source", target=target.name)
+        except lockgate.LockgateError as error:
+            assert "the state folder cannot be used" in str(error)
+    # Taking the session up again settles a call whose outcome could not be stored.
+    resumed = await kernel.session(resume=session.id)
+    recorded = await history(kernel, session)
+    assert recorded in ([], ["allow", "unknown"], ["allow", "interrupted"], ["allow", "ok"])
+    if target.exists():
+        assert recorded and target.read_text() == "private words"
+    if result is None:
+        assert "private words" not in repr(events)
+    else:
+        assert result.text == "private words" and resumed.label.level == "internal"
+    return bool(recorded), target.exists(), "ok" in recorded, result is not None
+
+
 async def test_a_disk_that_fills_at_any_step_of_a_call_lets_nothing_happen_unrecorded(kernel, folder):
     await (await kernel.session(folder=folder)).call("pid")
-    start, stages = await kernel.checkpoint(), set()
-    for pages in itertools.count(0, 2):
-        events, target, result = [], folder / f"copy{pages}", None
-        session = await kernel.session(folder=folder, on_event=events.append)
-        with room_for(kernel, pages * PAGE):
-            try:
-                result = await session.call("copy", source="source", target=target.name)
-            except lockgate.LockgateError as error:
-                assert "the state folder cannot be used" in str(error)
-        # Taking the session up again settles a call whose outcome could not be stored.
-        resumed = await kernel.session(resume=session.id)
-        recorded = await history(kernel, session)
-        assert recorded in ([], ["allow", "unknown"], ["allow", "interrupted"], ["allow", "ok"])
-        if target.exists():
-            assert recorded and target.read_text() == "private words"
-        stages.add((bool(recorded), target.exists(), "ok" in recorded, result is not None))
-        if result is not None:
-            assert result.text == "private words" and resumed.label.level == "internal"
+    start, stages, numbers = await kernel.checkpoint(), set(), itertools.count()
+    # It fails before the intent, the write, the outcome and the label, and then there is room.
+    every_stage = {tuple(step < done for step in range(4)) for done in range(5)}
+    # A step needs a few more pages when one of them splits, so one sweep may pass over a short stage.
+    for _ in range(10):
+        for pages in itertools.count():
+            stages.add(stage := await copy_with_room(kernel, folder / f"copy{next(numbers)}", pages))
+            if all(stage):
+                break
+        if stages >= every_stage:
             break
-        assert "private words" not in repr(events)
-    # It failed before the intent, the write, the outcome and the label, and then there was room.
-    assert stages == {tuple(step < done for step in range(4)) for done in range(5)}
+    assert stages == every_stage
     assert await verified_since(kernel, start)
 
 
