@@ -115,7 +115,7 @@ async def _together(
     """Decide, open, and decide again if anything has changed meanwhile."""
     claims = _present_folder(call, request.handle, max(len(request.paths), 1))
     paths = [_path_in(call, claims, path) for path in request.paths]
-    if call.order.every_use or not paths:  # The policy's own rules may tell any two paths apart.
+    if not paths:
         return claims, paths, call.context.grant(), {}
     then, permit = _versions(call), await _permit_all(call, claims, paths)
     found = await broker(permit)
@@ -202,13 +202,15 @@ async def _permit_read(call: Call, claims: Claims, path: str) -> Permit:
 
 
 async def _permit_all(call: Call, claims: Claims, paths: list[str]) -> Permit:
-    """One path is decided for each group that no rule, mark or stored label tells apart."""
+    """One path is decided for each group that no grant, mark or label tells apart."""
     labels, grant = call.context.kernel.store.file_labels, call.context.grant()
     deciding, stored = grant.deciding_path(mark.path for mark in labels.marks()), labels.among(paths)
     firsts = dict[object, str]()
     for path in paths:
         firsts.setdefault((deciding(path), stored.get(path)), path)
-    permits = [await _permit_read(call, claims, path) for path in firsts.values()]
+    # The person's rules go by the topics that have been read, so one more is decided after all the groups.
+    decided = (*firsts.values(), *paths[1:2] * call.order.every_use)
+    permits = [await _permit_read(call, claims, path) for path in decided]
     if permits[-1].grant.table is not grant.table:
         raise Refuse("failed", "the policy changed while those files were decided; try again")
     return replace(permits[-1], paths=tuple(paths))

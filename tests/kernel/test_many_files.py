@@ -119,6 +119,21 @@ async def test_stored_labels_and_marks_count_for_each_file(reader, folder, state
     assert (label.level, "hr" in label.topics, "law" in label.topics) == ("internal", True, False)
 
 
+async def test_a_rule_on_a_topic_stops_files_that_come_together_and_no_others(reader, folder):
+    fill(folder, dict.fromkeys(["a", "b", "health/a", "health/b"], "text"))
+    read = await reader(f"""
+        [files.health]
+        path = "{folder}/health"
+        label = {{ level = "internal", topics = ["health"] }}
+        [[rules]]
+        verdict = "deny"
+        tool = "together"
+        topic = "health"
+    """)
+    assert await read("a", "b") == ["text", "text"]
+    assert await read("health/a", "health/b") == ["-", "-"]
+
+
 async def test_each_file_spends_a_use_and_its_bytes(reader, folder):
     fill(folder, {"a": "one", "b": "two"})
     read = await reader()
@@ -129,7 +144,6 @@ async def test_each_file_spends_a_use_and_its_bytes(reader, folder):
 async def test_a_label_stored_while_files_are_read_counts(folder, tmp_path, monkeypatch):
     fill(folder, {"a": "just written"})
     call, small_files = Mock(), disk.small_files
-    call.order.every_use = False
     call.present.return_value.scope = FolderScope(path=str(folder), level="internal")
 
     async def permit(call, claims, paths):
