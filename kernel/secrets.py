@@ -27,6 +27,8 @@ class Secrets:
     def __init__(self) -> None:
         self._values: dict[str, str] = {}
         self._masks: dict[bytes, bytes] = {}
+        self._cores: set[bytes] = set()
+        """Every spelling holds one of these. Both byte orders of UTF-16 mostly share theirs, so they are fewer."""
         self._struck: set[str] = set()
         self._one_command, self.state = trio.Lock(), ""
 
@@ -71,7 +73,7 @@ class Secrets:
         for offset in range(3) if len(value) >= SHORTEST_STRUCK else ():
             padded = bytes(offset) + value.encode()
             own = base64.b64encode(padded)[(offset * 4 + 2) // 3 : len(padded) * 4 // 3]
-            self._masks = self._masks | {own: MASK.encode()}
+            self._add({own: MASK.encode()})
 
     def strike_also(self, value: str) -> None:
         """Strike a value that is derived from a secret, or is part of one, in its usual spellings."""
@@ -80,9 +82,12 @@ class Secrets:
             encoded = base64.b64encode(value.encode()).decode().rstrip("=")
             spellings = {value, quote(value, safe=""), quote_plus(value), encoded}
             spellings |= {json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False)}
-            masks = self._masks | {one.encode(how): MASK.encode(how) for one in spellings for how in _ENCODINGS}
-            # Longest first, so that a secret which contains another is struck whole.
-            self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+            self._add({one.encode(how): MASK.encode(how) for one in spellings for how in _ENCODINGS})
+
+    def _add(self, masks: dict[bytes, bytes]) -> None:
+        """Longest first, so that a secret which contains another is struck whole."""
+        self._cores = self._cores | {spelling.strip(b"\0") for spelling in masks}
+        self._masks = dict(sorted((self._masks | masks).items(), key=lambda item: -len(item[0])))
 
     def strike(self, text: str) -> str:
         return self.strike_bytes(text.encode(errors="replace")).decode(errors="replace")
@@ -92,7 +97,7 @@ class Secrets:
         return texts if self.strike(whole := "".join(texts)) == whole else [*map(self.strike, texts)]
 
     def strike_bytes(self, data: bytes) -> bytes:
-        for spelling, mask in self._masks.items():
+        for spelling, mask in self._masks.items() if holds_any(data, self._cores) else ():
             data = data.replace(spelling, mask)
         return data
 
@@ -130,7 +135,7 @@ class Secrets:
         return self.strike(value) if isinstance(value, str) else value
 
     def appear_in(self, data: bytes | Spool) -> bool:
-        return holds_any(data, self._masks)
+        return holds_any(data, self._cores) and holds_any(data, self._masks)
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of `data` could be the start of a secret."""
