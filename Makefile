@@ -5,7 +5,9 @@ ARGS =
 TARGET =
 SECONDS = 60
 BIN := .venv/bin
-SLOW := tests/plans tests/compatibility tests/benchmarks tests/shell tests/guests tests/servers tests/dashboard tests/serve tests/guides tests/fuzz/test_plugin.py tests/fuzz/test_live.py tests/fuzz/test_sequences.py
+SLOW := tests/mail tests/calendars tests/personal tests/login tests/servers tests/gateway tests/shell tests/guests \
+	tests/plans tests/dashboard tests/serve tests/guides tests/compatibility tests/benchmarks \
+	tests/fuzz/test_plugin.py tests/fuzz/test_live.py tests/fuzz/test_sequences.py
 
 # make would expand a `$` in TASK, so it is frozen as typed, and reaches the shell only as a variable.
 override TASK := $(value TASK)
@@ -18,8 +20,8 @@ MAKEOVERRIDES =
 help:
 	@echo 'make demo                          see a leak being held; needs no key'
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
-	@echo 'make test [ARGS="..."]             run the main tests'
-	@echo 'make test-slow [ARGS="-k ..."]     run those of plans, upgrades, benchmarks, the shell, exec, MCP servers, the dashboard, serve, the guides and the live fuzzers'
+	@echo 'make test [ARGS="..."]             test the kernel, the sandbox, the gate, the tools and the command line'
+	@echo 'make test-slow [ARGS="-k ..."]     test accounts, MCP, the shell, exec, plans, the dashboard, serve, the guides, upgrades and the fuzzers'
 	@echo 'make test-installed                follow the guides with an installed wheel, and with an install from git'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
