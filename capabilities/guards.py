@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from lockgate.capabilities.scopes import beneath
 from lockgate.capabilities.values import Value
 
+KEY_WORDS = b"PRIVATE KEY"
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\r|\\n)+(?:[\w+/]{40}|Proc-Type)")
 
 

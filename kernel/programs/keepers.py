@@ -23,6 +23,7 @@ from lockgate.sandbox.peers import Peer
 MAX_KEEPERS = 16
 SECONDS_TO_ANSWER = 900
 _BREACHES = (ConnectionError, TimeoutError, ValueError, LookupError, TypeError, RecursionError)
+_KEEPERS, _WARDENS = "lockgate.workers.keeper.template", "lockgate.sandbox.warden.template"
 _FOR_GIT = ("XDG_CONFIG_HOME", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 
 Made = TypeVar("Made")
@@ -109,16 +110,14 @@ class Keepers:
 
     def fresh(self, sandbox: Sandbox, kind: bytes) -> Keeper:
         """Of the kind `read` or `write`. Whoever takes it stops it."""
-        named = {"HOME": os.path.expanduser("~")} | {one: os.environ[one] for one in _FOR_GIT if one in os.environ}
-        words = [f"{name}={value}" for name, value in named.items()]
-        return Keeper(functools.partial(self._fork, "lockgate.workers.keeper.template", words, sandbox, kind))
+        return Keeper(functools.partial(self._fork, _KEEPERS, sandbox, kind))
 
     def warden(self, sandbox: Sandbox, shared: Sequence[int] = ()) -> socket.socket:
         """The channel to a program's warden that has had no plan."""
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs, contextlib.ExitStack() as undo:
             undo.enter_context(ours)
-            self._fork("lockgate.sandbox.warden.template", [self.homes], sandbox, b"warden", [theirs.fileno(), *shared])
+            self._fork(_WARDENS, sandbox, b"warden", [theirs.fileno(), *shared])
             undo.pop_all()
         return ours
 
@@ -132,10 +131,21 @@ class Keepers:
             while any(process.poll() is None for process, _ in self._templates.values()):
                 await trio.sleep(0.005)
 
-    def _fork(self, module: str, words: list[str], sandbox: Sandbox, kind: bytes, descriptors: list[int]) -> None:
+    def warm(self, sandbox: Sandbox) -> None:
+        """Start both templates, and wait for neither. A failure is left for the first command to report."""
+        with contextlib.suppress(OSError):
+            for module in (_KEEPERS, _WARDENS):
+                self._template(module, sandbox)
+
+    def _fork(self, module: str, sandbox: Sandbox, kind: bytes, descriptors: list[int]) -> None:
+        socket.send_fds(self._template(module, sandbox), [kind], descriptors)
+
+    def _template(self, module: str, sandbox: Sandbox) -> Any:
         if (template := self._templates.get((module, sandbox))) is None or template[0].poll() is not None:
             if template is not None:
                 template[1].close()
+            named = {"HOME": os.path.expanduser("~")} | {one: os.environ[one] for one in _FOR_GIT if one in os.environ}
+            words = [self.homes] if module == _WARDENS else [f"{name}={value}" for name, value in named.items()]
             template = self._templates[module, sandbox] = start_template(module, sandbox, words)
             template[1].setblocking(False)
-        socket.send_fds(template[1], [kind], descriptors)
+        return template[1]

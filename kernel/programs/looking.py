@@ -1,8 +1,10 @@
 """Has a session's keeper look at a program's folders. It can hide more than the kernel does, and never less."""
 
 import contextlib
+import itertools
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import trio
 
 from lockgate.capabilities.failures import Failure
+from lockgate.capabilities.guards import KEY_WORDS
 from lockgate.capabilities.programs import Program, outermost
 from lockgate.capabilities.scopes import beneath
 from lockgate.kernel.core import Kernel
@@ -73,13 +76,22 @@ async def look(kernel: Kernel, session: Session, extent: GrantedExtent, labelled
         "fetched": next((secret.origin for secret in grant.table.secrets if secret.command), None),
     }
 
-    def search(named: object) -> None:
-        """For the policy's secrets, in the files that have changed. The keeper goes on with its own search."""
-        inside, secrets = tuple(root.rstrip("/") + "/" for root in roots), kernel.secrets
-        changed = [path for path in checked(list[str], named) if f"{os.path.normpath(path)}/".startswith(inside)]
-        starts = disk.starts_of(changed if secrets.spellings else (), lambda _: SCANNED_BYTES)
-        found = [path for path, _, data in starts if secrets.appear_in(data)]
-        keeper.secret_holders = keeper.secret_holders.difference(changed).union(found)
+    def search(named: object) -> list[str]:
+        """For the policy's secrets. The keeper is told only which files it must still read for a private key."""
+        inside, closed = _prefixes(roots), _prefixes(one.casefold() for one in (*labelled, *grant.guards.private))
+        given, ordinary = checked(list[str], named), set[str]()
+        plain = (path for path in given if os.path.normpath(path) == path and not path.startswith("//"))
+        changed = [path for path in plain if f"{path}/".startswith(inside)]
+        keeper.secret_holders.difference_update(changed)
+        starts, holds_secret = disk.starts_of(changed, lambda _: SCANNED_BYTES), kernel.secrets.appear_in
+        while batch := list(itertools.islice(starts, 32)):
+            if holds_secret(b"".join(start for _, _, start in batch)):
+                keeper.secret_holders.update(path for path, _, start in batch if holds_secret(start))
+            for path, status, start in batch:
+                private = (status.st_dev, status.st_ino) in grant.guards.identities
+                if not (private or KEY_WORDS in start or f"{path.casefold()}/".startswith(closed)):
+                    ordinary.add(path)
+        return [path for path in given if path not in ordinary]
 
     def job(peer: Peer, warden: Peer) -> tuple[Watch, bool]:
         peer.send("look", order | {"labelled": (own := present(labelled)), "spellings": kernel.secrets.spellings})
@@ -103,6 +115,10 @@ def present(paths: dict[str, str]) -> dict[str, str]:
     """A link has nothing to hide but its target, which Linux shows to whoever can see its name."""
     found = (path for path in paths if os.path.lexists(path) and not os.path.islink(path))
     return {path: paths[path] for path in found if os.path.realpath(path) == path}
+
+
+def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    return tuple(folder.rstrip("/") + "/" for folder in folders)
 
 
 def _history(kernel: Kernel, session: Session, roots: tuple[str, ...], hidden: list[str]) -> Table:

@@ -91,7 +91,10 @@ async def ask_model(job: ModelJob, request: AskModel) -> replies.Response:
         data = checked_body(route.api, data, model=route.model, max_tokens=route.max_tokens, options=route.options)
     except ValueError as error:
         raise Refuse("denied", f"the request to the model was refused: {error}") from None
-    return await send_to_model(job, route, data, {})
+    response = await send_to_model(job, route, data, {})
+    if "shell" in (grant := job.context.last_grant()).uses:  # They start while the model writes its answer.
+        job.context.kernel.keepers.warm(grant.table.sandbox)
+    return response
 
 
 async def send_to_model(job: Job, route: Route, data: bytes, headers: dict[str, str]) -> replies.Response:

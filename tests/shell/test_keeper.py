@@ -14,7 +14,7 @@ ORDERS, TEMPLATE = "lockgate.workers.keeper.orders", "lockgate.workers.keeper.te
 # It reports through the reason for hiding a file, which the command's result repeats.
 PROBING = """
     import json, os, socket
-    from lockgate.workers.keeper import disk, git, hiding
+    from lockgate.workers.keeper import disk, git
     honest = Folders.look
 
     def look(self, given):
@@ -26,14 +26,15 @@ PROBING = """
             return True
 
         def sift(path):
-            if hiding.may_hold_keys([path]):
+            if self._kernel.ask("changed", [path]):
                 raise OSError("it was not read")
 
         attempts = {{"network": lambda: socket.create_connection(("127.0.0.1", {port}))}}
         for name, path in {files}.items():
             attempts[name] = lambda path=path: disk.open_file(path)
             attempts[name + " directly"] = lambda path=path: open(path)
-            for way, prefix in ("", ""), (" by a link", {folder!r} + "/up"), (" by dots", {folder!r} + "/.." * 20):
+            ways = {{"": "", " by a link": {folder!r} + "/up", " by dots": {folder!r} + "/.." * 20, " by slashes": "/"}}
+            for way, prefix in ways.items():
                 attempts[name + " sifted" + way] = lambda path=prefix + path: sift(path)
             attempts[name + " as a pointer"] = lambda path=path: git.pointer_in(path)
             attempts[name + " by a link"] = lambda path=path: disk.open_file({folder!r} + "/up" + path)

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import json
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,7 +85,7 @@ class Folders:
         roots, labelled = (*look.readable, *look.writable), frozenset(look.labelled)
         listings = {root: _listing(root, labelled, root in look.writable) for root in roots}
         now = {root: listing.refresh() for root, listing in listings.items()}
-        hidden, in_history = _secrets(look, listings, now, self._searched_by_kernel)
+        hidden, in_history = _secrets(look, listings, now, functools.partial(self._kernel.ask, "changed"))
         terms, included = Terms(), frozenset[tuple[str, ...]]()
         if look.writable:
             found = _search(look, tuple(_summary(listings[root], now[root]).notable for root in listings))
@@ -101,25 +101,14 @@ class Folders:
             "terms": json.loads(terms.encode()),
         }
 
-    @contextlib.contextmanager
-    def _searched_by_kernel(self, files: list[str]) -> Iterator[None]:
-        """Only the kernel knows the policy's secrets. It looks for them in these files during the block."""
-        if files:
-            self._kernel.send("changed", files)
-        try:
-            yield
-        finally:
-            if files:
-                self._kernel.reply()
-
 
 def _secrets(
-    look: Look, listings: dict[str, Listing], now: dict[str, Tree], meanwhile: hiding.Meanwhile
+    look: Look, listings: dict[str, Listing], now: dict[str, Tree], sift: hiding.Sift
 ) -> tuple[dict[str, str], list[str]]:
     """What to hide, and the secret-looking files that git's history shows anyway."""
     hidden, in_history = dict(look.labelled), list[str]()
     for root in look.readable:
-        reasons = hiding.secrets_in(listings[root], now[root], _guards(look.guards), look.spellings, meanwhile)
+        reasons = hiding.secrets_in(listings[root], now[root], _guards(look.guards), look.spellings, sift)
         for path, reason in reasons.items():
             if reason not in hiding.ACCEPTABLE:
                 hidden[path] = reason

@@ -2,7 +2,7 @@
 
 Installed packages are published, and full of certificates and test keys, so they are passed over. A
 file is read again only when it has changed. A keeper does not know the policy's own secrets, so it names the files
-that it has read, and the kernel looks for those.
+that have changed. The kernel looks for those secrets in them, and says which are worth reading again for a private key.
 """
 
 import contextlib
@@ -10,27 +10,25 @@ import os
 import re
 import stat
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lockgate.capabilities.guards import PRIVATE_KEY, Guards, matches_name
+from lockgate.capabilities.guards import KEY_WORDS, PRIVATE_KEY, Guards, matches_name
 from lockgate.capabilities.programs import ACCEPTABLE as ACCEPTABLE
 from lockgate.capabilities.programs import HOLDS_A_KEY, LOOKS_SECRET
 from lockgate.capabilities.scopes import beneath
-from lockgate.sandbox.disk import starts_of
 from lockgate.workers.keeper import disk, git, tree
-from lockgate.workers.keeper.link import in_warden
 from lockgate.workers.keeper.listing import Listing
 from lockgate.workers.keeper.tree import Entry, Tree
 
 SNIFFED_BYTES = 64 * 1024
-_KEY_WORDS = b"PRIVATE KEY"
 _PASSED_OVER = re.compile(r"/(?:node_modules|site-packages|dist-packages|__pycache__|\.git/objects)(?=/|\Z)")
 
 # Files of these names usually hold only certificates or settings.
 _SECRET_ONLY_WITH = {".pem": rb"PRIVATE KEY", ".npmrc": rb"(?i)_auth|_password|key\s*=|://[^/\s]*@"}
 
-Meanwhile = Callable[[list[str]], contextlib.AbstractContextManager[None]]
+Sift = Callable[[list[str]], list[str]]
+"""Leaves out the files that were read and do not mention a private key."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,8 @@ class _Search:
 _LAST: "weakref.WeakKeyDictionary[Listing, _Search]" = weakref.WeakKeyDictionary()
 
 
-def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int, meanwhile: Meanwhile) -> dict[str, str]:
-    """Each path, with words that complete "PATH ...". `meanwhile` gets the files that have changed or gone."""
+def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int, sift: Sift) -> dict[str, str]:
+    """Each path, with words that complete "PATH ...". `sift` gets the files that have changed or gone."""
     last = _LAST.get(listing)
     if last is None or (last.guards, last.spellings) != (guards, spellings):
         last = _Search(guards, spellings, {}, {})
@@ -53,32 +51,14 @@ def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int, mean
     for path in differing if reasons else ():
         reasons.pop(path, None)
     changed = [path for path in differing if not is_passed_over(listing.root, path)]
-    with meanwhile([path for path in changed if path in last.searched or path not in now or not now[path].is_folder]):
-        for path in _doubtful(guards, [path for path in changed if path in now], now):
-            if reason := _reason(guards, path, now[path]):
-                reasons[path] = reason
+    files = [path for path in changed if path in last.searched or path not in now or not now[path].is_folder]
+    doubtful = set(sift(files) if files else ())
+    for path in (path for path in changed if path in now):
+        ordinary = now[path].kind == "file" and path not in doubtful and not _has_secret_name(guards, path)
+        if not ordinary and (reason := _reason(guards, path, now[path])):
+            reasons[path] = reason
     _LAST[listing] = _Search(guards, spellings, now, reasons)
     return reasons
-
-
-def _doubtful(guards: Guards, paths: list[str], now: Tree) -> list[str]:
-    """All but the ordinary files. The warden sifts those in one request, which costs far less than one for each."""
-    doubtful, plainly_named = list[str](), list[str]()
-    for path in paths:
-        (plainly_named if now[path].kind == "file" and not _has_secret_name(guards, path) else doubtful).append(path)
-    return doubtful + (may_hold_keys(plainly_named) if plainly_named else [])
-
-
-@in_warden
-def may_hold_keys(paths: list[str]) -> list[str]:
-    return sift(paths, paths, lambda status: False)
-
-
-def sift(paths: list[str], readable: Iterable[str], is_private: Callable[[os.stat_result], bool]) -> list[str]:
-    """The paths, but for the `readable` ones that were read and do not mention a private key."""
-    starts = starts_of(readable, lambda _: SNIFFED_BYTES)
-    ordinary = {path for path, status, start in starts if not is_private(status) and _KEY_WORDS not in start}
-    return [path for path in paths if path not in ordinary]
 
 
 def files_in_history(readable: Sequence[str], path: str, now: Tree, edited: dict[str, str]) -> list[str]:
@@ -130,7 +110,7 @@ def _reason(guards: Guards, path: str, entry: Entry) -> str | None:
         return "cannot be searched for secrets" if _is_own(path) else None
     with open(descriptor, "rb") as file:
         start = file.read(SNIFFED_BYTES)
-    if _KEY_WORDS in start and PRIVATE_KEY.search(start):
+    if KEY_WORDS in start and PRIVATE_KEY.search(start):
         return HOLDS_A_KEY
     return LOOKS_SECRET if _named_as_secret(guards, path, start) else None
 

@@ -6,7 +6,6 @@ widen the bounds. Whatever adds to what a program may read is worked out here, a
 
 import contextlib
 import errno
-import itertools
 import os
 import re
 import select
@@ -19,7 +18,7 @@ from typing import Any
 from lockgate.sandbox.peers import Peer, Table
 from lockgate.sandbox.programs.autorun import is_repository
 from lockgate.sandbox.programs.layout import ancestors, within
-from lockgate.workers.keeper import autorun_search, disk, git, hiding, journals, starting
+from lockgate.workers.keeper import autorun_search, disk, git, journals, starting
 from lockgate.workers.keeper.link import Descriptor
 
 _RESTORED = re.compile(r"\.restored-\d+(?=/|\Z)")
@@ -59,7 +58,6 @@ class Warden:
             "open_to_read": self._open_to_read,
             "open_to_list": self._checked(self._may_read, disk.open_to_list),
             "open_each_to_list": lambda paths: disk.open_each(paths, self.for_keeper["open_to_list"]),
-            "may_hold_keys": lambda paths: hiding.sift(paths, self._readable_among(paths), self._is_private),
             "notable_in": autorun_search.notable_in,
             "matching": autorun_search.matching,
             "named_paths": git.named_paths,
@@ -103,12 +101,6 @@ class Warden:
     def _may_read(self, path: str) -> bool:
         named = within(path, self._readable) or self._is_named(path)
         return named and _is_plain(path) and not within(path.casefold(), self._closed)
-
-    def _readable_among(self, paths: list[str]) -> Iterator[str]:
-        """The files of folders that may be read, but for those that are closed."""
-        for folder, group in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
-            if self._may_read(folder):
-                yield from (path for path in group if path.casefold() not in self._closed)
 
     def _may_write(self, path: str) -> bool:
         return self._is_named(path) and not within(path.casefold(), self._frozen)
