@@ -9,15 +9,28 @@ import os
 import select
 import signal
 import socket
+import stat
 from collections.abc import Sequence
+from typing import Literal
 
 import trio
 
 from lockgate.capabilities.failures import Failure
 from lockgate.capabilities.programs import Exit, Program
+from lockgate.capabilities.values import Value
 
 SECONDS_TO_START = SECONDS_TO_END = 60
 MAX_REPORT = 64 * 1024
+
+
+class _Report(Value):
+    kind: Literal["ready", "unable", "unhidden", "paused", "ended"]
+    reason: str | None = None
+    path: str = ""
+    code: int = 0
+    landlock_abi: int = 0
+    namespaces: bool = False
+    unhidden: tuple[int, ...] = ()
 
 
 class CannotHide(Failure):
@@ -50,18 +63,17 @@ class Running:
         body, descriptors = b"", list[int]()
         with trio.move_on_after(SECONDS_TO_START):
             body, descriptors = await _receive(self.warden)
-        report = json.loads(body or "{}")
-        if report.get("kind") == "unhidden":
-            raise CannotHide(report["path"], report["reason"])
-        if len(descriptors) < 4:
+        report = _decoded(body, "the program's warden stopped before the program could start")
+        if report.kind != "ready" or len(descriptors) < 4 or not stat.S_ISSOCK(os.fstat(descriptors[3]).st_mode):
             _close(descriptors)
-            raise Failure(report.get("reason") or "the program's warden stopped before the program could start")
+            reason = report.reason or "the program's warden broke the protocol"
+            raise CannotHide(report.path, reason) if report.kind == "unhidden" else Failure(reason)
         self.connections = self._owned.enter_context(socket.socket(fileno=descriptors.pop()))
         self.stdin, self.stdout, self.stderr = (
             self._owned.enter_context(contextlib.closing(trio.lowlevel.FdStream(one))) for one in descriptors
         )
-        self.landlock_abi, self.namespaces = report["landlock_abi"], report["namespaces"]
-        self.unhidden = {self.program.optional[index] for index in report["unhidden"]}
+        self.landlock_abi, self.namespaces = report.landlock_abi, report.namespaces
+        self.unhidden = {path for index, path in enumerate(self.program.optional) if index in report.unhidden}
 
     def begin(self, journal: int | None) -> None:
         """From now until it is paused, its changes go in this journal. A program that was paused wakes."""
@@ -113,10 +125,17 @@ class Running:
     async def _next_report(self) -> None:
         body, descriptors = await _receive(self.warden)
         _close(descriptors)
-        if not body:
-            self._exit = Exit(code=-int(signal.SIGKILL), offence="was killed because its warden stopped")
-        elif (report := json.loads(body))["kind"] not in ("ready", "paused"):
-            self._exit = Exit(code=report["code"], offence=report["reason"])
+        if (report := _decoded(body, "was killed because its warden stopped")).kind not in ("ready", "paused"):
+            self._exit = Exit(code=report.code, offence=report.reason)
+
+
+def _decoded(body: bytes, otherwise: str) -> _Report:
+    """A warden that says nothing, or no report, has stopped. A path need not be text, but a reason must be."""
+    try:
+        report = _Report.model_validate(json.loads(body), strict=False)
+    except (ValueError, RecursionError):
+        return _Report(kind="ended", reason=otherwise, code=-int(signal.SIGKILL))
+    return report.model_copy(update={"reason": report.reason and report.reason.encode(errors="replace").decode()})
 
 
 def is_silent(channel: socket.socket) -> bool:
