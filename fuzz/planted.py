@@ -3,11 +3,13 @@
 python -m fuzz.planted [NAME...]
 """
 
+import contextlib
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +23,23 @@ class Fault:
     sound: str
     broken: str
     checks: str
-    """The tests that ought to notice."""
+    """The tests, or the fuzzer's scenes, that ought to notice."""
+
+    @contextlib.contextmanager
+    def planted_in(self, copy: Path) -> Iterator[None]:
+        source = (path := copy / self.file).read_text()
+        path.write_text(source.replace(self.sound, self.broken, 1))
+        try:
+            yield
+        finally:
+            path.write_text(source)
+
+
+def chosen(faults: Sequence[Fault], names: Sequence[str]) -> list[Fault]:
+    """Those that are named, or all."""
+    if unknown := set(names) - {fault.name for fault in faults}:
+        sys.exit(f"there is no fault {min(unknown)!r}; choose from {', '.join(fault.name for fault in faults)}")
+    return [fault for fault in faults if fault.name in names or not names]
 
 
 _HANDLES, _PLUGIN = "capabilities/handles.py", "tests/kernel/test_misbehaving_plugin.py"
@@ -100,12 +118,10 @@ FAULTS = (
 
 
 def main(names: list[str]) -> int:
-    if unknown := set(names) - {fault.name for fault in FAULTS}:
-        sys.exit(f"there is no fault {min(unknown)!r}; choose from {', '.join(fault.name for fault in FAULTS)}")
-    missed = 0
+    faults, missed = chosen(FAULTS, names), 0
     with tempfile.TemporaryDirectory() as folder:
         copy = _copy(Path(folder))
-        for fault in (fault for fault in FAULTS if fault.name in names or not names):
+        for fault in faults:
             caught = _caught_by(copy, fault)
             missed += caught is None
             print(f"{fault.name:18}{caught or 'MISSED'}", flush=True)
@@ -124,13 +140,8 @@ def _copy(folder: Path) -> Path:
 
 def _caught_by(copy: Path, fault: Fault) -> str | None:
     """A test counts only if it fails with the fault and passes without it."""
-    path = copy / fault.file
-    source = path.read_text()
-    path.write_text(source.replace(fault.sound, fault.broken, 1))
-    try:
+    with fault.planted_in(copy):
         failed = re.search(r"^FAILED (\S+?)(?:\[| |$)", _test(copy, *fault.checks.split()).stdout, re.MULTILINE)
-    finally:
-        path.write_text(source)
     return failed[1] if failed and _test(copy, failed[1]).returncode == 0 else None
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import trio
 
 import lockgate
-from fuzz.planted import ROOT, Fault
+from fuzz.planted import ROOT, Fault, chosen
 from lockgate.fuzzing import runs
 from lockgate.fuzzing.kernel.playing import Setup
 from lockgate.fuzzing.kernel.scenes import SCENES
@@ -80,18 +80,14 @@ FAULTS = (
 
 
 def main(names: list[str]) -> int:
-    if unknown := set(names) - {fault.name for fault in FAULTS}:
-        sys.exit(f"there is no fault {min(unknown)!r}; choose from {', '.join(fault.name for fault in FAULTS)}")
-    missed = 0
+    faults, missed = chosen(FAULTS, names), 0
     with tempfile.TemporaryDirectory() as folder:
         package = install_copy(Path(folder))
-        for fault in (fault for fault in FAULTS if fault.name in names or not names):
-            source = (path := package / fault.file).read_text()
-            path.write_text(source.replace(fault.sound, fault.broken, 1))
+        for fault in faults:
             print(f"{fault.name:22}", end="", flush=True)
             command = [f"{folder}/bin/python", "-m", "fuzz.switched_off", "--play", *fault.checks.split()]
-            missed += subprocess.run(command, cwd=ROOT).returncode != 0
-            path.write_text(source)
+            with fault.planted_in(package):
+                missed += subprocess.run(command, cwd=ROOT).returncode != 0
     return 1 if missed else 0
 
 
