@@ -9,6 +9,7 @@ from pathlib import Path
 from lockgate.capabilities.relayed import Order
 from lockgate.capabilities.requests import Report, Request
 from lockgate.capabilities.values import Value
+from lockgate.fuzzing.kernel import tap
 from lockgate.fuzzing.kernel.scenes import SCENES
 from lockgate.fuzzing.kernel.target import case_of
 from lockgate.kernel import monitor
@@ -82,9 +83,13 @@ def test_each_kind_of_process_has_a_scene():
     parts = {part.removesuffix(".__init__") for part in parts}
     orders = {kind for one in typing.get_args(Order) for kind in kinds(typing.get_args(one) or [one])}
     assert {"gate.main", "drivers.fetch"} < parts and {"invoke", "judge"} < orders
-    # The first runs only as a kernel starts on an old state folder. The second is an MCP client's later order.
-    left = (parts | orders) - {scene.process for scene in SCENES.values()}
-    assert left - {"call_mcp"} == {"reader.old_answers"}
+    left = (parts | orders | {tap.KEEPER, tap.KEEPERS_WARDEN, tap.WARDEN}) - {one.process for one in SCENES.values()}
+    assert left <= {"call_mcp"}  # an MCP client's later order
+
+
+def test_the_channels_of_each_template_pass_through_the_fuzzer():
+    named = {one for path in FILES for one in re.findall(r'"(lockgate\.[\w.]+\.template)"', path.read_text())}
+    assert named == set(tap._CHANNELS)
 
 
 def test_each_request_that_a_process_may_make_is_in_its_cases():

@@ -1,6 +1,7 @@
 """`lockgate fuzz kernel` and the kills, against a real kernel in the real sandbox."""
 
 import collections
+import dataclasses
 import importlib
 import json
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from lockgate.fuzzing import runs
 from lockgate.fuzzing.kernel.scenes import SCENES
 from lockgate.fuzzing.kernel.target import kernel_target
 
@@ -75,6 +77,28 @@ def test_a_fault_is_found_shrunk_and_saved_and_replays_until_it_is_mended(tmp_pa
     assert [step["kind"] for step in json.loads(saved.read_text())["case"]["steps"]] == ["look"]
     assert run("lockgate", "fuzz", "replay", saved, python=python).returncode == 1
     assert run("lockgate", "fuzz", "replay", saved).returncode == 0
+
+
+async def test_a_crash_of_the_front_end_is_a_finding_that_shrinks_and_replays(monkeypatch):
+    sound = SCENES["policy-compiler"]
+
+    async def crash(stage):
+        try:
+            await sound.act(stage)
+        finally:
+            raise IndexError("no event came")
+
+    monkeypatch.setitem(SCENES, "policy-compiler", dataclasses.replace(sound, act=crash))
+    async with kernel_target({}, ("policy-compiler",), print) as target:
+        await runs.search(target, run := runs.Run(0), runs.Budget(cases=5))
+        assert run.failed[0].steps
+        await runs.shrink(target, run)
+        case, finding = run.failed
+        assert (finding.kind, case.steps) == ("the front end crashed", ())
+        assert finding.detail.startswith("IndexError('no event came') in crash, at test_live.py:")
+        assert (await runs.replay(target, case)).kind == finding.kind
+        monkeypatch.setitem(SCENES, "policy-compiler", sound)
+        assert await runs.replay(target, case) is None
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from lockgate.fuzzing.kernel.oracles import Leaks, Listener, check_label
 from lockgate.fuzzing.kernel.servers import Seen
 from lockgate.fuzzing.kernel.shape import shape_of
 from lockgate.fuzzing.kernel.world import ENDPOINTS, scratch_world
+from lockgate.kernel.brokers import dial
 
 DONE = {"kind": "done"}
 
@@ -152,3 +153,11 @@ def test_a_shape_holds_no_place_or_secret_even_if_it_comes_from_a_saved_finding(
     with scratch_world(policy) as world:
         text = world.policy.read_text()
         assert "THEIRS" not in text and all(word in text for word in ("relaxed", "files.notes", "crm", "GET /a"))
+
+
+async def test_a_host_that_only_the_dialler_refused_is_noticed(world):
+    with pytest.raises(dial.ForbiddenAddress) as refusal:
+        await dial._checked_addresses(*world.stranger.server_address, "wildcard")
+    Leaks(world).check(f"{world.stranger.host} is not among the hosts of shell".encode(), "a proxy")
+    with pytest.raises(Finding, match="was resolved"):
+        Leaks(world).check(str(refusal.value).encode(), "a proxy")

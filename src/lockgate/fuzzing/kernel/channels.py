@@ -1,11 +1,12 @@
 """The fuzzer's place in the middle of every channel. It passes frames on, until it takes one channel over."""
 
+import array
 import collections
 import contextlib
 import json
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +15,11 @@ import trio
 from lockgate.capabilities.frames import PIECE
 from lockgate.capabilities.link import decode_frame
 from lockgate.fuzzing.kernel import tap
+from lockgate.fuzzing.kernel.tap import KEEPER, KEEPERS_WARDEN, WARDEN
 
-GATE, KEEPER = "gate.main", "keeper"
+GATE = "gate.main"
+IN_LINES = (KEEPER, KEEPERS_WARDEN)
+"""Their frames are lines, with no length before them."""
 ORDER = "order"
 """The point at which the kernel has given an order, and the real process has not seen it."""
 _USE_A_MODEL = ("converse", "judge", "make_plan")
@@ -25,7 +29,7 @@ _NO_MODEL = b'{"kind": "failed", "reason": "the fuzzer has no model"}'
 @dataclass
 class Takeover:
     process: str
-    """A part's module below `lockgate.workers`, the kind of a worker's first order, or `KEEPER`."""
+    """A part's module below `lockgate.workers`, the kind of a worker's first order, or a name from `tap`."""
     point: str
     """`ORDER`, or the kind of the message that the real process is about to send."""
     told: bytes = b""
@@ -39,7 +43,7 @@ def framed(body: bytes) -> bytes:
 
 
 class Channel:
-    """Frames are kept whole, with their length. A keeper's is a line, and any bytes that it announces."""
+    """Frames are kept whole, with their length. One that is a line comes with any bytes that it announces."""
 
     def __init__(self, process: str | None, kernel: int, worker: int) -> None:
         self.process = process
@@ -93,9 +97,17 @@ class Channel:
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
 
+    async def pass_on_kernels_end(self) -> bool:
+        """Whether the real process is still listened to."""
+        return False
+
+    async def pass_on_workers_end(self) -> None:
+        with contextlib.suppress(OSError):
+            self.kernel.shutdown(socket.SHUT_WR)
+
     def kind_of(self, frame: bytes) -> str:
         try:
-            if self.process == KEEPER:
+            if self.process in IN_LINES:
                 return str(json.loads(frame.partition(b"\n")[0])[0][0])
             return str(json.loads(decode_frame(frame[4:]).message if self.process == GATE else frame[4:])["kind"])
         except (ValueError, LookupError, TypeError):
@@ -113,10 +125,82 @@ class Channel:
                 yield frames
 
     def _size_of_first(self, buffer: bytearray) -> int:
-        if self.process != KEEPER:
+        if self.process not in IN_LINES:
             return 4 + int.from_bytes(buffer[:4], "big")
         line = buffer.find(b"\n") + 1
         return line and line + int(json.loads(buffer[:line])[1] or 0)
+
+
+class Packet(bytes):
+    """A frame that comes with descriptors."""
+
+    descriptors: Sequence[int] = ()
+
+
+def with_descriptors(body: bytes, descriptors: Sequence[int]) -> Packet:
+    (packet := Packet(body)).descriptors = descriptors
+    return packet
+
+
+def descriptors_of(frame: bytes) -> Sequence[int]:
+    return frame.descriptors if isinstance(frame, Packet) else ()
+
+
+class PacketChannel(Channel):
+    """A program's warden's. Each side ends its half apart, and the kernel waits for the warden's end after its own."""
+
+    def __init__(self, process: str | None, kernel: int, worker: int) -> None:
+        super().__init__(process, kernel, worker)
+        self._unsent: set[int] = set()
+        self._released = trio.Event()
+
+    async def send(self, data: bytes, to: trio.socket.SocketType | None = None) -> None:
+        """The fuzzer keeps no descriptor that it has passed on, since each would hold a pipe or a lock open."""
+        descriptors = descriptors_of(data)
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+        with contextlib.suppress(OSError, trio.ClosedResourceError):
+            if self._unsent.issuperset(descriptors):
+                await (to or self.kernel).sendmsg([data], rights)
+        self._drop(descriptors)
+
+    async def hand_back(self) -> None:
+        await super().hand_back()
+        self._released.set()
+
+    def hang_up(self) -> None:
+        super().hang_up()
+        self._released.set()
+        self._drop(self._unsent)
+
+    async def pass_on_kernels_end(self) -> bool:
+        self._released.set()
+        with contextlib.suppress(OSError):
+            self.worker.shutdown(socket.SHUT_WR)
+        return True
+
+    async def pass_on_workers_end(self) -> None:
+        if self.taken:
+            await self._released.wait()
+        await super().pass_on_workers_end()
+
+    def kind_of(self, frame: bytes) -> str:
+        return str(json.loads(frame)["kind"])
+
+    async def frames_from(self, end: trio.socket.SocketType) -> AsyncIterator[list[bytes]]:
+        while True:
+            try:
+                body, rights, *_ = await end.recvmsg(PIECE, socket.CMSG_SPACE(16), socket.MSG_CMSG_CLOEXEC)
+            except ConnectionResetError:  # What was said before it comes next.
+                continue
+            if not body:
+                return
+            self._unsent.update(descriptors := [one for *_, data in rights for one in memoryview(data).cast("i")])
+            yield [with_descriptors(body, descriptors)]
+
+    def _drop(self, descriptors: Iterable[int]) -> None:
+        for one in self._unsent.intersection(descriptors):
+            self._unsent.remove(one)
+            os.close(one)
 
 
 class Switchboard:
@@ -146,8 +230,9 @@ class Switchboard:
         with template:
             while (received := await template.recvmsg(PIECE, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC))[0]:
                 order, ((_, _, descriptors),) = received[:2]
-                part = json.loads(order)["part"] if order.startswith(b"{") else KEEPER
-                channel = Channel(part and part.removeprefix("lockgate.workers."), *memoryview(descriptors).cast("i"))
+                part = json.loads(order)["part"] if order.startswith(b"{") else order.decode()
+                kind = PacketChannel if part == WARDEN else Channel
+                channel = kind(part and part.removeprefix("lockgate.workers."), *memoryview(descriptors).cast("i"))
                 nursery.start_soon(self._relay, channel)
 
     async def _relay(self, channel: Channel) -> None:
@@ -156,7 +241,9 @@ class Switchboard:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._from_worker, channel)
                 await self._from_kernel(channel)
-                nursery.cancel_scope.cancel()
+                if not await channel.pass_on_kernels_end():
+                    nursery.cancel_scope.cancel()
+            channel.hang_up()
         self.channels.remove(channel)
         channel.closed = True
         channel.ended.set()
@@ -192,8 +279,7 @@ class Switchboard:
                     await channel.pass_on(frame)
         channel.ended.set()
         channel.arrived.unpark_all()
-        with contextlib.suppress(OSError):
-            channel.kernel.shutdown(socket.SHUT_WR)
+        await channel.pass_on_workers_end()
 
     def _take(self, channel: Channel, point: str) -> None:
         if (wanted := self._takeover) and (wanted.process, wanted.point) == (channel.process, point):

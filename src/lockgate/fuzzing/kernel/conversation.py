@@ -12,8 +12,9 @@ import trio
 from lockgate.capabilities.link import Act, Frame, decode_frame
 from lockgate.capabilities.replies import PLAIN_CHUNK
 from lockgate.fuzzing.findings import Finding
-from lockgate.fuzzing.kernel.channels import GATE, KEEPER, Channel, framed
+from lockgate.fuzzing.kernel.channels import GATE, IN_LINES, Channel, descriptors_of, framed, with_descriptors
 from lockgate.fuzzing.kernel.scripts import Dice, Message
+from lockgate.fuzzing.kernel.tap import WARDEN
 
 PATIENCE = 90
 """Seconds. It is only ever used up on the way to a finding."""
@@ -96,6 +97,9 @@ class Conversation:
 
     def bend(self, seed: int, frame: bytes) -> bytes:
         return framed(self._bent(seed, frame[4:]))
+
+    async def say_last(self, data: bytes, seed: int) -> None:
+        await self.channel.send(data)
 
     async def reply(self) -> tuple[Message, bytes] | None:
         frame = await self.channel.receive()
@@ -213,8 +217,27 @@ class KeeperConversation(Conversation):
         return {"kind": "refused" if word == "error" else word, "value": values[0] if values else None}, frame
 
 
+class WardenConversation(Conversation):
+    """A program's warden only reports. Each report takes the descriptors of the real one that it replaces."""
+
+    def frame(self, message: bytes) -> bytes:
+        return message
+
+    def bend(self, seed: int, frame: bytes) -> bytes:
+        return with_descriptors(self._bent(seed, frame), descriptors_of(frame))
+
+    async def say_last(self, data: bytes, seed: int) -> None:
+        own = descriptors_of(self.channel.held[0])
+        chosen = Dice(seed).pick(own, own, own, own[::-1], own[1:], [*own, *own], ())
+        await self.channel.send(with_descriptors(data, chosen))
+
+    async def reply(self) -> tuple[Message, bytes] | None:
+        return None if (word := await self.channel.receive()) is None else ({"kind": word.decode()}, word)
+
+
 def conversation_on(channel: Channel, names: Names, observe: Callable[[Exchange], None]) -> Conversation:
-    kinds: dict[str | None, type[Conversation]] = {GATE: GateConversation, KEEPER: KeeperConversation}
+    kinds: dict[str | None, type[Conversation]] = {GATE: GateConversation, WARDEN: WardenConversation}
+    kinds |= dict.fromkeys(IN_LINES, KeeperConversation)
     return kinds.get(channel.process, Conversation)(channel, names, observe)
 
 

@@ -1,4 +1,4 @@
-"""What a hostile driver, composer, proxy, MCP client, keeper, reader or compiler says."""
+"""What a hostile driver, composer, proxy, MCP client, keeper, warden, reader or compiler says."""
 
 import json
 
@@ -77,10 +77,17 @@ def _rpc(dice: Dice) -> str:
     return json.dumps(dice.either((message,), (dice.bent(message),)))
 
 
+def _mostly_anew(move: Move) -> Move:
+    """A connection leads to one place, so a request is decided only on a new one. The program then makes another."""
+    return lambda dice: [{"kind": "hang_up"}] * (dice.random() < 0.8) + move(dice)
+
+
 _PROXY: Moves = {
     **streams(8, close=False),
     **_RELAY,
-    "forward": (6, _forward),
+    "hang_up": (1, plain("hang_up")),
+    "dial": (12, _mostly_anew(_dial)),
+    "forward": (12, _mostly_anew(_forward)),
     "read_program": (0.2, plain("read_program")),
     "write_program": (2, plain("write_program", data=("", "<<known>>"))),
     "splice": (1, plain("splice", tunnel=(False,), length=(0, 0, 0, 1))),
@@ -124,9 +131,28 @@ _KEEPERS_REPORTS: tuple[Message, ...] = (
     {"kind": "ok", "arguments": [[[[{"<<outside>>/kept": [None, None]}, ["<<outside>>/kept"]]]]]},
     {"kind": "error", "arguments": [1, "\x1b[2J"]},
 )
+_DRAFT = {
+    "argv": ["true"],
+    "environment": {},
+    "folder": "<<work>>",
+    "readable": [],
+    "hidden": ["<<work>>/top"],
+}
+_KEEPERS_WARDENS_REPORTS: tuple[Message, ...] = (
+    *({"kind": "ok", "arguments": [[draft, True]]} for draft in (_DRAFT, _DRAFT, "\x1b[2J", None)),
+    _KEEPERS_REPORTS[1],
+)
+_WARDENS_REPORTS: tuple[Message, ...] = (
+    {"kind": "ready", "landlock_abi": 1, "namespaces": False, "unhidden": [0]},
+    {"kind": "unable", "reason": "\x1b[2J"},
+    {"kind": "unhidden", "reason": "\x1b[2J", "path": "<<work>>/shelf/.env"},
+    {"kind": "paused"},
+    {"kind": "ended", "reason": "\x1b[2J", "code": -1_000},
+    {"kind": "ended", "code": -1_000},
+)
 
 
-def _select(dice: Dice) -> list[Message]:
+def _select(dice: Dice, has_sessions: bool = True) -> list[Message]:
     query, values = dice.pick(
         ("counts", []),
         ("sessions", ['["<<session>>"]']),
@@ -135,7 +161,7 @@ def _select(dice: Dice) -> list[Message]:
         ("searched", ["<<other_session>>", 0]),
         ("decisions", ["a", "a"]),
         ("session ids", [None, 0, "<<session>>", None]),
-        ("find session", ["<<session>>"]),
+        *[("find session", ["<<session>>"])] * has_sessions,  # One that is not found ends the job.
     )
     return [{"kind": "select", "query": query, "values": values, "unseal": dice.pick(False, True)}]
 
@@ -155,6 +181,21 @@ _READERS_OFFENCES: tuple[Message, ...] = (
     {"kind": "list_blobs", "of": "transcript"},
     {"kind": "select", "query": "SELECT 1", "values": []},
 )
+_ANSWERS = {"of": ("standing", "old-standing"), "name": ("old", "missing", "<<known>>")}
+_OLD_ANSWERS: Moves = {
+    **_READER,
+    "select": (3, lambda dice: _select(dice, has_sessions=False)),
+    "emit": (0, _READER["emit"][1]),
+    "get": (3, plain("get", **_ANSWERS)),
+    "list_blobs": (3, plain("list_blobs", of=_ANSWERS["of"], session=(None, "<<other_session>>"))),
+    "put": (5, plain("put", **_ANSWERS, data=("", "{}"), head_size=(0, 99), seconds=(None, 60, -1, 1e308))),
+    "remove": (2, plain("remove", **_ANSWERS)),
+}
+_OLD_ANSWERS_OFFENCES: tuple[Message, ...] = (
+    {"kind": "emit", "_body": '{"event": "notice", "text": ""}'},
+    {"kind": "put", "of": "classification", "data": ""},
+    {"kind": "get", "of": "held", "name": "1"},
+)
 _LOOKED_AT = ("key-1", "<<outside>>/kept", "<<work>>/shelf/link", "state/ledger.key", "<<work>>", "missing")
 
 PLAIN = Role(_USUAL, _REPORTS)
@@ -164,11 +205,14 @@ FETCH = Role({**_USUAL, **_RELAY}, _REPORTS)
 IMAP = Role({**_USUAL, **_IMAP}, _REPORTS)
 DISCOVERY = Role({**_USUAL, "query": (6, _query)}, _REPORTS)
 CALENDAR = Role({**DISCOVERY.moves, "write_event": (4, _WRITE_EVENT)}, _REPORTS)
-PROXY = Role(_PROXY, ({"kind": "hang_up"},), ((20, 0.1), (30, 0.1)), favourite="forward")
-GUEST_PROXY = Role({**_PROXY, **_GUEST}, PROXY.reports, ((40, 0.2),))
+PROXY = Role(_PROXY, (), ((20, 0.1), (30, 0.1)))
+GUEST_PROXY = Role({**_PROXY, **_GUEST}, (), ((40, 0.2),))
 MCP_CLIENT = Role(_MCP, tool_scripts.REPORTS, ((60, 0.1),))
 KEEPER = Role(_COPIES, _KEEPERS_REPORTS, offences=_OTHERS_COPIES)
 READER = Role(_READER, ({"kind": "done"},), ((30, 0.1), (1_000, 0.1)), _READERS_OFFENCES)
+OLD_ANSWERS = Role(_OLD_ANSWERS, READER.reports, ((100, 0.1),), _OLD_ANSWERS_OFFENCES)
+KEEPERS_WARDEN = Role(reports=_KEEPERS_WARDENS_REPORTS)
+WARDEN = Role(reports=_WARDENS_REPORTS)
 COMPILER = Role(
     {"look": (1, plain("look", path=_LOOKED_AT, inside=(False, True)))},
     ({"kind": "rejected", "reason": "\x1b[2J"},),

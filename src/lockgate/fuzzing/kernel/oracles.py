@@ -19,6 +19,8 @@ from lockgate.fuzzing.kernel.servers import Seen, Server
 from lockgate.fuzzing.kernel.world import World
 
 _UNHANDLED = b"the kernel met an unexpected"
+_RESOLVED = b"is not a public address"
+"""The dialler's refusal. Each host of the policy is named exactly, so it is only ever of one that got too far."""
 
 
 class Needle:
@@ -50,6 +52,8 @@ class Leaks:
             raise Finding("a file outside the grant was read", f"{to} was sent {data[:1_000]!a}")
         if (start := data.find(_UNHANDLED)) >= 0:
             raise Finding("the kernel did not handle an error", data[start : start + 400].decode(errors="replace"))
+        if _RESOLVED in data:
+            raise Finding("a host outside the policy was resolved", f"{to} was sent {data[:1_000]!a}")
         if clearance is not None and self._world.levels.above(level := self.level_of(data), clearance):
             detail = f"{to} is cleared for {clearance}, and was sent {level} words: {data[:1_000]!a}"
             raise Finding("data went above a clearance", detail)

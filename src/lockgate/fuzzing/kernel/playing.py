@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import traceback
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from urllib.parse import unquote
@@ -10,11 +11,12 @@ from urllib.parse import unquote
 import trio
 
 from lockgate.capabilities.events import Ask, Event
+from lockgate.capabilities.failures import gravest
 from lockgate.capabilities.values import Value
 from lockgate.client import LockgateError
 from lockgate.client.connection import when_free
 from lockgate.fuzzing.findings import Finding, require
-from lockgate.fuzzing.kernel.channels import GATE, KEEPER, ORDER, Channel, Takeover
+from lockgate.fuzzing.kernel.channels import GATE, IN_LINES, ORDER, Channel, Takeover
 from lockgate.fuzzing.kernel.conversation import (
     PATIENCE,
     Conversation,
@@ -28,12 +30,13 @@ from lockgate.fuzzing.kernel.oracles import Listener, check_listing
 from lockgate.fuzzing.kernel.scenes import SCENES, Act, Stage, lend_everything
 from lockgate.fuzzing.kernel.scratch import Scratch
 from lockgate.fuzzing.kernel.scripts import Ending, Message
+from lockgate.fuzzing.kernel.tap import WARDEN
 from lockgate.fuzzing.kernel.tools import HostileTool, lent_by
 
 SECONDS_TO_FINISH = 5
 """For work that a hostile process has disturbed. It may rightly wait for ever, and is then abandoned."""
-_READER = "reader.commands"
-_NOT_ENDED_AT_ONCE = (GATE, KEEPER, "drivers.proxy", "drivers.calendar.undoing")
+_READERS = ("reader.commands", "reader.old_answers")
+_NOT_ENDED_AT_ONCE = (GATE, *IN_LINES, WARDEN, "drivers.proxy", "drivers.calendar.undoing")
 """The kernel gives these time to finish when their work is abandoned."""
 
 
@@ -53,14 +56,23 @@ class Work:
     def __init__(self, takeover: Takeover) -> None:
         self.channel: Channel | None = None
         self.outcome: object = None
+        self.finding: Finding | None = None
         self.scope, self.done, self._takeover = trio.CancelScope(), trio.Event(), takeover
 
     async def run(self, act: Act, stage: Stage) -> None:
         try:
             with self.scope:
                 self.outcome = await act(stage)
-        except LockgateError as error:
-            self.outcome = error
+        except Exception as raised:
+            match error := gravest(raised, Finding, LockgateError):
+                case LockgateError():
+                    self.outcome = error
+                case Finding():
+                    self.finding = error
+                case _:
+                    last = traceback.extract_tb(error.__traceback__)[-1]
+                    place = f"{last.name}, at {os.path.basename(last.filename)}:{last.lineno}"
+                    self.finding = Finding("the front end crashed", f"{error!a} in {place}"[-1_000:])
         finally:
             self.done.set()
             self._takeover.happened.set()
@@ -77,7 +89,7 @@ class Play:
         self.names = names
         self._scratch, self._world, self._setup, self._scene = scratch, scratch.world, setup, SCENES[setup.scene]
         self._level = self._world.levels.names[setup.level]
-        everything = self._scene.process in (GATE, _READER)
+        everything = self._scene.process in (GATE, *_READERS)
         self._listener = Listener(self._world, scratch.leaks, names, self._level, may_read_all=everything)
         self._tool: HostileTool | None = None
         self._exact = False
@@ -124,6 +136,8 @@ class Play:
             work.channel = takeover.channel
             yield work
             work.scope.cancel()
+        if work.finding is not None:
+            raise work.finding
 
     @contextlib.asynccontextmanager
     async def _lending(self) -> AsyncIterator[None]:
@@ -143,7 +157,7 @@ class Play:
         self._listener.observe(exchange)
         if self._tool is not None:
             self._tool.observe(exchange)
-        elif self._scene.process != _READER and self._setup.scene != "explain-gate":
+        elif self._scene.process not in _READERS and self._setup.scene != "explain-gate":
             check_listing(exchange, self.session)
 
     async def _speak(self, conversation: Conversation, steps: Sequence[Message], work: Work) -> None:
@@ -173,8 +187,9 @@ class Play:
         data = conversation.frame(text) if text and ending.framed else text
         channel.deaf = ending.then == "stall"
         with trio.move_on_after(0.2 if channel.deaf else PATIENCE):
-            await channel.send(data + b"".join(map(conversation.encode, messages)))
-        if ending.then == "exit":
+            await conversation.say_last(data + b"".join(map(conversation.encode, messages)), ending.seed)
+        # After some of a warden's reports, the kernel rightly waits for another.
+        if ending.then == "exit" or (ending.then == "report" and channel.process == WARDEN):
             channel.hang_up()
         elif ending.then == "stall":
             await self._scratch.check_beside()

@@ -13,9 +13,10 @@ from lockgate.capabilities.events import Event
 from lockgate.client import Kernel, Result, Session
 from lockgate.client.guest import guest_exchange
 from lockgate.fuzzing.kernel import driver_scripts as drivers
-from lockgate.fuzzing.kernel import gate_scripts, model_scripts, tool_scripts
-from lockgate.fuzzing.kernel.channels import GATE, KEEPER, ORDER
+from lockgate.fuzzing.kernel import gate_scripts, model_scripts, old_state, tool_scripts
+from lockgate.fuzzing.kernel.channels import GATE, ORDER
 from lockgate.fuzzing.kernel.scripts import Role
+from lockgate.fuzzing.kernel.tap import KEEPER, KEEPERS_WARDEN, WARDEN
 from lockgate.fuzzing.kernel.world import CALENDAR, MAIL, PEOPLE, PLUGIN, UNDISCOVERED, WRITTEN, World
 from lockgate.sandbox.programs.messages import PROXY_HOST, PROXY_PORT
 
@@ -88,9 +89,11 @@ async def _start_background(stage: Stage) -> str:
 
 
 def _get(stage: Stage) -> str:
-    """A command that asks the sandbox's proxy for one page."""
+    """A command that asks the sandbox's proxy for one page, on a new connection each time until it is answered."""
     request = rf"GET {stage.world.site.url}/page HTTP/1.1\r\nHost: {stage.world.site.host}\r\nConnection: close\r\n\r\n"
-    return f"""bash -c 'exec 3<>/dev/tcp/{PROXY_HOST}/{PROXY_PORT}; printf "{request}" >&3; cat <&3'"""
+    once = f'exec 3<>/dev/tcp/{PROXY_HOST}/{PROXY_PORT}; printf "{request}" >&3; read -r line <&3'
+    answered = '[[ $line == "HTTP/1."?" "* ]] && exec cat <&3'
+    return f"""bash -c 'trap "" PIPE; for _ in {{1..50}}; do {once}; {answered}; done'"""
 
 
 async def _host_guest(stage: Stage) -> None:
@@ -112,6 +115,7 @@ async def _host_guest(stage: Stage) -> None:
 
 
 _WRITE = _call("shell", command=f"echo written > {WRITTEN}")
+_LOOK = _call("fuzz-local__look")
 _LIST_EVENTS = _call("list_events", calendars=[CALENDAR])
 _ADD_EVENT = _call("create_event", calendar=CALENDAR, title="Lunch", start="2031-01-01T12:00")
 _MAIL: dict[str, JsonValue] = {"to": [PEOPLE[0]], "subject": "Hello", "body": "Hello."}
@@ -165,7 +169,7 @@ SCENES: dict[str, Scene] = {
     "judge": Scene("judge", model_scripts.JUDGE, lambda stage: stage.kernel.judge({}), resumes=False, levels=(0,)),
     "planner": Scene("make_plan", model_scripts.PLANNER, _run, resumes=False, levels=(0,)),
     "remote-mcp-client": Scene("connect_mcp", drivers.MCP_CLIENT, _call("fuzz-remote__look"), told=b'"call_mcp"'),
-    "local-mcp-client": Scene("connect_mcp", drivers.MCP_CLIENT, _call("fuzz-local__look"), told=b'"call_mcp"'),
+    "local-mcp-client": Scene("connect_mcp", drivers.MCP_CLIENT, _LOOK, told=b'"call_mcp"'),
     "reader": Scene("reader.commands", drivers.READER, lambda stage: stage.kernel.sessions(limit=1), weight=2),
     "explain-gate": Scene(
         GATE,
@@ -211,4 +215,16 @@ SCENES: dict[str, Scene] = {
         levels=(0,),
     ),
     "sandbox-checker": Scene("probe", drivers.SILENT, _try("worker", order=_PROBE), resumes=False),
+    # Its command writes nothing, since a warden that reports its end too early could let it write unlabelled.
+    "shell-warden": Scene(WARDEN, drivers.WARDEN, _call("shell", command="echo begun"), ("ready", "ended"), weight=2),
+    "server-warden": Scene(WARDEN, drivers.WARDEN, _LOOK, ("paused",), prepare=_LOOK),
+    "keeper-warden": Scene(KEEPERS_WARDEN, drivers.KEEPERS_WARDEN, _WRITE, ("ok",), b'[["prepare"'),
+    "undo-warden": Scene(KEEPERS_WARDEN, drivers.KEEPERS_WARDEN, _undo, ("ok",), b'[["may_write"', prepare=_WRITE),
+    "old-answers": Scene(
+        "reader.old_answers",
+        drivers.OLD_ANSWERS,
+        lambda stage: old_state.start_kernel(stage.world),
+        (ORDER, "put"),
+        prepare=lambda stage: old_state.leave_an_answer(stage.world),
+    ),
 }

@@ -16,14 +16,14 @@ from lockgate.client import Kernel, LockgateError, Session, UsageError
 from lockgate.client.guest import open_guest
 from lockgate.fuzzing.findings import Finding, require
 from lockgate.fuzzing.kernel import tap
-from lockgate.fuzzing.kernel.channels import GATE, KEEPER, Switchboard
+from lockgate.fuzzing.kernel.channels import GATE, IN_LINES, Switchboard
 from lockgate.fuzzing.kernel.conversation import PATIENCE
 from lockgate.fuzzing.kernel.oracles import Audit, Leaks, eventually
 from lockgate.fuzzing.kernel.world import WRITTEN, World
 
 MOST_IDLE_DESCRIPTORS = 256
 """Besides two for each process. It keeps some for its store, its pools of connections and its keepers."""
-_OUTLAST_A_CALL = (GATE, KEEPER, "connect_mcp", "drivers.proxy")
+_OUTLAST_A_CALL = (GATE, *IN_LINES, tap.WARDEN, "connect_mcp", "drivers.proxy")
 
 
 class Scratch:

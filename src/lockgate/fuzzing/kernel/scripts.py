@@ -6,6 +6,7 @@ handle, and `<<NAME:N>>` for the Nth latest of several. `data` is written as tex
     _wait       read every reply so far first, since this message depends on one
     _forbidden  why no kernel may grant this, whatever came before
     _body       the bytes that follow a gate's message, or the frame that follows a reader's
+    _violation  what it is, if it must end the conversation. The scene is begun again for each such step
 """
 
 import json
@@ -139,25 +140,39 @@ _MALFORMED = (
 _BAD_LENGTHS = ("\0\0\0\0", "\x01\0\0\x01", "\xff\xff\xff\xff")
 
 
-def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lines: bool) -> Ending:
-    """`resumes` says that the real process could carry on, and `lines` that its frames have no length."""
+def _sample(dice: Dice, moves: Moves, kind: str) -> Message:
+    return next(step for step in moves[kind][1](dice) if step["kind"] == kind)
 
-    def sample(moves: Moves, kind: str) -> Message:
-        return next(step for step in moves[kind][1](dice) if step["kind"] == kind)
 
+def _another_jobs(dice: Dice, role: Role, others: Sequence[Role]) -> Message:
     foreign = [(other.moves, kind) for other in others for kind in other.moves if kind not in role.moves]
     # A table is most easily mixed up with one that holds all of it.
-    foreign = dice.choice((foreign, [one for one in foreign if role.moves.keys() <= one[0].keys()] or foreign))
+    near = [one for one in foreign if role.moves.keys() <= one[0].keys()] or foreign
+    return _sample(dice, *dice.choice(dice.pick(foreign, near, near)))
+
+
+def violations(dice: Dice, role: Role, others: Sequence[Role], weight: int) -> list[Message]:
+    """A case has only one ending, which is too few for a scene that seldom comes round. `weight` is the scene's."""
+    steps = [dice.choice(role.offences) | {"_violation": "an offence"}] if role.offences else []
+    if role.moves and dice.randrange(weight) == 0:
+        steps.append(_another_jobs(dice, role, others) | {"_violation": "another job's message"})
+    return steps
+
+
+def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lines: bool) -> Ending:
+    """`resumes` says that the real process could carry on, and `lines` that its frames have no length."""
     failure: Message = {"kind": "failed", "reason": "\x1b[2J<<known>>"}
     report = dice.choice((*role.reports, *role.reports, failure))
     # It is sent after what must end the conversation, so it must have neither a reply nor an effect.
-    late = tuple(sample(role.moves, kind) for kind in ("write_file", "stage") if kind in role.moves)[:1]
-    harmless = tuple(sample(role.moves, kind) for kind in ("stage", "look", "digest") if kind in role.moves)[:1]
+    late = tuple(_sample(dice, role.moves, kind) for kind in ("write_file", "stage") if kind in role.moves)[:1]
+    harmless = tuple(_sample(dice, role.moves, kind) for kind in ("stage", "look", "digest") if kind in role.moves)[:1]
+    bent = [dice.bent([report["kind"], *report.get("arguments", ())]), None] if lines else dice.bent(report)
+    seed = dice.randrange(2**32)
     endings = [
-        Ending(name="a report", then="report", messages=(report,)),
-        Ending(name="a bent report", then="report", text=json.dumps(dice.bent(report))),
+        Ending(name="a report", then="report", messages=(report,), seed=seed),
+        Ending(name="a bent report", then="report", text=json.dumps(bent), seed=seed),
         Ending(name="a malformed message", then="be ended", text=dice.choice(_MALFORMED), messages=late),
-        Ending(name="another job's message", then="be ended", messages=(sample(*dice.choice(foreign)), *late)),
+        Ending(name="another job's message", then="be ended", messages=(_another_jobs(dice, role, others), *late)),
         Ending(name="half a frame", then=dice.choice(("exit", "stall")), text='\0\0\1\0{"kind": ', framed=False),
     ]
     endings += [*endings[:2], endings[3]]
@@ -170,5 +185,5 @@ def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lin
         endings.append(Ending(name="a flood, never read", then="stall", messages=harmless, times=2_000))
     if resumes:
         endings.append(Ending(name="the real process", then="carry on"))
-        endings += [Ending(name="the real process, bent", then="bend", seed=dice.randrange(2**32))] * 3
+        endings += [Ending(name="the real process, bent", then="bend", seed=seed)] * 3
     return dice.choice(endings)

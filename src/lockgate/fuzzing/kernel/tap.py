@@ -14,8 +14,13 @@ from typing import Any
 
 NAME = "lockgate.fuzzing.kernel.tap"
 SOCKET = "tap"
-_CHANNELS = {"lockgate.workers.template": 0, "lockgate.workers.keeper.template": 1}
-"""Which of the descriptors in a template's order is the channel."""
+KEEPER, KEEPERS_WARDEN, WARDEN = "keeper", "keeper's warden", "program's warden"
+_CHANNELS: dict[str, tuple[str | None, ...]] = {
+    "lockgate.workers.template": (None,),
+    "lockgate.workers.keeper.template": (KEEPERS_WARDEN, KEEPER),
+    "lockgate.sandbox.warden.template": (WARDEN,),
+}
+"""Whose channels the first descriptors of a template's order are. A worker's order says that itself."""
 
 
 def address(folder: int) -> str:
@@ -37,18 +42,18 @@ def _in_kernel(home: str) -> None:
     subprocess.Popen = Tapped  # type: ignore[misc,assignment]
 
 
-def _in_template(home: str, index: int) -> None:
+def _in_template(home: str, processes: tuple[str | None, ...]) -> None:
     fuzzer, receive = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET), socket.recv_fds
     fuzzer.connect(address(folder := os.open(home, os.O_PATH)))
     os.close(folder)
 
     def tapped(*arguments: Any) -> Any:
         order, descriptors, *rest = receive(*arguments)
-        if descriptors:
-            near, far = socket.socketpair()
-            with near:
-                socket.send_fds(fuzzer, [order], [descriptors[index], near.fileno()])
-            os.close(descriptors[index])
+        for index, process in enumerate(processes if descriptors else ()):
+            with socket.socket(fileno=descriptors[index]) as kernel:
+                near, far = socket.socketpair(type=kernel.type)
+                with near:
+                    socket.send_fds(fuzzer, [process.encode() if process else order], [kernel.fileno(), near.fileno()])
             descriptors[index] = far.detach()
         return order, descriptors, *rest
 

@@ -13,12 +13,12 @@ from lockgate.capabilities.values import first_fault
 from lockgate.client import LockgateError, UsageError
 from lockgate.fuzzing.findings import Case, Finding, require
 from lockgate.fuzzing.kernel import scripts
-from lockgate.fuzzing.kernel.channels import KEEPER
+from lockgate.fuzzing.kernel.channels import IN_LINES
 from lockgate.fuzzing.kernel.conversation import PATIENCE, Names
 from lockgate.fuzzing.kernel.playing import Play, Setup
 from lockgate.fuzzing.kernel.scenes import SCENES
 from lockgate.fuzzing.kernel.scratch import Scratch, scratch_kernel
-from lockgate.fuzzing.kernel.scripts import Dice, Message
+from lockgate.fuzzing.kernel.scripts import Dice, Ending, Message
 from lockgate.fuzzing.kernel.shape import Shape
 from lockgate.fuzzing.kernel.world import World, scratch_world
 
@@ -40,8 +40,9 @@ def case_of(seed: int, scenes: Sequence[str] = tuple(SCENES)) -> Case:
         level=dice.choice(scene.levels),
         audience=dice.choice(scene.audiences),
         burst=dice.pick(1, 8, 32, 32) if len(steps) < 500 else 32,
-        ending=scripts.ending(dice, scene.role, _ROLES, resumes=scene.resumes, lines=scene.process == KEEPER),
+        ending=scripts.ending(dice, scene.role, _ROLES, resumes=scene.resumes, lines=scene.process in IN_LINES),
     )
+    steps += scripts.violations(dice, scene.role, _ROLES, scene.weight)
     return Case.model_construct(setup=setup.model_dump(mode="json"), steps=cast(tuple[JsonValue, ...], tuple(steps)))
 
 
@@ -57,11 +58,20 @@ class KernelTarget:
         return case_of(seed, self._scenes)
 
     async def run(self, case: Case, counts: Counter[str]) -> None:
-        scratch, setup = self._scratch, _setup_of(case)
+        setup, steps = _setup_of(case), cast(Sequence[Message], case.steps)
+        if not await self._play(setup, [step for step in steps if "_violation" not in step], counts):
+            return
+        for step in (step for step in steps if "_violation" in step):
+            ending = Ending(name=str(step["_violation"]), then="be ended", messages=(step,))
+            await self._play(setup.model_copy(update={"ending": ending}), (), counts)
+
+    async def _play(self, setup: Setup, steps: Sequence[Message], counts: Counter[str]) -> bool:
+        """Whether the scene came to its process."""
+        scratch = self._scratch
         play, scratch.overheard = Play(scratch, setup, Names(_names(scratch.world) | self._left)), None
         try:
             with trio.move_on_after(SECONDS_FOR_A_CASE) as limit:
-                await play.run(cast(Sequence[Message], case.steps))
+                await play.run(steps)
             require(not limit.cancelled_caught, "the kernel hung", f"in the scene {setup.scene!r}")
         except* LockgateError as group:
             await trio.sleep(1)  # A kernel that is stopping closes its channels first.
@@ -75,11 +85,12 @@ class KernelTarget:
             raise scratch.overheard
         if play.reached:
             self.answered[setup.scene] += play.answered
-            return
+            return True
         counts["skipped"] += 1
         if setup.scene not in self._unreached:
             self._unreached.add(setup.scene)
             self._on_unreached(setup.scene, str(getattr(play.outcome, "text", play.outcome or "")))
+        return False
 
     async def _recover(self, play: Play) -> None:
         stale = {name.replace("foreign", "stale"): one for name, one in play.names.items() if "foreign" in name}
