@@ -83,6 +83,9 @@ async def answer(kernel: Kernel, front: Front, command: Answer) -> None:
     if passed_on:
         await front.emit(Withdrawn(id=id))
         return
+    if kernel.store.held.passed_on(id):
+        with kernel.sessions.exclusive(session_id):  # The run that was left an answer may be in this kernel.
+            pass
     with kernel.sessions.use(session_id) as session:
         await _give_to_gate(Context(kernel, session, front, may_stand=command.choice not in ("no", "once")), command)
 

@@ -183,3 +183,28 @@ async def test_a_long_report_is_read_whole(task):
     (report,) = await rows(session, "report")
     assert set(report.detail) == {"event", "id", "job", "resumed", "outcome"}
     assert report.detail["outcome"]["answer"] == "é" * 40_000
+
+
+@pytest.mark.parametrize("second", ["once", "no"])
+async def test_an_answer_that_is_left_for_a_run_is_not_overtaken_by_a_second(task, site, page, second):
+    """`lockgate serve` runs jobs and takes answers in one kernel, where no lock keeps the two apart."""
+    busy, answered = threading.Event(), threading.Event()
+    slow = site.serve("/slow", lambda request: busy.set() or str(answered.wait(60)))
+    policy = 'judge.enabled = false\nrules = [{ verdict = "ask", tool = "list_files" }]\n'
+    session = await task([LOOK, fetch(slow), "Finished."], policy)
+
+    async def answer():
+        await trio.to_thread.run_sync(busy.wait)
+        (ask,) = await held_by(session)
+        try:
+            assert await session.kernel.answer(ask.id, "once") is None
+            with pytest.raises(lockgate.LockgateError, match="in use"):
+                await session.kernel._connection.collect(Answer(id=ask.id, choice=second), Value)
+        finally:
+            answered.set()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(answer)
+        outcome = await session.run(f"Look around, and read {slow}")
+    assert (outcome.status, outcome.held) == ("done", ())
+    assert session.agent.requests[-1].text.count("it has been run") == 1
