@@ -23,7 +23,8 @@ _SETTINGS = """
 """
 _HARDWARE = "/sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /dev/random /dev/urandom"
 
-WITHHELD = ("/etc/gitconfig", "/etc/mavenrc", "/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml")
+_OF_BASH = ("/etc/profile", "/etc/bash.bashrc")
+WITHHELD = (*_OF_BASH, "/etc/gitconfig", "/etc/mavenrc", "/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml")
 """These may hold credentials, and tools stop at settings that they can see and cannot read. So they read as empty."""
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty")

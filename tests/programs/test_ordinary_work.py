@@ -135,3 +135,9 @@ async def test_the_systems_settings_that_may_hold_credentials_read_as_empty(box)
 async def test_with_namespaces_the_temporary_folder_leaves_room_for_a_browsers_socket(box):
     ran = await box.run_program(Program(argv=("sh", "-c", 'touch "$TMPDIR/a" && printf %s "$TMPDIR"')))
     assert ran.code == 0 and (len(ran.out) <= 62 or not box.namespaces)
+
+
+@pytest.mark.parametrize("option", ["--login", "-i"])
+async def test_bash_starts_without_complaint_about_its_settings(box, option):
+    ran = await box.run(["bash", option, "-c", "echo hello"])
+    assert ran.out == "hello\n" and "Permission denied" not in ran.err
