@@ -70,6 +70,14 @@ class GiveUp(Value):
     deliver: Deliver
 
 
+class NoteUndo(Value):
+    """Have the session's agent told, at its next turn, that the person has undone some of its work."""
+
+    kind: Literal["note_undo"] = "note_undo"
+    session: str
+    last_turn: bool
+
+
 class Call(Value):
     kind: Literal["call"] = "call"
     session: str
@@ -178,6 +186,7 @@ Command = (
     | OpenSession
     | Run
     | GiveUp
+    | NoteUndo
     | Call
     | Exec
     | Answer

@@ -65,7 +65,7 @@ class OpenSession(Value):
 
 class ForGate(Value):
     model_config = ConfigDict(extra="allow")
-    kind: Literal["call", "list_tools", "ask_judge", "give_up"]
+    kind: Literal["call", "list_tools", "ask_judge", "give_up", "note_undo"]
     session: str
 
 

@@ -208,3 +208,36 @@ async def test_an_answer_that_is_left_for_a_run_is_not_overtaken_by_a_second(tas
         outcome = await session.run(f"Look around, and read {slow}")
     assert (outcome.status, outcome.held) == ("done", ())
     assert session.agent.requests[-1].text.count("it has been run") == 1
+
+
+@pytest.mark.parametrize(("last_turn", "told"), [(True, "in your last turn"), (False, "made in this session")])
+async def test_the_agent_hears_once_of_an_undo(task, folder, last_turn, told):
+    write = Turn(calls=[Call("write_file", {"path": "new.md", "content": "text"})])
+    session = await task([write, "Wrote it.", "I see.", "Bye."], "", grants=[f"write:{folder}"])
+    await session.run("Write it")
+    for undone in (["removed"], []):
+        assert [one.outcome for one in await session.kernel.undo(session.id, last_turn=last_turn)] == undone
+    for message in ("Well?", "Thanks"):
+        await session.run(message)
+        text = session.agent.requests[-1].text
+        assert text.count("The person has undone") == 1 and text.index(told) < text.index("Well?")
+
+
+async def test_a_parent_hears_of_an_undo_of_its_delegates_work(task, folder):
+    delegate = Turn(calls=[Call("delegate", {"task": "Write it", "grants": [f"write:{folder}"]})])
+    write = Turn(calls=[Call("write_file", {"path": "new.md", "content": "text"})])
+    session = await task([delegate, write, "Wrote it.", "It did.", "I see."], "", grants=[f"write:{folder}"])
+    await session.run("Have it written")
+    await session.kernel.undo()
+    await session.run("Well?")
+    assert "The person has undone" in session.agent.requests[-1].text
+
+
+async def test_an_undo_that_took_nothing_back_is_not_told(task, folder):
+    write = Turn(calls=[Call("write_file", {"path": "new.md", "content": "text"})])
+    session = await task([write, "Wrote it.", "Still there."], "", grants=[f"write:{folder}"])
+    await session.run("Write it")
+    (folder / "new.md").write_text("The person's own.")
+    assert [one.outcome for one in await session.kernel.undo(session.id)] == ["kept"]
+    await session.run("Well?")
+    assert "undone" not in session.agent.requests[-1].text

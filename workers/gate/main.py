@@ -33,6 +33,7 @@ COMMANDS: Mapping[type[Value], Callable[[Context, Any], Awaitable[Value | None]]
     commands.Exec: guest.host,
     commands.Answer: working.answer,
     commands.GiveUp: working.give_up,
+    commands.NoteUndo: working.note_undo,
     commands.ListTools: working.list_tools,
     commands.AskJudge: working.ask_judge,
     commands.ListReach: inventory.list_reach,

@@ -1,10 +1,13 @@
-"""What came of a session's held calls, kept until its agent has been told."""
+"""What came of a session's held calls, and each undo of its work, kept until its agent has been told."""
 
 from typing import Literal
 
 from lockgate.capabilities.blobs import BlobStore
 from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
+
+UNDO_PREFIX = "undo-"
+"""Starts the id of an undo. Any other id is a call's."""
 
 
 class Settled(Value):

@@ -1,10 +1,11 @@
 """What a session has changed, where its last turn began, and whether a prompt's file is still as it was."""
 
+import contextlib
 import os
 
 from lockgate.capabilities import commands
 from lockgate.capabilities.diffs import Compared, FileChange, file_change
-from lockgate.capabilities.events import Ask, LedgerPage, Reported, Undone
+from lockgate.capabilities.events import Ask, LedgerPage, Reported, SessionInfo, Undone
 from lockgate.capabilities.values import Value
 from lockgate.client.connection import Connection, LockgateError, build, decoded, first_part, for_reader
 
@@ -37,6 +38,16 @@ async def last_turn(connection: Connection, session: str) -> int:
         if len(entries) < _ROWS_AT_ONCE:
             return 0
         before = entries[0].row.seq
+
+
+async def tell_agent_of_undo(connection: Connection, writer: str, *, last_turn: bool) -> None:
+    """That of the task which `writer` is part of. An undo works under a broken policy too, where this cannot."""
+    with contextlib.suppress(LockgateError):
+        (info,) = await connection.collect(for_reader(commands.ListSessions(limit=1, session=writer)), SessionInfo)
+        if info.parent is not None:
+            await tell_agent_of_undo(connection, info.parent, last_turn=last_turn)
+        elif info.task and info.actor not in ("exec", "gateway"):
+            await connection.collect(commands.NoteUndo(session=info.session, last_turn=last_turn), Value)
 
 
 def as_of_now(ask: Ask) -> Ask:

@@ -238,12 +238,16 @@ class Kernel:
 
         A file that has changed since is kept, unless `force` is given. What is replaced is set aside first.
         With `last_turn`, only what the named session changed since the person's latest message goes back.
+        The agent is told at the session's next turn.
         """
         if last_turn and session is None:
             raise UsageError("name the session whose last turn is to be undone")
         after = await changes.last_turn(self._connection, session) if last_turn and session else 0
         command = build(commands.Undo, session=session, force=force, after=after)
-        return await self._connection.collect(command, events.Undone)
+        undone = await self._connection.collect(command, events.Undone)
+        if writer := next((one.session for one in undone if one.outcome != "kept"), None):
+            await changes.tell_agent_of_undo(self._connection, writer, last_turn=last_turn)
+        return undone
 
     async def changes(self, session: str, *, last_turn: bool = False) -> list[FileChange]:
         """Each file that a session changed, from before it did to the file as it is now."""

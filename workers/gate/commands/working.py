@@ -13,12 +13,13 @@ from lockgate.workers.gate.context import Context, Task
 from lockgate.workers.gate.runs.delegation import delegate
 from lockgate.workers.gate.runs.ending import end_run
 from lockgate.workers.gate.runs.run import perform_run
-from lockgate.workers.gate.runs.settling import settle, untold
+from lockgate.workers.gate.runs.settling import has_untold_answer, settle
+from lockgate.workers.gate.settled import UNDO_PREFIX, Settled
 
 
 async def run(context: Context, command: commands.Run) -> None:
     context.attended, context.audience = command.attended, context.session.record.audience
-    if command.news or not command.only_for_news or untold(context):
+    if command.news or not command.only_for_news or has_untold_answer(context):
         await perform_run(context, command, delegate)
 
 
@@ -29,6 +30,13 @@ async def give_up(context: Context, command: commands.GiveUp) -> None:
         session.write("run", {"call": id, "policy": context.policy.digest}, {"task": command.task[:2_000]})
         session.note(begin=id, status="running", task=command.task[:200])
     await context.front.emit(end_run(context, id, "failed", None, command.reason, resumed=not command.task))
+
+
+async def note_undo(context: Context, command: commands.NoteUndo) -> None:
+    """It names no path, since a delegate may have chosen one under a label that this session does not have."""
+    what = "what you changed in your last turn" if command.last_turn else "changes that were made in this session"
+    text = f"The person has undone {what}. Look again before you rely on any of that, and redo it only if asked to."
+    context.kernel.settled.keep(context.session.id, UNDO_PREFIX + new_id(), Settled(text=text))
 
 
 async def call(context: Context, command: commands.Call) -> None:

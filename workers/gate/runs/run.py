@@ -45,7 +45,7 @@ from lockgate.workers.gate.runs.names import named_contacts
 from lockgate.workers.gate.runs.notes import briefing_on, dictated_notes
 from lockgate.workers.gate.runs.planning import make_plan
 from lockgate.workers.gate.runs.release import LiveText, Withheld, release
-from lockgate.workers.gate.runs.settling import Answers, untold
+from lockgate.workers.gate.runs.settling import Answers, has_untold_answer
 
 MAX_RESULTS = 2 * MAX_RESULT
 """Characters in the results of one batch of calls, which must fit in one frame."""
@@ -224,7 +224,7 @@ def _begin(
 ) -> Rose | None:
     session, policy = context.session, context.policy
     goes_on = said is None and not command.compact and session.record.parent is None
-    goes_on = goes_on and bool(command.news or untold(context))
+    goes_on = goes_on and bool(command.news or has_untold_answer(context))
     with session.change():
         given: JsonObject = {"notes": [*notes]} if notes else {}
         session.write("run", {"call": id, "policy": policy.digest}, {"task": order.task, **given})

@@ -27,7 +27,7 @@ from lockgate.workers.gate.calls.judge_case import Reading
 from lockgate.workers.gate.calls.perform import Delegate, call_tools
 from lockgate.workers.gate.calls.remote_loads import approved_by
 from lockgate.workers.gate.context import Context, Spending, Task
-from lockgate.workers.gate.settled import Settled
+from lockgate.workers.gate.settled import UNDO_PREFIX, Settled
 
 SECONDS_BETWEEN_LOOKS = 0.2
 MAX_AT_ONCE = 2 * settling.MAX_NEWS
@@ -87,7 +87,11 @@ def _keep(context: Context, held: Held, text: str) -> None:
         context.kernel.settled.keep(context.session.id, held.ask.id, settled)
 
 
-def untold(context: Context) -> list[str]:
+def has_untold_answer(context: Context) -> bool:
+    return any(not id.startswith(UNDO_PREFIX) for id in _untold(context))
+
+
+def _untold(context: Context) -> list[str]:
     return [id for id in context.kernel.settled.ids(context.session.id) if id not in context.session.memory.settling]
 
 
@@ -153,7 +157,7 @@ class Answers:
         if not self._look_for_news:
             return ""
         self._look_for_news = False
-        for id in untold(context):
+        for id in _untold(context):
             if id in self._told or (settled := context.kernel.settled.get(id)) is None:
                 continue
             if sum(map(len, texts)) + len(settled.text) > MAX_AT_ONCE:
