@@ -26,8 +26,8 @@ QUERIES = {
     "ledger backwards": f"SELECT seq {_ROWS} ORDER BY seq DESC LIMIT 1 OFFSET ?4",
     "ledger": f"SELECT {_COLUMNS} {_ROWS} AND seq > ?4 ORDER BY seq LIMIT 100",
     "searched": """
-        SELECT session, seq, CAST(sealed AS BLOB) FROM ledger WHERE session = ? AND seq > ?
-        AND kind IN ('run', 'decision', 'label', 'set-aside') ORDER BY seq LIMIT 100
+        SELECT session, seq, CAST(sealed AS BLOB) FROM ledger WHERE session IN (SELECT value FROM json_each(?))
+        AND seq > ? AND kind IN ('run', 'decision', 'label', 'set-aside') ORDER BY session, seq LIMIT 100
     """,
     "decisions": f"""
         SELECT {_COLUMNS} FROM ledger WHERE kind = 'decision' AND {_CALL} >= ? AND {_CALL} < ?

@@ -87,6 +87,22 @@ async def test_sessions_can_be_searched_and_filtered(open_session, configure, fo
     assert await found(offset=1) == (await found())[1:]
 
 
+async def test_a_search_reads_past_a_page_of_rows_and_keeps_sessions_apart(open_session, configure, folder):
+    words = {"Straße": 70, 'say"so': 130, "back\\slash": 70, "Plain": 0}
+    sessions = {word: await open_session() for word in words}
+    for word, session in sessions.items():
+        for path in [f"first-of-{session.id}", *["filler"] * words[word], word]:
+            await session.call("no_such_tool", path=path)
+
+    async def found(search):
+        return [one.session for one in await configure("").sessions(search=f"{folder} {search}")]
+
+    for word, session in sessions.items():
+        assert await found(word.upper()) == await found(f"{word} first-of-{session.id}") == [session.id]
+    assert await found("no_such_tool") == [session.id for session in reversed(sessions.values())]
+    assert await found("Straße Plain") == await found("arguments") == []
+
+
 async def test_a_draft_policy_shows_what_it_would_flip_and_changes_nothing(configure, site):
     web = f'web.hosts = ["{site.host}"]\n'
     kernel = configure(web)

@@ -33,7 +33,7 @@ from lockgate.capabilities.values import Value
 from lockgate.workers import blobs
 from lockgate.workers.channel import Channel
 from lockgate.workers.reader.history import History, Unreadable
-from lockgate.workers.reader.search import mentions
+from lockgate.workers.reader.search import mentioning
 from lockgate.workers.reader.sessions import held_by_session, session_infos, status_now
 
 PAGE = 100
@@ -53,8 +53,7 @@ def list_sessions(history: History, command: commands.ListSessions) -> Iterable[
     start, end = command.offset, command.offset + command.limit
     if not (words := set(command.search.casefold().split())):
         return session_infos(history, ids[start:end], held)
-    matching = (info for info in session_infos(history, ids, held) if mentions(history, info, words))
-    return itertools.islice(matching, start, end)
+    return itertools.islice(mentioning(history, session_infos(history, ids, held), words), start, end)
 
 
 def look(history: History, command: commands.Look) -> Iterator[Overview]:

@@ -1,5 +1,6 @@
-"""Whether a session mentions some words. There is no index, since one would outlive a forgotten session's key."""
+"""Which sessions mention some words. There is no index, since one would outlive a forgotten session's key."""
 
+import itertools
 import json
 from collections.abc import Iterator
 
@@ -15,23 +16,49 @@ _OF_A_HANDLE = ("kind", "level")
 """These say nothing of where it leads."""
 
 
-def mentions(history: History, info: SessionInfo, words: set[str]) -> bool:
-    """All of them, in any places. The ledger is read only as far as needed."""
-    for text in map(str.casefold, _texts(history, info)):
-        if not (words := {word for word in words if word not in text}):
-            return True
-    return False
+def mentioning(history: History, infos: Iterator[SessionInfo], words: set[str]) -> Iterator[SessionInfo]:
+    """Those that have all of the words, in any places. A session's rows are read only until it has."""
+    while batch := list(itertools.islice(infos, _PAGE)):
+        missing = {info.session: _not_in(_summary(info), words) for info in batch}
+        _search_ledger(history, missing, sorted(info.session for info in batch if not info.forgotten))
+        yield from (info for info in batch if not missing[info.session])
 
 
-def _texts(history: History, info: SessionInfo) -> Iterator[str]:
+def _summary(info: SessionInfo) -> str:
     sources = (source.name for source in info.label.sources)
-    yield " ".join([info.session, info.task, info.folder, info.actor, *info.label.topics, *sources])
-    after, more = 0, not info.forgotten
-    while more and (page := history.select("searched", info.session, after, unseal=True)):
-        details = (json.loads(text) for *_, text in page if text)
-        found = ((detail[key], key) for detail in details for key in _SEARCHED if key in detail)
-        yield " ".join(text for value, key in found for text in _strings(value, key))
-        after, more = page[-1][1], len(page) == _PAGE
+    return " ".join([info.session, info.task, info.folder, info.actor, *info.label.topics, *sources])
+
+
+def _search_ledger(history: History, missing: dict[str, set[str]], sessions: list[str]) -> None:
+    """Takes each word that it finds out of `missing`. Short sessions share a page, since a request costs many rows."""
+    after = 0
+    while sessions := [one for one in sessions if missing[one]]:
+        asked = sessions[:1] if after else sessions
+        page = history.select("searched", json.dumps(asked), after, unseal=True)
+        for session, rows in itertools.groupby(page, lambda row: row[0]):
+            missing[session] = _not_in_details([row[-1] for row in rows if row[-1]], missing[session])
+        if len(page) < _PAGE:
+            sessions, after = sessions[len(asked) :], 0
+        else:
+            last, seq, *_ = page[-1]
+            sessions, after = sessions[sessions.index(last) :], seq if page[0][0] == last and missing[last] else 0
+
+
+def _not_in_details(texts: list[str], words: set[str]) -> set[str]:
+    """Parsing is most of the work. A word that plain ASCII JSON does not spell is in none of its strings."""
+    spelled = [json.dumps(word)[1:-1] for word in words]
+
+    def may_have_one(text: str) -> bool:
+        return "\\u" in text or not text.isascii() or any(map(text.lower().__contains__, spelled))
+
+    details = map(json.loads, filter(may_have_one, texts)) if may_have_one("".join(texts)) else ()
+    found = (text for detail in details for key in _SEARCHED for text in _strings(detail.get(key), key))
+    return _not_in(" ".join(found), words)
+
+
+def _not_in(text: str, words: set[str]) -> set[str]:
+    folded = text.casefold()
+    return {word for word in words if word not in folded}
 
 
 def _strings(value: JsonValue, of: str) -> Iterator[str]:
