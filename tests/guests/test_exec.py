@@ -253,3 +253,9 @@ def test_its_sessions_server_writes_the_folder_that_it_is_writing(person):
         assert person.run("exec", "--wait", "1s", *guest(source)).stdout == "two\n"
     person.run("undo")
     assert not {"mine", "its"} & {path.name for path in person.folder.iterdir()}
+
+
+def test_a_question_about_the_start_waits_though_it_names_no_destination(person):
+    person.write_policy('working_folder = "read"\nrules = [{ verdict = "ask", tool = "exec" }]\n[shell]\n')
+    done = person.run("exec", "--wait", "1s", "--", "echo", "started")
+    assert (done.returncode, done.stdout) == (125, "") and "waiting for you" in done.stderr

@@ -79,7 +79,7 @@ class Hosting:
             if prompt is not None:
                 await exchange.send(answer_to(ask, await prompt(ask)))
                 return
-            if not (ask.tool == "exec" and ask.destinations[0] in self.unasked):
+            if not (ask.tool == "exec" and ask.destinations and ask.destinations[0] in self.unasked):
                 await self._remind(ask)
             with contextlib.suppress(LockgateError):  # it has just been answered elsewhere
                 await self.kernel.answer(ask.id, "no")
