@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import sqlite3
 from typing import Any
 
 from lockgate.capabilities.failures import Failure
@@ -46,7 +47,12 @@ def select(store: Store, secrets: Secrets, request: Select) -> list[Any]:
     if request.query not in QUERIES:
         raise ProtocolError("there is no such query")
     query = QUERIES[request.query].format(session="session = ?1" if first else "?1 IS NULL")
-    rows, vault_of = store.database.all(query, *request.values), functools.cache(store.vault)
+    try:
+        rows, vault_of = store.database.all(query, *request.values), functools.cache(store.vault)
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", None) not in (None, "SQLITE_ERROR", "SQLITE_MISMATCH"):
+            raise  # The store is at fault, and not the reader.
+        raise ProtocolError("those values do not fit that query") from None
     if request.query not in _PURPOSES:
         return rows
 

@@ -63,6 +63,9 @@ ACTS = {
     "history.blobs.list('note')": "not part of its job",
     "history.blobs.body('transcript', '1')": "not part of its job",
     "history.select('DELETE FROM ledger')": "no such query",
+    "history.select('searched', 'not JSON', 0)": "do not fit",
+    "history.select('searched')": "do not fit",
+    "history.select('ledger backwards', None, None, 9, 'many')": "do not fit",
     "__import__('os')._exit(3)": "the worker",
 }
 

@@ -43,7 +43,7 @@ async def last_turn(connection: Connection, session: str) -> int:
 async def tell_agent_of_undo(connection: Connection, writer: str, *, last_turn: bool) -> None:
     """That of the task which `writer` is part of. An undo works under a broken policy too, where this cannot."""
     with contextlib.suppress(LockgateError):
-        (info,) = await connection.collect(for_reader(commands.ListSessions(limit=1, session=writer)), SessionInfo)
+        info = await connection.one(for_reader(commands.ListSessions(limit=1, session=writer)), SessionInfo)
         if info.parent is not None:
             await tell_agent_of_undo(connection, info.parent, last_turn=last_turn)
         elif info.task and info.actor not in ("exec", "gateway"):

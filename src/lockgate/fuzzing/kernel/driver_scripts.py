@@ -158,7 +158,7 @@ def _select(dice: Dice, has_sessions: bool = True) -> list[Message]:
         ("sessions", ['["<<session>>"]']),
         ("ledger", ["<<session>>", None, 2**62, 0]),
         ("ledger backwards", ["<<session>>", None, 2**62, 0]),
-        ("searched", ["<<other_session>>", 0]),
+        ("searched", ['["<<other_session>>"]', 0]),
         ("decisions", ["a", "a"]),
         ("session ids", [None, 0, "<<session>>", None]),
         *[("find session", ["<<session>>"])] * has_sessions,  # One that is not found ends the job.
@@ -180,6 +180,7 @@ _READERS_OFFENCES: tuple[Message, ...] = (
     {"kind": "remove", "of": "held", "name": "1"},
     {"kind": "list_blobs", "of": "transcript"},
     {"kind": "select", "query": "SELECT 1", "values": []},
+    {"kind": "select", "query": "sessions", "values": ["["]},
 )
 _ANSWERS = {"of": ("standing", "old-standing"), "name": ("old", "missing", "<<known>>")}
 _OLD_ANSWERS: Moves = {
