@@ -166,6 +166,12 @@ async def test_an_expired_call_cannot_be_approved(task, site, page, front_end_ch
     assert "Nobody answered in time" in session.agent.requests[-1].text
 
 
+async def test_an_approval_at_a_prompt_that_has_expired_is_not_called_a_refusal(task, site, page):
+    session = await task([], f'approvals.expire_after = "0.001s"\n{ASKING}', on_ask=lambda ask: True)
+    result = await session.call("fetch", url=page)
+    assert (result.verdict, result.rule, site.paths) == ("deny", "expired", [])
+
+
 async def test_a_task_that_cannot_go_on_is_reported_as_failed(task, open_session, model, site, page):
     session, ended = await task([fetch(page), "Waiting."], job="keyless"), []
     (id,) = (await session.run("When does it open?", deliver="channel")).held

@@ -13,6 +13,7 @@ from lockgate.capabilities.failures import Misuse
 from lockgate.capabilities.fields import MASK
 from lockgate.capabilities.gating import Survey, Surveyed
 from lockgate.capabilities.relayed import ToolCall
+from lockgate.capabilities.stored.held import has_expired
 from lockgate.capabilities.stored.record import new_id
 from lockgate.workers.gate.apply import Closed
 from lockgate.workers.gate.calls import approvals, errand_calls
@@ -35,6 +36,7 @@ _SPENT = Ruling("deny", "budget", "The run has made all its calls; resume it, or
 _SECRET = Ruling("deny", "secret", "The call holds a secret, and secrets never leave the kernel.")
 _NOT_THE_ITEM = Ruling("deny", "arguments", 'An errand can name only the item that it was given, as "item".')
 _REFUSED = Ruling("deny", "refused", "You refused this call.")
+_EXPIRED = Ruling("deny", "expired", "Nobody answered in time.")
 
 
 async def admit(
@@ -89,7 +91,7 @@ async def admit(
         asked = True
         if not approvals.accept(context, held, await approvals.wait_for_answer(context, upcoming.with_others(held))):
             with context.session.change():
-                decision = record_call(context, id, call, plan, _REFUSED)
+                decision = record_call(context, id, call, plan, _EXPIRED if has_expired(held.ask) else _REFUSED)
                 if plan is not None:
                     _leave_to_the_person(context, plan.request)
             await context.announce(decision)

@@ -16,7 +16,7 @@ from lockgate.capabilities.labels import ANY, Label
 from lockgate.capabilities.links import links_in
 from lockgate.capabilities.proxying import ConnectionScope
 from lockgate.capabilities.relayed import ToolCall
-from lockgate.capabilities.stored.held import Held
+from lockgate.capabilities.stored.held import Held, has_expired
 from lockgate.capabilities.urls import HostPattern
 from lockgate.workers.gate.apply import Decided
 from lockgate.workers.gate.calls import approvals
@@ -116,7 +116,7 @@ class Connections:
         self._approver_of_call, self._one_question = approver_of_call, trio.Lock()
         self._approved: dict[str, tuple[str, Label]] = {}
         """By destination, as a prompt lists it: who approved it for this command, and for what label."""
-        self._refused: set[str] = set()
+        self._refused: dict[str, Ruling] = {}
         self._unanswered: dict[str, Destination] = {}
         self._judged: set[str] = set()
         held, plan = context.answered, self._plan
@@ -151,7 +151,7 @@ class Connections:
             ruling, destination = connection.ruling, connection.request.destinations[0]
             name = destination.in_full
             if name in self._refused:
-                return Ruling("deny", "refused", f"You refused this command's connection to {name}.")
+                return self._refused[name]
             if len(self._refused) + len(self._unanswered.keys() - {name}) >= MAX_UNAPPROVED:
                 return ruling
             if ruling.for_judge and context.has_judge and not connection.to_anyone and name not in self._judged:
@@ -187,7 +187,9 @@ class Connections:
         if approvals.accept(context, held, answer):
             self._approved[name] = "person", held.label
         else:
-            self._refused.add(name)
+            late = f"Nobody answered in time about this command's connection to {name}."
+            refused = Ruling("deny", "refused", f"You refused this command's connection to {name}.")
+            self._refused[name] = Ruling("deny", "expired", late) if has_expired(held.ask) else refused
         with context.session.change():  # the answer is for this command, and admits no later one
             context.apply(Decided(connection.request, allowed=False))
 
