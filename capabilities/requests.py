@@ -78,6 +78,8 @@ class OpenFile(Value):
     kind: Literal["open_file"] = "open_file"
     handle: Handle
     path: RelativePath = ""
+    plain: bool = False
+    """As in `Read`."""
 
 
 class ListFolder(Value):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 
 from lockgate.capabilities.frames import Codec, ProtocolError
 from lockgate.capabilities.replies import PLAIN_CHUNK, Chunk
-from lockgate.capabilities.requests import FROM_WORKER, Failed, Read, Report
+from lockgate.capabilities.requests import FROM_WORKER, Failed, OpenFile, Read, Report
 from lockgate.capabilities.values import Value
 from lockgate.kernel.worker import Worker
 
@@ -38,7 +38,7 @@ async def converse(
             if isinstance(message, Report) or answer is None:
                 raise ProtocolError(f"{message.kind} is not part of its job")
             reply = await answer(message)
-            if isinstance(message, Read) and message.plain and isinstance(reply, Chunk):
+            if isinstance(message, Read | OpenFile) and message.plain and isinstance(reply, Chunk):
                 await worker.wire.send_plain(PLAIN_CHUNK.pack(reply.stream, reply.last), reply.data)
             else:
                 await worker.wire.send(reply)

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar, get_args
 from lockgate.capabilities.frames import HEADER, PIECE, Codec, FrameDecoder, ProtocolError, codec_of, encode
 from lockgate.capabilities.relayed import ORDERS, Order
 from lockgate.capabilities.replies import PLAIN_CHUNK, REPLIES, Cause, Chunk, Done, Refused, Reply
-from lockgate.capabilities.requests import CHUNK, Drive, Read, Stage
+from lockgate.capabilities.requests import CHUNK, Drive, OpenFile, Read, Stage
 from lockgate.capabilities.values import Value
 
 Expected = TypeVar("Expected", bound=Value)
@@ -93,7 +93,7 @@ class Channel:
 
     def _reply(self, request: Value, expected: type[Expected]) -> Expected | Refused:
         codec = REPLIES if expected in get_args(Reply) else codec_of(expected, Refused, most_values=None)
-        reply = (isinstance(request, Read) and self._plain_chunk()) or codec.decode(self._frame())
+        reply = (isinstance(request, Read | OpenFile) and self._plain_chunk()) or codec.decode(self._frame())
         if not isinstance(reply, (expected, Refused)):
             raise ProtocolError(f"{type(request).__name__} was answered with {type(reply).__name__}")
         return reply

@@ -27,7 +27,8 @@ from lockgate.workers.text import as_text
 
 
 def _open(link: Link, token: str, path: str) -> io.BufferedReader:
-    return io.BufferedReader(Stream(link, link.ask(OpenFile(handle=token, path=path), replies.Chunk), ahead=True))
+    first = link.ask(OpenFile(handle=token, path=path, plain=True), replies.Chunk)
+    return io.BufferedReader(Stream(link, first, ahead=True))
 
 
 class ReadableFile(Handle):
