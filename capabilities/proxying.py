@@ -93,7 +93,7 @@ class AskAsGuest(Value):
 
     kind: Literal["ask_as_guest"] = "ask_as_guest"
     api: ModelApi
-    betas: Annotated[str, Field(pattern=r"^[A-Za-z0-9_., -]{0,2000}$")] = ""
+    betas: Annotated[str, Field(max_length=2000, pattern=r"^[A-Za-z0-9_., -]*$")] = ""
 
 
 class HangUp(Value):

@@ -15,7 +15,7 @@ class RunCommand(Value):
 
     kind: Literal["run_command"] = "run_command"
     handle: Handle
-    folder: Annotated[str, Field(pattern=r"^[^\x00\n]{0,4096}$")] = ""
+    folder: Annotated[str, Field(max_length=4096, pattern=r"^[^\x00\n]*$")] = ""
     """Where it starts. With one, its output ends with the folder that it was left in."""
     seconds: Annotated[int, Field(ge=0)] = 0
     """Its time limit, in place of the policy's. In the background, how long to wait for its first output."""

@@ -51,11 +51,18 @@ def test_a_wheel_holds_every_module_and_data_file_and_nothing_else(tmp_path):
     assert {"LICENSE", "entry_points.txt"} <= {os.path.basename(name) for name in metadata}
 
 
+def sources_with(pattern):
+    root, folders = Path(__file__).parent.parent, ("capabilities", "kernel", "sandbox", "src", "workers")
+    files = [path for name in folders for path in (root / name).rglob("*.py")]
+    assert len(files) > 100
+    return [path for path in files if re.search(pattern, path.read_text())]
+
+
 def test_no_pattern_has_a_possessive_group():
     """Before Python 3.11.5, as on Debian 12, one can keep part of a repetition that failed. An atomic group cannot."""
-    root = Path(__file__).parent.parent
-    files = [
-        path for name in ("capabilities", "kernel", "sandbox", "src", "workers") for path in (root / name).rglob("*.py")
-    ]
-    possessive = re.compile(r"(?<![\\(])\)(?:[*+?]|\{[0-9,]+\})\+")
-    assert len(files) > 100 and [path for path in files if possessive.search(path.read_text())] == []
+    assert sources_with(r"(?<![\\(])\)(?:[*+?]|\{[0-9,]+\})\+") == []
+
+
+def test_no_field_counts_to_a_thousand_in_its_pattern():
+    """pydantic writes out each repetition, which can take megabytes in every process. `max_length` takes none."""
+    assert sources_with(r'pattern=r"[^"]*\{[0-9]*,?[0-9]{4,}\}') == []
