@@ -46,10 +46,10 @@ run: .venv/.installed
 	@$(BIN)/lockgate run $(ARGS) -- "$$TASK"
 
 test: .venv/.installed-test
-	$(BIN)/pytest -n 2 $(addprefix --ignore=,$(SLOW)) $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(addprefix --ignore=,$(SLOW)) $(ARGS)
 
 test-slow: .venv/.installed-test
-	$(BIN)/pytest -n 2 $(SLOW) $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(SLOW) $(ARGS)
 
 # These also need go, cargo, a JDK, mvn, gcc, cmake and chromium on the PATH.
 test-toolchains: .venv/.installed-test .venv/toolchains/.installed
