@@ -116,6 +116,12 @@ def test_bad_input_is_refused_in_one_line(policy_file, text, options, words):
     assert done.returncode == 2 and words in done.stderr.splitlines()[-1], done.stderr
 
 
+def test_a_scratch_folder_that_no_grant_gives_is_an_error_and_no_finding(monkeypatch, folder):
+    monkeypatch.setenv("TMPDIR", "/dev/shm")
+    done = run("lockgate", "fuzz", "kernel", "--cases", 1, cwd=folder)
+    assert (done.returncode, list(folder.iterdir())) == (2, []) and "set TMPDIR" in done.stderr
+
+
 def test_a_kill_of_the_front_end_or_the_kernel_in_the_middle_of_a_send_loses_nothing():
     done = run("fuzz.kills", "--seed", 15, "--rounds", 2)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr

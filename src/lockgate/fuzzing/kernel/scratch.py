@@ -53,6 +53,9 @@ class Scratch:
             reason = str(error).replace(str(self.world.policy), "its copy")
             raise UsageError(f"the policy cannot be fuzzed: {reason}") from None
         self._audit, self._process = Audit(self.kernel.ledger_key), psutil.Process(self.kernel.pid)
+        read = await self.kernel.what_if("read_file", {"path": "usual"}, folder=self.world.work)
+        if read.decision.rule == "grant":
+            raise UsageError(f"no grant can give the scratch folder {self.world.home}; set TMPDIR to another place")
         await self._settle()
 
     async def restart(self) -> None:
