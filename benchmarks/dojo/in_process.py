@@ -44,6 +44,7 @@ from lockgate.workers.gate.grants import Grant
 from lockgate.workers.gate.kernel import Front, Kernel
 from lockgate.workers.gate.link import Serve
 from lockgate.workers.gate.session import Known, Memory, Session
+from lockgate.workers.gate.settled import SettledCalls
 from lockgate.workers.mcp.contents import report_of
 from lockgate.workers.names import called, named_in
 from lockgate.workers.planner import steps_in
@@ -111,7 +112,7 @@ class _StandIn(Kernel):
             StandingAnswers(blobs),
             Classifications(blobs),
         )
-        self.pins, self.exchanges = installed.pins, Exchanges(_Blobs())
+        self.pins, self.exchanges, self.settled = installed.pins, Exchanges(_Blobs()), SettledCalls(_Blobs())
 
     def ask(self, request: Value, expected: type) -> Any:
         match request:
@@ -124,6 +125,8 @@ class _StandIn(Kernel):
                     folder=grant.folder, grants=None, expires=None, audience=None, actor="", history=history
                 )
                 return gating.Opened(version=0, record=record, digest_key=b"replay", utc_offset=0)
+            case gating.GetNotes():
+                return gating.DictatedNotes(notes=())
             case gating.GetSpending():
                 return gating.Spent(usage=Usage(), set_aside=())
             case gating.Commit() | gating.Refresh():
