@@ -13,7 +13,7 @@ from lockgate.sandbox.linux import libc, syscall
 # The `resource` module would stop this package from importing on Windows, where it must explain itself.
 _CPU, _FSIZE, _DATA, _CORE, _NOFILE, _MEMLOCK, _AS, _MSGQUEUE, _RTPRIO = 0, 1, 2, 4, 7, 8, 9, 12, 14
 _RLIMIT = struct.Struct("=QQ")
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ def _lower(resource: int, soft: int, hard: int) -> None:
 
 
 def share_one_heap() -> None:
-    """glibc reserves 64 MB of address space for each thread's heap, which would use up the memory limit."""
+    """glibc reserves 64 MB of address space for each thread's heap, which would use up the memory limit.
+
+    It is also told to keep a few megabytes that were freed, or each chunk of a stream would be mapped afresh.
+    """
     if hasattr(libc(), "mallopt"):
         libc().mallopt(_M_ARENA_MAX, 1)
+        libc().mallopt(_M_MMAP_THRESHOLD, 4 * 1024 * 1024)
+        libc().mallopt(_M_TRIM_THRESHOLD, 8 * 1024 * 1024)
