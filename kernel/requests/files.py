@@ -209,7 +209,7 @@ async def _permit_all(call: Call, claims: Claims, paths: list[str]) -> Permit:
     for path in paths:
         firsts.setdefault((deciding(path), stored.get(path)), path)
     # The person's rules go by the topics that have been read, so one more is decided after all the groups.
-    decided = (*firsts.values(), *paths[1:2] * call.order.every_use)
+    decided = [*firsts.values(), *paths[1:2]] if call.order.every_use else firsts.values()
     permits = [await _permit_read(call, claims, path) for path in decided]
     if permits[-1].grant.table is not grant.table:
         raise Refuse("failed", "the policy changed while those files were decided; try again")
