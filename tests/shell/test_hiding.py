@@ -49,6 +49,23 @@ async def test_a_copy_of_a_services_key_stays_unreadable(open_shell, folder, tmp
     await assert_unread(run, "settings.ini")
 
 
+async def test_what_changes_while_the_person_is_asked_is_judged_as_it_then_is(open_shell, folder):
+    """The folder is listed once before the prompt, for its size."""
+    for name, text in {"large": "x" * 2**21, "gains": "plain", "loses": KEY, "goes/.env": "A=1"}.items():
+        put(folder, name, text)
+
+    def change(ask):
+        for name, text in {"gains": KEY, "loses": "now ordinary", "new/notes": KEY}.items():
+            put(folder, name, text)
+        (folder / "goes").rename(folder / "moved")
+        return "once"
+
+    run = await open_shell("undo_mb = 1", on_ask=change)
+    result = await run("cat gains loses new/notes moved/.env")
+    assert "MARKER" not in result.text and "A=1" not in result.text
+    assert "now ordinary" in result.text and "each of 2 paths holds a private key" in result.text
+
+
 async def test_a_hidden_folder_cannot_be_moved_from_under_its_label(open_shell, folder):
     put(folder, "team/hr/pay", "MARKER")
     run = await open_shell(rest=f'[files.hr]\npath = "{folder}/team/hr"\naccess = "none"')

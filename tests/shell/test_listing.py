@@ -3,11 +3,13 @@
 import mmap
 import os
 import random
+import re
 import shutil
 
 import pytest
 
-from lockgate.workers.keeper import inotify, tree
+from lockgate.capabilities.guards import Guards
+from lockgate.workers.keeper import hiding, inotify, tree
 from lockgate.workers.keeper.listing import LOOKS_BEFORE_WATCHING, Listing
 from lockgate.workers.keeper.stamps import FileStamps, WatchedStamps
 
@@ -139,3 +141,22 @@ def test_a_stamp_holds_until_one_of_its_files_changes(folder, tmp_path, kind, ch
         "target": lambda: (tmp_path / "target").write_text("other"),
     }[change]()
     assert not stamps.holds() and not stamps.holds()
+
+
+def test_a_file_that_changes_after_the_kernel_has_read_it_is_read_again(listing, folder):
+    nothing, asked = re.compile("(?!)"), []
+    guards = Guards(private=(), identities=frozenset(), code=(), secret_looking=nothing, not_secret=(), autorun=nothing)
+    (folder / "same").write_text("ordinary")
+
+    def sift(files, meanwhile):
+        asked.append(sorted(map(os.path.basename, files)))
+        doubtful = [path for path in files if os.path.isdir(path) or "KEY" in (folder / path).read_text()]
+        if len(asked) == 1:
+            (folder / "a/b/file").write_text("-----BEGIN PRIVATE KEY-----\n" + "A" * 60)
+        meanwhile()
+        return doubtful
+
+    listing.refresh()
+    now, reasons = hiding.secrets_in(listing, guards, 0, sift)
+    assert len(asked) == 2 and asked[0] == ["file", "same"] and "file" in asked[1]
+    assert now == afresh(folder) and list(reasons) == [str(folder / "a/b/file")]

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import json
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,8 +84,11 @@ class Folders:
         look = Look(**given)
         roots, labelled = (*look.readable, *look.writable), frozenset(look.labelled)
         listings = {root: _listing(root, labelled, root in look.writable) for root in roots}
-        now = {root: listing.refresh() for root, listing in listings.items()}
-        hidden, in_history = _secrets(look, listings, now, functools.partial(self._kernel.ask, "changed"))
+        guards, now, reasons = _guards(look.guards), dict[str, Tree](), dict[str, dict[str, str]]()
+        for root in look.readable:
+            now[root], reasons[root] = hiding.secrets_in(listings[root], guards, look.spellings, self._sift)
+        now |= {root: listing.refresh() for root, listing in listings.items() if root not in now}
+        hidden, in_history = _secrets(look, now, reasons)
         terms, included = Terms(), frozenset[tuple[str, ...]]()
         if look.writable:
             found = _search(look, tuple(_summary(listings[root], now[root]).notable for root in listings))
@@ -101,15 +104,20 @@ class Folders:
             "terms": json.loads(terms.encode()),
         }
 
+    def _sift(self, files: list[str], meanwhile: Callable[[], object]) -> list[str]:
+        self._kernel.send("changed", files)
+        try:
+            meanwhile()
+        finally:
+            doubtful: list[str] = self._kernel.reply()
+        return doubtful
 
-def _secrets(
-    look: Look, listings: dict[str, Listing], now: dict[str, Tree], sift: hiding.Sift
-) -> tuple[dict[str, str], list[str]]:
+
+def _secrets(look: Look, now: dict[str, Tree], reasons: dict[str, dict[str, str]]) -> tuple[dict[str, str], list[str]]:
     """What to hide, and the secret-looking files that git's history shows anyway."""
     hidden, in_history = dict(look.labelled), list[str]()
     for root in look.readable:
-        reasons = hiding.secrets_in(listings[root], now[root], _guards(look.guards), look.spellings, sift)
-        for path, reason in reasons.items():
+        for path, reason in reasons[root].items():
             if reason not in hiding.ACCEPTABLE:
                 hidden[path] = reason
             elif shown := hiding.files_in_history(look.readable, path, now[root], look.edited):

@@ -6,6 +6,7 @@ that have changed. The kernel looks for those secrets in them, and says which ar
 """
 
 import contextlib
+import functools
 import os
 import re
 import stat
@@ -27,8 +28,8 @@ _PASSED_OVER = re.compile(r"/(?:node_modules|site-packages|dist-packages|__pycac
 # Files of these names usually hold only certificates or settings.
 _SECRET_ONLY_WITH = {".pem": rb"PRIVATE KEY", ".npmrc": rb"(?i)_auth|_password|key\s*=|://[^/\s]*@"}
 
-Sift = Callable[[list[str]], list[str]]
-"""Leaves out the files that were read and do not mention a private key."""
+Sift = Callable[[list[str], Callable[[], object]], list[str]]
+"""Leaves out the files that were read and do not mention a private key. It calls the function while they are read."""
 
 
 @dataclass(frozen=True)
@@ -42,23 +43,40 @@ class _Search:
 _LAST: "weakref.WeakKeyDictionary[Listing, _Search]" = weakref.WeakKeyDictionary()
 
 
-def secrets_in(listing: Listing, now: Tree, guards: Guards, spellings: int, sift: Sift) -> dict[str, str]:
-    """Each path, with words that complete "PATH ...". `sift` gets the files that have changed or gone."""
+def secrets_in(listing: Listing, guards: Guards, spellings: int, sift: Sift) -> tuple[Tree, dict[str, str]]:
+    """The folder as it is now, and each secret's path with words that complete "PATH ...".
+
+    It may have been listed already, for its size. The kernel then reads those files while it is listed again, and
+    afterwards whatever has changed in between. `sift` gets the files that have changed or gone.
+    """
     last = _LAST.get(listing)
     if last is None or (last.guards, last.spellings) != (guards, spellings):
         last = _Search(guards, spellings, {}, {})
+    refreshed = functools.cache(listing.refresh)
+    if listing.entries:
+        last = _LAST[listing] = _search(last, listing.root, listing.entries, sift, meanwhile=refreshed)
+    last = _LAST[listing] = _search(last, listing.root, refreshed(), sift, meanwhile=refreshed)
+    return last.searched, last.reasons
+
+
+def _search(last: _Search, root: str, now: Tree, sift: Sift, meanwhile: Callable[[], object]) -> _Search:
     differing, reasons = tree.differing(last.searched, now), dict(last.reasons)
     for path in differing if reasons else ():
         reasons.pop(path, None)
-    changed = [path for path in differing if not is_passed_over(listing.root, path)]
+    changed = [path for path in differing if not is_passed_over(root, path)]
     files = [path for path in changed if path in last.searched or path not in now or not now[path].is_folder]
-    doubtful = set(sift(files) if files else ())
-    for path in (path for path in changed if path in now):
-        ordinary = now[path].kind == "file" and path not in doubtful and not _has_secret_name(guards, path)
-        if not ordinary and (reason := _reason(guards, path, now[path])):
-            reasons[path] = reason
-    _LAST[listing] = _Search(guards, spellings, now, reasons)
-    return reasons
+
+    @functools.cache
+    def by_name() -> dict[str, str | None]:
+        present = (path for path in changed if path in now)
+        named = (path for path in present if now[path].kind != "file" or _has_secret_name(last.guards, path))
+        return {path: _reason(last.guards, path, now[path]) for path in named}
+
+    doubtful = sift(files, lambda: (meanwhile(), by_name())) if files else ()
+    unnamed = (path for path in doubtful if path in now and path not in by_name())
+    by_content = {path: _reason(last.guards, path, now[path]) for path in unnamed}
+    reasons |= {path: reason for path, reason in (by_name() | by_content).items() if reason}
+    return _Search(last.guards, last.spellings, now, reasons)
 
 
 def files_in_history(readable: Sequence[str], path: str, now: Tree, edited: dict[str, str]) -> list[str]:

@@ -19,7 +19,8 @@ class Listing:
     def __init__(self, root: str, skip: Chosen) -> None:
         self.root = root
         self._skip = skip
-        self._entries: Tree = {}
+        self.entries: Tree = {}
+        """As they were at the last refresh."""
         self._doubted: set[str] = set()
         self._inotify = inotify.Inotify()
         self._looks = 0
@@ -30,7 +31,7 @@ class Listing:
         with self._lock:
             self._hear()
             self._looks += 1
-            old, (starts, gone) = self._entries, self._stale()
+            old, (starts, gone) = self.entries, self._stale()
 
             def known(path: str) -> bool:
                 return self._skip(path) or (path in old and not (gone and tree.under(path, gone, self.root)))
@@ -40,13 +41,13 @@ class Listing:
             dropped = _with_contents(old, gone) - fresh.keys()
             if dropped or any(old.get(path) != entry for path, entry in fresh.items()):
                 tree.check_size(len(new := tree.Revised(old, fresh, dropped)))
-                self._entries = new
-            self._doubted = {path for path in (*self._doubted, *fresh) if path in self._entries}
-            return self._entries
+                self.entries = new
+            self._doubted = {path for path in (*self._doubted, *fresh) if path in self.entries}
+            return self.entries
 
     def _hear(self) -> None:
         heard = self._inotify.taken()
-        self._doubted.update(self._entries.keys() & heard if heard is not None else self._entries)
+        self._doubted.update(self.entries.keys() & heard if heard is not None else self.entries)
         # Nothing is reported when a folder above it moves.
         self._doubted.add(self.root)
 
@@ -54,7 +55,7 @@ class Listing:
         """Where to walk from, and the paths of which nothing that was known still holds."""
         starts, gone = {}, set[str]()
         for path in sorted(self._doubted):
-            old = self._entries.get(path)
+            old = self.entries.get(path)
             if (gone and tree.under(path, gone, self.root)) or (old and self._is_as_listed(path)):
                 continue
             try:
@@ -73,7 +74,7 @@ class Listing:
 
     def _is_as_listed(self, path: str) -> bool:
         """Asked only once the folders above it are known to be folders still, so no link is followed."""
-        entry = self._entries[path]
+        entry = self.entries[path]
         events = inotify.FOLDER if entry.kind == "folder" else inotify.FILE
         watched = self._looks > LOOKS_BEFORE_WATCHING and self._inotify.watch(path, events)
         try:
