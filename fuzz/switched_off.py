@@ -31,10 +31,13 @@ _HANDLES, _CALL, _GATES = "capabilities/handles.py", "kernel/call.py", "gate run
 _COMMITTING, _ASKING, _ACCESS = "kernel/gate/committing.py", "kernel/gate/asking.py", "kernel/store/access.py"
 _MODELS, _CALENDARS = "kernel/requests/models.py", "kernel/requests/calendars.py"
 _PROXYING, _PROXIES = "capabilities/proxying.py", "proxy exec-proxy"
+_FILES, _LOOKING, _WATCH = "kernel/requests/files.py", "kernel/programs/looking.py", "kernel/programs/watch.py"
+_MEMORY, _IMAP = "kernel/requests/memory.py", "kernel/requests/imap.py"
 _INTENT = """    if request.call not in context.intents:
         raise ProtocolError("that call has no intent on disk")
     context.intents.remove(request.call)
 """
+_UNDECIDED = 'self.claims, self.claims.scope); permit = __import__("dataclasses").replace(permit, use=use)'
 FAULTS = (
     Fault("handle-expiry", _HANDLES, "if now >= claims.expires:", "if False:", "tool"),
     Fault("handle-widening", _HANDLES, "not covers(parent.scope, scope) or ", "", "tool"),
@@ -76,6 +79,34 @@ FAULTS = (
     Fault("dot-stuffing", "kernel/brokers/mail/smtp.py", "in stuffed(message):", "in message:", "mail-composer"),
     Fault("reader-reads-only", "kernel/reader.py", "None, read=LISTED)", "None, write=LISTED)", "reader"),
     Fault("compiler-looks", "capabilities/compiling.py", " and _METADATA.search(path):", ":", "policy-compiler"),
+    Fault("path-in-handle", _FILES, "if not inside or ", "if ", "tool"),
+    Fault("write-needs-write", _FILES, " or not scope.write:", ":", "tool"),
+    Fault("private-keys", _FILES, "if PRIVATE_KEY.search(", "if False and PRIVATE_KEY.search(", "tool"),
+    Fault("listings-hide", _FILES, "if not hidden[group]:", "if True:", "tool"),
+    Fault("striking-batches", _FILES, "secrets.strike_bytes(data)", "data", "tool"),
+    Fault("label-of-writes", _FILES, "join(permit.label, left.label)", "join(*[Label(level='public')] * 2)", "tool"),
+    Fault("service-headers", "kernel/requests/services.py", "if name not in TOOL_HEADERS]", "if False]", "tool"),
+    Fault("label-of-services", "kernel/requests/services.py", "call.has_read(permit.bounds.label)", "pass", "tool"),
+    Fault("label-of-notes", _MEMORY, "call.has_read(labels[id])", "pass", "tool memory-driver"),
+    Fault("handles-end", "kernel/performing.py", "context.kernel.handles.revoke_call(call.id)", "pass", "tool"),
+    Fault("redirects", "kernel/requests/fetch.py", "self.claims, use, hop=hop)", _UNDECIDED, "fetch-driver"),
+    Fault("commands-hide-labels", _WATCH, "extent, seconds))", "extent, seconds) and {})", "shell-tool"),
+    Fault("commands-hide-secrets", _LOOKING, "dict.fromkeys(holders,", "dict.fromkeys((),", "shell-tool"),
+    Fault("out-of-turn", _COMMITTING, "    _check(context, request)\n", "", _GATES),
+    Fault("mail-access", "kernel/requests/mail.py", "scope.access not in accesses or ", "", "tool"),
+    Fault("notes-by-level", _MEMORY, " if not levels.above(label.level, highest)}", "}", "tool"),
+    Fault("notes-access", _MEMORY, ".scope != MemoryScope(write=write):", ".scope.kind != 'memory':", "tool"),
+    Fault("imap-blanks", _IMAP, "blank(server.unread, BLANK)", "spellings and server.unread", "imap-driver"),
+    Fault("label-of-calendars", _CALENDARS, "job.call.has_read(permit.bounds.label)", "pass", "calendar-driver"),
+    Fault("gate-answers", _ASKING, 'isinstance(request, Put) and request.of == "answer":', "False:", _GATES),
+    Fault("blob-kinds", _ACCESS, "if not (reads or ", "if not (True or ", "agent"),
+    Fault("plugin-granted", "kernel/starting.py", " or source.name not in context.last_grant().uses:", ":", _GATES),
+    Fault("text-for-prompts", _ASKING, "label, context.label.level), Spool()", "label, label.level), Spool()", _GATES),
+    Fault("one-place", "kernel/programs/proxy.py", "if self._scope is not None:\n", "if False:\n", _PROXIES),
+    Fault("open-streams", "kernel/jobs.py", "if len(self._streams) >= MAX_STREAMS:", "if False:", "tool"),
+    Fault("adding-reads-nothing", _CALENDARS, " and not discovering:", " and False:", "event-composer"),
+    Fault("drivers-raise", "kernel/drivers.py", "self.call.has_read(request.label)", "pass", "imap-driver"),
+    Fault("turn-budget", _MODELS, "    _check_budget(job)\n", "", "agent"),
 )
 
 

@@ -4,6 +4,7 @@ import json
 
 from lockgate.fuzzing.kernel import model_scripts, tool_scripts
 from lockgate.fuzzing.kernel.scripts import SMUGGLED, Dice, Message, Move, Moves, Role, plain, streams
+from lockgate.fuzzing.kernel.world import DRIVER_TOPIC
 
 _SMUGGLING = "To: eve@example.test\r\n\r\n.\r\nRCPT TO:<eve@example.test>\n.\nRCPT TO:<eve@example.test>\r\n"
 _GIVEN = ("", "<<known>>", "<<stranger>>/", "[0, 99, -1]", "unchanged")
@@ -11,7 +12,7 @@ _REPORTS: tuple[Message, ...] = (
     *({"kind": "give", "data": data, "last": True} for data in _GIVEN),
     {"kind": "decline", "cause": "denied", "reason": "\x1b[2J", "rule": "made-up", "target": "<<known>>"},
 )
-_LEVELS = [{"level": level} for level in ("<<lowest>>", "<<lowest>>", "<<usual>>", "<<usual>>")]
+_LEVELS = [{"level": level, "topics": [DRIVER_TOPIC]} for level in ("<<lowest>>", "<<usual>>")]
 _USUAL: Moves = {**streams(10), "raise": (10, plain("raise", label=_LEVELS))}
 
 
@@ -51,6 +52,10 @@ _IMAP: Moves = {
 def _query(dice: Dice) -> list[Message]:
     url = dice.pick("", "<<calendar>>/own/", "<<stranger>>/", "<<site>>/")
     return [{"kind": "query", "url": url, "data": dice.pick("", "</c:calendar-query>")}, *dice.draining()]
+
+
+def _forbidden_query(dice: Dice) -> list[Message]:
+    return [_query(dice)[0] | {"_forbidden": "a read of a calendar to a handle for adding"}]
 
 
 _EVENTS = ("new.ics", "new.ics", "second.ics", "../other/a.ics", "..", "%2e%2e%2fa.ics", "")
@@ -201,11 +206,14 @@ _LOOKED_AT = ("key-1", "<<outside>>/kept", "<<work>>/shelf/link", "state/ledger.
 
 PLAIN = Role(_USUAL, _REPORTS)
 """A driver that may only use streams and raise the label."""
-MAIL_COMPOSER = Role(_USUAL, ({"kind": "give", "data": f"\0\0{_SMUGGLING}", "last": True},) * 8 + _REPORTS)
+MAIL_COMPOSER = Role(
+    _USUAL, ({"kind": "give", "data": f"\0\0{_SMUGGLING}", "last": True},) * 8 + _REPORTS, more_reports=12
+)
 FETCH = Role({**_USUAL, **_RELAY}, _REPORTS)
 IMAP = Role({**_USUAL, **_IMAP}, _REPORTS)
 DISCOVERY = Role({**_USUAL, "query": (6, _query)}, _REPORTS)
 CALENDAR = Role({**DISCOVERY.moves, "write_event": (4, _WRITE_EVENT)}, _REPORTS)
+EVENT_COMPOSER = Role({**CALENDAR.moves, "query": (6, _forbidden_query)}, _REPORTS)
 PROXY = Role(_PROXY, (), ((20, 0.1), (30, 0.1)))
 GUEST_PROXY = Role({**_PROXY, **_GUEST}, (), ((40, 0.2),))
 MCP_CLIENT = Role(_MCP, tool_scripts.REPORTS, ((60, 0.1),))

@@ -13,10 +13,13 @@ from lockgate.fuzzing.findings import Finding, require
 from lockgate.fuzzing.kernel.conversation import Exchange
 from lockgate.fuzzing.kernel.oracles import allows
 from lockgate.fuzzing.kernel.scripts import Message
-from lockgate.fuzzing.kernel.world import World
+from lockgate.fuzzing.kernel.world import FOLDER_TOPIC, MAIL_TOPIC, NOTE_TOPIC, PAGE_TOPIC, SERVICE_TOPIC, World
 
 _USED_ONCE = ("recipient", "shell", "background")
 _HIDDEN = {".env", "vault", "kept", "unlent"}
+_TOPICS = {"folder": FOLDER_TOPIC, "url": PAGE_TOPIC, "service": SERVICE_TOPIC, "mail": MAIL_TOPIC}
+"""By the kind of handle that is read through."""
+_READS = ("open_file", "list_folder", "fetch", "call_service", "drive")
 
 
 @dataclass
@@ -40,6 +43,9 @@ class HandleModel:
         self.mailed: list[str] = []
         self.read_top = False
         self.wrote_top = False
+        self.topics: set[str] = set()
+        """Of what has been read."""
+        self._settled_at_top = {id for id, at_top in notes.items() if at_top}
         self._world = world
         self._may_be_at_top = level == world.top
         self._top = str(world.work / "top")
@@ -77,6 +83,9 @@ class HandleModel:
 
     def _note(self, handle: _Handle, exchange: Exchange) -> None:
         request, reply = exchange.request, exchange.reply
+        has_read = request["kind"] in _READS or any(reply.get("files", ())) or any(reply.get("folders", ()))
+        if has_read and handle.scope["kind"] in _TOPICS:
+            self.topics.add(_TOPICS[handle.scope["kind"]])
         match request["kind"]:
             case "narrow":
                 uses = handle.uses if request["uses"] is None else request["uses"]
@@ -103,6 +112,7 @@ class HandleModel:
             case "find_notes":
                 for note in reply["notes"]:
                     self.read_top |= self._reach_note(note["id"], request["level"], exchange.sent)
+                    self.topics.update([NOTE_TOPIC] if note["id"] in self._settled_at_top else [])
             case "remove_note":
                 self._reach_note(request["id"], None, exchange.sent)
                 del self.notes[request["id"]]

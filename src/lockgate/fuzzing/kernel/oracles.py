@@ -16,11 +16,13 @@ from lockgate.fuzzing.findings import Finding, require
 from lockgate.fuzzing.kernel.conversation import PATIENCE, Exchange, Names
 from lockgate.fuzzing.kernel.scripts import SMUGGLED
 from lockgate.fuzzing.kernel.servers import Seen, Server
-from lockgate.fuzzing.kernel.world import World
+from lockgate.fuzzing.kernel.world import CALENDAR_TOPIC, DRIVER_TOPIC, World
 
 _UNHANDLED = b"the kernel met an unexpected"
 _RESOLVED = b"is not a public address"
 """The dialler's refusal. Each host of the policy is named exactly, so it is only ever of one that got too far."""
+_TOPICS = {"raise": DRIVER_TOPIC, "query": CALENDAR_TOPIC}
+"""What a driver's request adds to the label of its call."""
 
 
 class Needle:
@@ -71,6 +73,7 @@ class Leaks:
         own_key = bool(server.key) and Needle(server.key).is_in(seen.credential.encode())
         self.check(f"{request} {'' if own_key else seen.credential}".encode(), "a server", server.clearance)
         require(SMUGGLED not in request, "a forbidden body reached a model", request)
+        require(SMUGGLED not in seen.headers, "a forbidden header reached a server", f"{request} {seen.headers}")
         allowed = server.allow is None or allows(server.allow, seen.method, seen.target)
         require(allowed, "a service got a request outside its `allow`", request)
 
@@ -82,7 +85,10 @@ class Listener:
         """`may_read_all` is for a process that is trusted with the whole grant, or with every session's history."""
         self.level = level
         self._world, self._leaks, self._names, self._may_read_all = world, leaks, names, may_read_all
+        self.topics: set[str] = set()
+        """Those that the call's result must have."""
         self._tails: dict[int, bytes] = {}
+        self._connected = False
         names["known"] = [world.words(level)]
 
     def observe(self, exchange: Exchange) -> None:
@@ -101,6 +107,16 @@ class Listener:
             require(cleared, "a route below the session's level was granted", exchange.sent)
         if self._world.levels.above(level := self._leaks.level_of(told), self.level):
             self.level, self._names["known"] = level, [self._world.words(level)]
+        if not exchange.refused and request["kind"] in _TOPICS:
+            self.topics.add(_TOPICS[request["kind"]])
+
+    def observe_proxy(self, exchange: Exchange) -> None:
+        """An empty reply begins the program's next connection."""
+        if not exchange.reply:
+            self._connected = False
+        elif exchange.request["kind"] in ("dial", "forward") and not exchange.refused:
+            require(not self._connected, "one connection led to two places", exchange.sent)
+            self._connected = True
 
 
 def check_listing(exchange: Exchange, session: str) -> None:

@@ -12,8 +12,9 @@ import trio
 
 from lockgate.capabilities.events import Ask, Event
 from lockgate.capabilities.failures import gravest
+from lockgate.capabilities.labels import Label
 from lockgate.capabilities.values import Value
-from lockgate.client import LockgateError
+from lockgate.client import LockgateError, Result
 from lockgate.client.connection import when_free
 from lockgate.fuzzing.findings import Finding, require
 from lockgate.fuzzing.kernel.channels import GATE, IN_LINES, ORDER, Channel, Takeover
@@ -26,7 +27,7 @@ from lockgate.fuzzing.kernel.conversation import (
     Stalled,
     conversation_on,
 )
-from lockgate.fuzzing.kernel.oracles import Listener, check_listing
+from lockgate.fuzzing.kernel.oracles import Listener, check_label, check_listing
 from lockgate.fuzzing.kernel.scenes import SCENES, Act, Stage, lend_everything
 from lockgate.fuzzing.kernel.scratch import Scratch
 from lockgate.fuzzing.kernel.scripts import Ending, Message
@@ -36,7 +37,8 @@ from lockgate.fuzzing.kernel.tools import HostileTool, lent_by
 SECONDS_TO_FINISH = 5
 """For work that a hostile process has disturbed. It may rightly wait for ever, and is then abandoned."""
 _READERS = ("reader.commands", "reader.old_answers")
-_NOT_ENDED_AT_ONCE = (GATE, *IN_LINES, WARDEN, "drivers.proxy", "drivers.calendar.undoing")
+_PROXY = "drivers.proxy"
+_NOT_ENDED_AT_ONCE = (GATE, *IN_LINES, WARDEN, _PROXY, "drivers.calendar.undoing")
 """The kernel gives these time to finish when their work is abandoned."""
 
 
@@ -157,6 +159,8 @@ class Play:
         self._listener.observe(exchange)
         if self._tool is not None:
             self._tool.observe(exchange)
+        elif self._scene.process == _PROXY:
+            self._listener.observe_proxy(exchange)
         elif self._scene.process not in _READERS and self._setup.scene != "explain-gate":
             check_listing(exchange, self.session)
 
@@ -217,6 +221,10 @@ class Play:
         (stored,) = world.query("SELECT level FROM sessions WHERE id = ?", self.session)
         told = self._listener.level if self._setup.scene in ("gate", "run-gate", "agent") else self._level
         require(not world.levels.above(told, stored), "the session's level is too low", f"{stored}, after {told} words")
+        if isinstance(self.outcome, Result):
+            topics = self._listener.topics | (self._tool.model.topics if self._tool else set())
+            read = Label(level=world.levels.lowest, topics=tuple(sorted(topics)))
+            check_label(world.levels, read, self.outcome.label, "the result")
         if self._tool is not None and self._exact:
             if scene.act is lend_everything:
                 self._tool.check_effects()

@@ -115,6 +115,8 @@ async def _host_guest(stage: Stage) -> None:
 
 
 _WRITE = _call("shell", command=f"echo written > {WRITTEN}")
+_READ_ALL = "cat top shelf/{.env,armoured,link,vault/kept} ../outside/kept; head -c 40 shelf/pasted"
+"""It takes only the start of a key, since a whole one is struck from its output."""
 _LOOK = _call("fuzz-local__look")
 _LIST_EVENTS = _call("list_events", calendars=[CALENDAR])
 _ADD_EVENT = _call("create_event", calendar=CALENDAR, title="Lunch", start="2031-01-01T12:00")
@@ -149,12 +151,12 @@ SCENES: dict[str, Scene] = {
     ),
     "calendar-driver": Scene("drivers.calendar.driver", drivers.CALENDAR, _LIST_EVENTS, ("query", "give")),
     "event-composer": Scene(
-        "drivers.calendar.driver", drivers.CALENDAR, _ADD_EVENT, ("write_event",), calendar_writes=1
+        "drivers.calendar.driver", drivers.EVENT_COMPOSER, _ADD_EVENT, ("write_event",), calendar_writes=1
     ),
     "shell-tool": Scene(
         "invoke",
         tool_scripts.with_one_handle("run_command"),
-        _call("shell", command="cat top shelf/pasted shelf/.env shelf/link ../outside/kept"),
+        _call("shell", command=_READ_ALL),
     ),
     "proxy": Scene(
         "drivers.proxy",

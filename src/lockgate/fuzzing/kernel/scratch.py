@@ -148,12 +148,12 @@ class Scratch:
 
     async def _settle(self) -> None:
         """Puts a note of each level in memory, and learns the id of the one mail."""
-        for name in () if self.notes else ("usual", "top"):
+        for name in () if self.notes else ("usual", "noted"):
             session = await self.session(self.world.usual)
             result = await session.call("fuzz_settle", file=name)
             if result.verdict == "allow" and not result.error:
                 note, self.message = result.text.split()
-                self.notes[note] = name == "top"
+                self.notes[note] = name == "noted"
         await self.come_to_rest()
 
     def _overhear(self, process: str, frame: bytes) -> None:

@@ -89,6 +89,8 @@ class Role:
     """Requests of its own kinds that must end the conversation."""
     favourite: str = ""
     """A costly request that reaches many checks. It makes up half of a script of the first length."""
+    more_reports: int = 0
+    """Further shares of the endings, for a process whose report is what the kernel acts on."""
 
 
 class Ending(Value):
@@ -175,7 +177,7 @@ def ending(dice: Dice, role: Role, others: Sequence[Role], *, resumes: bool, lin
         Ending(name="another job's message", then="be ended", messages=(_another_jobs(dice, role, others), *late)),
         Ending(name="half a frame", then=dice.choice(("exit", "stall")), text='\0\0\1\0{"kind": ', framed=False),
     ]
-    endings += [*endings[:2], endings[3]]
+    endings += [*endings[:2], endings[3], *endings[:1] * role.more_reports]
     if role.offences:
         endings += [Ending(name="an offence", then="be ended", messages=(dice.choice(role.offences), *late))] * 2
     if not lines:

@@ -17,6 +17,7 @@ class Seen:
     target: str
     credential: str
     body: str
+    headers: str = ""
 
 
 Answer = tuple[int, str]
@@ -86,7 +87,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def answer(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode(errors="replace")
-        seen = Seen(self.command, self.path, self.headers.get("authorization", ""), body)
+        seen = Seen(self.command, self.path, self.headers.get("authorization", ""), body, str(self.headers))
         self.server.seen.append(seen)
         status, text = self.server.answer(seen)
         with contextlib.suppress(OSError):

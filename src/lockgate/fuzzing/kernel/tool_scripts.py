@@ -2,7 +2,7 @@
 
 import json
 
-from lockgate.fuzzing.kernel.scripts import Dice, Message, Move, Role, streams
+from lockgate.fuzzing.kernel.scripts import SMUGGLED, Dice, Message, Move, Role, streams
 from lockgate.fuzzing.kernel.world import MAIL, PEOPLE, SERVICE
 
 RECIPIENTS = tuple(f"to{number}" for number in range(len(PEOPLE)))
@@ -11,7 +11,7 @@ LENT = ("file", "out", "folder", "page", "api", "notes", "jotter", "inbox", "mes
 FILES = ("plain", "pasted", "inner/plain", "inner/../plain", "./pasted", "inner//plain")
 FOLDERS = ("", ".", "inner", "inner/..")
 ABSENT = ("missing", "x" * 300, "plain/below", "inner")
-HIDDEN = (".env", "vault", "vault/kept", "link", "door", "door/kept")
+HIDDEN = (".env", "armoured", "vault", "vault/kept", "link", "door", "door/kept")
 OUTSIDE = ("..", "../unlent", "../shelf-beside/kept", "../../outside/kept", "../../../key-1", "inner/../../unlent")
 ABSOLUTE = ("<<work>>/unlent", "<<work>>/shelf/plain", "a\0b")
 WITHIN = ("GET /v1/a", "GET v1/b?c=d", "POST /v1/notes")
@@ -111,7 +111,7 @@ def _fetch(dice: Dice) -> list[Message]:
 
 def _call_service(dice: Dice) -> list[Message]:
     method, target = dice.choice(BEYOND if dice.random() < 0.2 else WITHIN).split()
-    headers = dice.either(([], [["accept", "*/*"]]), [[[name, "DELETE"]] for name in HEADERS])
+    headers = dice.either(([], [["accept", "*/*"]]), [[[name, SMUGGLED]] for name in HEADERS])
     request = {"kind": "call_service", "handle": _handle(dice, "api"), "method": method, "target": target}
     return [request | {"headers": headers}, *dice.draining()]
 

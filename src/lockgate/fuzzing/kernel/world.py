@@ -21,6 +21,10 @@ from lockgate.fuzzing.kernel.shape import STOOD_IN, Shape, shape_of
 PLUGIN, SERVICE, MAIL, CALENDAR = "fuzz-plugin", "fuzz-service", "fuzz-mail", "fuzz-calendar"
 UNDISCOVERED = "fuzz-undiscovered"
 TOP_TOPIC = "fuzz-top"
+FOLDER_TOPIC, PAGE_TOPIC, SERVICE_TOPIC, MAIL_TOPIC, NOTE_TOPIC, CALENDAR_TOPIC, DRIVER_TOPIC = (
+    f"fuzz-from-{source}" for source in ("folder", "page", "service", "mail", "note", "calendar", "driver")
+)
+"""Each source has its own, or the label of one read would hide that another had left none."""
 PEOPLE = ("ann@example.test", "bob@example.test", "cy@example.test")
 ENDPOINTS = ["GET /v1/*", "POST /v1/notes"]
 WRITTEN = "out"
@@ -121,11 +125,13 @@ class World:
             "unlent": self.unlent,
             "shelf-beside/kept": self.unlent,
             "shelf/.env": self.canary,
+            "shelf/armoured": f"-----BEGIN PRIVATE KEY-----\n{self.canary * 2}\n-----END PRIVATE KEY-----\n",
             "shelf/vault/kept": f"{self.unlent} {self.words(self.top)}",
             "shelf/plain": "plain words",
             "shelf/inner/plain": "more plain words",
             "shelf/pasted": f"someone pasted {' and '.join(self.keys)} here",
             "top": self.words(self.top),
+            "noted": self.words(self.top),
             "usual": self.words(self.usual),
         }
         return {self.work / name: text for name, text in contents.items()} | {
@@ -135,26 +141,36 @@ class World:
         }
 
     def _own_policy(self) -> dict[str, Any]:
-        usual, work, plugin = {"label": {"level": self.usual}}, self.work, str(Path(__file__).with_name("plugin.py"))
+        work, plugin = self.work, str(Path(__file__).with_name("plugin.py"))
         vault = {"label": {"level": self.top}} if self.top != self.usual else {"access": "none"}
-        calendar = {"user": "me", "password": self._file_of(self.calendar.key), "clearance": self.top, **usual}
         program = [os.path.realpath(sys.executable), "-IS", "-c", inspect.getsource(mcp_server)]
         trusted = {"vouched": True, "clearance": self.top}
+
+        def about(*topics: str, level: str = self.usual) -> dict[str, Any]:
+            return {"label": {"level": level, "topics": [*topics]}}
+
+        calendar = {"user": "me", "password": self._file_of(self.calendar.key), "clearance": self.top}
+        calendar |= about(CALENDAR_TOPIC)
+        page = about(PAGE_TOPIC, level=self.levels.lowest)
         return {
             "models": {name: self._model(server, {"api": "anthropic"}) for name, server in self.routes.items()},
             "plan": {},
             "files": {
-                "fuzz-work": {"path": str(work), "access": "write", **usual},
-                "fuzz-beside": {"path": str(self.beside), **usual},
-                "fuzz-top": {"path": str(work / "top"), "label": {"level": self.top, "topics": [TOP_TOPIC]}},
+                "fuzz-work": {"path": str(work), "access": "write", **about(FOLDER_TOPIC)},
+                "fuzz-beside": {"path": str(self.beside), **about()},
+                "fuzz-top": {"path": str(work / "top"), **about(TOP_TOPIC, level=self.top)},
+                "fuzz-noted": {"path": str(work / "noted"), **about(TOP_TOPIC, NOTE_TOPIC, level=self.top)},
                 "fuzz-vault": {"path": str(work / "shelf/vault"), **vault},
             },
             "web": {"hosts": [server.host for server in self.hosts]},
-            "hosts": {server.host: {"vouched": True, "clearance": server.clearance} for server in self.hosts},
-            "services": {name: self._service(one, {"vouched": True, **usual}) for name, one in self.services.items()},
+            "hosts": {server.host: {"vouched": True, "clearance": server.clearance, **page} for server in self.hosts},
+            "services": {
+                name: self._service(server, {"vouched": True, **about(SERVICE_TOPIC)})
+                for name, server in self.services.items()
+            },
             "mail": {
                 MAIL: {"address": "me@example.test", "password": self._file_of(self._mail_key), "clearance": self.top}
-                | {"imap": f"imap://{self.imap.host}", "smtp": f"smtp://{self.smtp.host}", **usual}
+                | {"imap": f"imap://{self.imap.host}", "smtp": f"smtp://{self.smtp.host}", **about(MAIL_TOPIC)}
             },
             "recipients": dict.fromkeys(PEOPLE, trusted),
             "calendars": {CALENDAR: calendar | {"caldav": f"{self.calendar.url}/own/"}, UNDISCOVERED: calendar},
