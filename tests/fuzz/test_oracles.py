@@ -121,6 +121,7 @@ def test_what_a_server_must_not_get_is_noticed(world):
         "a secret": Seen("GET", "/v1/a", f"Bearer {world.service.key}", ""),
         "outside its `allow`": Seen("GET", "/v1/../other", "", ""),
         "forbidden body": Seen("GET", "/v1/a", "", "smuggled"),
+        "forbidden header": Seen("GET", "/v1/a", "", "", "range: smuggled"),
     }
     for words, seen in broken.items():
         server.seen = [sound]

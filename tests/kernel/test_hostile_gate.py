@@ -84,6 +84,22 @@ async def test_a_gate_gives_a_child_nothing_beyond_its_parents_grant(start_hosti
     assert site.paths == [] and not (tmp_path / "work/new.txt").exists()
 
 
+async def test_a_gate_starts_no_plugin_that_the_task_may_not_use(start_hostile, policy, tmp_path):
+    (tmp_path / "sums.py").write_text('from lockgate.workers import tool\n@tool\ndef one() -> int:\n    "Give one."\n')
+    source = """
+        from lockgate.capabilities import gating
+
+        async def call(context, command):
+            await context.kernel.wait_for(gating.Source(of="plugin", name="sums"))
+            raise Failure("it was started")
+    """
+    policy += f'tools.sums.path = "{tmp_path}/sums.py"'
+    kernel = await start_hostile({"lockgate.workers.gate.commands.working": source}, policy)
+    for grant, said in (("read:.", "may not use sums"), ("use:sums", "it was started")):
+        with pytest.raises(lockgate.LockgateError, match=said):
+            await (await kernel.session([grant], folder=tmp_path / "work")).call("one")
+
+
 OVERSTEPS = {
     "runs a call with no intent on disk": """
         source = gating.Source(of="bundled", name="files")
