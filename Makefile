@@ -7,7 +7,9 @@ SECONDS = 60
 BIN := .venv/bin
 SLOW := tests/mail tests/calendars tests/personal tests/login tests/servers tests/gateway tests/shell tests/guests \
 	tests/plans tests/dashboard tests/serve tests/guides tests/compatibility tests/benchmarks \
-	tests/fuzz/test_plugin.py tests/fuzz/test_live.py tests/fuzz/test_sequences.py
+	tests/fuzz/test_plugin.py tests/fuzz/test_live.py tests/fuzz/test_sequences.py \
+	tests/cli/test_main_job.py tests/cli/test_chat.py tests/cli/test_terminal.py tests/cli/test_restore.py \
+	tests/kernel/test_restore.py tests/kernel/test_prune.py
 
 # make would expand a `$` in TASK, so it is frozen as typed, and reaches the shell only as a variable.
 override TASK := $(value TASK)
@@ -21,7 +23,7 @@ help:
 	@echo 'make demo                          see a leak being held; needs no key'
 	@echo 'make run TASK="..." [ARGS="..."]   give the agent a task'
 	@echo 'make test [ARGS="..."]             test the kernel, the sandbox, the gate, the tools and the command line'
-	@echo 'make test-slow [ARGS="-k ..."]     test accounts, MCP, the shell, exec, plans, the dashboard, serve, the guides, upgrades and the fuzzers'
+	@echo 'make test-slow [ARGS="-k ..."]     test accounts, MCP, the shell, exec, plans, chat, restore, prune, the dashboard, serve, the guides, upgrades and the fuzzers'
 	@echo 'make test-installed                follow the guides with an installed wheel, and with an install from git'
 	@echo 'make test-toolchains [ARGS="..."]  run real compilers, dev servers and a browser in the shell'
 	@echo 'make test-agents                   run Claude Code, Codex and mini-swe-agent under lockgate exec'
